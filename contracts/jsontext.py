@@ -1,0 +1,50 @@
+"""JSON as it was really written: nothing in it is completed, dropped or merged silently."""
+
+import json
+from collections import Counter
+from typing import Any
+
+
+class Repeated(dict[str, Any]):
+    """An object in whose text the fields in `names` stood more than once."""
+
+    names: list[str]
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) == len(pairs):
+        return fields
+    repeated = Repeated(fields)
+    repeated.names = [name for name, n in Counter(name for name, _ in pairs).items() if n > 1]
+    return repeated
+
+
+_decoder = json.JSONDecoder(object_pairs_hook=_object)
+
+
+def loads(text: str) -> Any:
+    """Parse one JSON value, or raise ValueError.
+
+    Repeated fields, NaN and lone surrogates are kept, so that the caller can say where they are.
+    """
+    try:
+        return _decoder.decode(text)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+def deeper_than(value: Any, levels: int) -> bool:
+    """Whether objects and arrays nest more than `levels` deep."""
+    if isinstance(value, dict):
+        value = value.values()
+    elif not isinstance(value, list | tuple):
+        return False
+    return levels == 0 or any(deeper_than(item, levels - 1) for item in value)
+
+
+def printable(text: str) -> str:
+    """Escape what a terminal, a log or a text column would not take as plain text."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -1,0 +1,155 @@
+"""The messages on the topics. docs/wire-format.md describes them for other languages."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
+
+from .bounds import MAX_ID_CHARS
+
+Effect = Literal["read", "transactional", "idempotent", "at_most_once"]
+Status = Literal["ok", "error", "dead", "rejected"]
+Applied = Literal["yes", "no", "unknown"]
+
+Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_CHARS)]
+Label = Annotated[str, Field(max_length=MAX_ID_CHARS)]
+
+
+class _Sent(BaseModel):
+    """Part of a call. Many serializers write null for a field that was not set."""
+
+    model_config = ConfigDict(frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, data: Any) -> Any:
+        if isinstance(data, dict) and None in data.values():
+            return {name: value for name, value in data.items() if value is not None}
+        return data
+
+
+class Principal(_Sent):
+    """On whose behalf a call is made."""
+
+    id: Id | None = None
+    tenant: Label | None = None
+    roles: list[str] = []
+    attributes: dict[str, Any] = {}
+
+
+class Reply(_Sent):
+    """Where the sender listens, and a token by which it knows its own results."""
+
+    topic: Label | None = None
+    partition: int | None = None
+    token: Label | None = None
+
+
+class Call(_Sent):
+    """A request to run a tool. It is identified by its toolset, its tenant and its id."""
+
+    v: Literal[1] = 1
+    id: Id
+    tool: Id
+    arguments: Any = Field(default=None, description="An object, or the model's raw JSON text.")
+    tool_version: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+    principal: Principal | None = None
+    deadline: AwareDatetime | None = Field(default=None, description="No attempt starts later.")
+    run_id: Label | None = None
+    metadata: dict[str, Any] = Field(default_factory=dict, description="Echoed in the result.")
+    reply: Reply | None = None
+
+    @property
+    def tenant(self) -> str | None:
+        return (self.principal.tenant or None) if self.principal else None
+
+
+class Error(BaseModel):
+    """Why a call has no output. The message is written for the model."""
+
+    code: str
+    source: Literal["tool", "toolrail"] = "toolrail"
+    retryable: bool = Field(
+        default=False, description="A new call with the same arguments is safe and might succeed."
+    )
+    details: Any = None
+    message: str
+
+
+class Result(BaseModel):
+    """The answer to a call. Of several with one id, the highest revision counts."""
+
+    v: Literal[1] = 1
+    id: str
+    toolset: str | None = Field(description="Null if the client knew no toolset with this tool.")
+    tenant: str | None = None
+    revision: int = 0
+    tool: str
+    key: str | None = None
+    status: Status
+    applied: Applied | None = Field(default=None, description="Whether a write took effect.")
+    output: Any = None
+    output_omitted: bool = Field(default=False, description="Too large to send, or not JSON.")
+    error: Error | None = None
+    attempts: int = 0
+    finished_at: datetime
+    run_id: str | None = None
+    metadata: dict[str, Any] = Field(default_factory=dict)
+    reply: Reply | None = None
+
+
+class Notice(BaseModel):
+    """News of a call that has no result yet."""
+
+    v: Literal[1] = 1
+    id: str
+    toolset: str
+    tenant: str | None = None
+    tool: str
+    key: str | None = None
+    kind: Literal["started", "retrying", "throttled"]
+    attempt: int = Field(description="How many attempts have started.")
+    message: str
+    at: datetime
+    run_id: str | None = None
+    metadata: dict[str, Any] = Field(default_factory=dict)
+    reply: Reply | None = None
+
+
+class DeadLetter(BaseModel):
+    """A call that ended with no final answer, or a record that could not be read."""
+
+    v: Literal[1] = 1
+    id: str = Field(description="The call's id, or one made from an unreadable record's offset.")
+    toolset: str
+    tenant: str | None = None
+    revision: int = 0
+    tool: str
+    key: str | None = None
+    applied: Applied | None = None
+    error: Error
+    attempts: int = 0
+    finished_at: datetime
+    record_base64: str = Field(description="The record's bytes, or the first of them.")
+    record_bytes: int = Field(description="The size of the whole record, which the ledger keeps.")
+
+
+class ToolSpec(BaseModel):
+    """What a producer needs to know of a tool, with none of its code."""
+
+    name: str
+    version: int = 1
+    toolset: str
+    description: str
+    input_schema: dict[str, Any] = Field(description="The JSON Schema of the arguments.")
+    key: str | None = Field(description="The key template.")
+    effect: Effect
+
+
+class CatalogEntry(ToolSpec):
+    """A tool that workers offer, and where to send its calls."""
+
+    v: Literal[1] = 1
+    topic: str
+    partitions: int = Field(description="Hash over this count, whatever the topic's own.")
+    id_memory_seconds: float = Field(description="How long a finished call's id is remembered.")
