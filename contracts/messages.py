@@ -1,9 +1,10 @@
 """The messages on the topics. docs/wire-format.md describes them for other languages."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from .bounds import MAX_ID_CHARS
 
@@ -13,6 +14,14 @@ Applied = Literal["yes", "no", "unknown"]
 
 Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_CHARS)]
 Label = Annotated[str, Field(max_length=MAX_ID_CHARS)]
+
+
+def _before_leap_second(time: Any) -> Any:
+    """RFC 3339 allows a 60th second, and `datetime` does not."""
+    return re.sub(r"(\d\d:\d\d):60", r"\1:59", time) if isinstance(time, str) else time
+
+
+Time = Annotated[AwareDatetime, BeforeValidator(_before_leap_second)]
 
 
 class _Sent(BaseModel):
@@ -54,7 +63,7 @@ class Call(_Sent):
     arguments: Any = Field(default=None, description="An object, or the model's raw JSON text.")
     tool_version: Annotated[int, Field(ge=1, lt=2**31)] | None = None
     principal: Principal | None = None
-    deadline: AwareDatetime | None = Field(default=None, description="No attempt starts later.")
+    deadline: Time | None = Field(default=None, description="No attempt starts later.")
     run_id: Label | None = None
     metadata: dict[str, Any] = Field(default_factory=dict, description="Echoed in the result.")
     reply: Reply | None = None

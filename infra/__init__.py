@@ -1,0 +1,1 @@
+"""Settings, Kafka, the ledger and the local stack. Nothing here is public."""

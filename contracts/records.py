@@ -1,0 +1,115 @@
+"""Reading a call from a record's bytes, and telling whether two sends are one call."""
+
+import hashlib
+import json
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import to_json
+
+from .bounds import MAX_CALL_BYTES, MAX_DEPTH, MAX_MESSAGE_CHARS, MAX_METADATA_BYTES
+from .jsontext import Repeated, deeper_than, loads, printable
+from .messages import Call
+from .names import tool_name
+
+
+class Malformed(ValueError):
+    """A record that is no call. `call` holds what is needed to answer it, if that is readable."""
+
+    def __init__(self, reason: str, call: Call | None = None) -> None:
+        super().__init__(printable(reason[:MAX_MESSAGE_CHARS]))
+        self.call = call
+
+
+def read_call(record: bytes) -> Call:
+    try:
+        fields = loads(record.decode("utf-8-sig"))
+    except ValueError as error:
+        raise Malformed(f"The record is not UTF-8 JSON: {error}.") from None
+    if not isinstance(fields, dict):
+        raise Malformed("The record is not a JSON object.")
+    try:
+        if len(record) > MAX_CALL_BYTES:
+            raise ValueError(f"it has {len(record):,} bytes, and the limit is {MAX_CALL_BYTES:,}")
+        return validate_call(fields)
+    except ValueError as error:
+        raise Malformed(f"The call can't be read: {error}.", _salvage(fields)) from None
+
+
+def validate_call(fields: dict[str, Any]) -> Call:
+    """Check all but the arguments, or raise ValueError with every problem on one line."""
+    for part in (fields, fields.get("principal"), fields.get("reply")):
+        if isinstance(part, Repeated):
+            raise ValueError(f"{', '.join(part.names)} is given more than once")
+    try:
+        call = Call.model_validate(fields)
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:20])
+        raise ValueError("; ".join(problems)) from None
+    if call.metadata:
+        _check_free_form("metadata", call.metadata)
+    if call.principal and (call.principal.attributes or call.principal.roles):
+        _check_free_form("principal", [call.principal.roles, call.principal.attributes])
+    return call
+
+
+def _check_free_form(name: str, value: Any) -> None:
+    if deeper_than(value, MAX_DEPTH):
+        raise ValueError(f"{name} nests more than {MAX_DEPTH} levels deep")
+    try:
+        size = len(to_json(value))
+    except ValueError:
+        raise ValueError(f"{name} holds something that is not JSON or not Unicode") from None
+    if size > MAX_METADATA_BYTES:
+        raise ValueError(f"{name} has {size:,} bytes, and the limit is {MAX_METADATA_BYTES:,}")
+
+
+def _salvage(fields: dict[str, Any]) -> Call | None:
+    """Keep the fields that are valid, provided that they say whose call it is."""
+    if isinstance(fields, Repeated) and {"id", "principal"} & set(fields.names):
+        return None
+    kept = {"id": fields.get("id"), "tool": "?", "principal": fields.get("principal")}
+    try:
+        call = validate_call(kept)
+    except ValueError:
+        return None
+    for name in ("tool", "arguments", "run_id", "metadata", "reply"):
+        try:
+            call = validate_call(kept | {name: fields.get(name)})
+        except ValueError:
+            continue
+        kept[name] = fields.get(name)
+    return call
+
+
+def identify(toolset: str, tenant: str | None, id: str) -> bytes:
+    """Sixteen bytes that stand for one call in a namespace."""
+    tenant = tenant or ""
+    return hashlib.sha256(f"{toolset}:{len(tenant)}:{tenant}{id}".encode()).digest()[:16]
+
+
+def same_call(first: Call, second: Call) -> bool:
+    """Whether the second of two sends with one id repeats the first."""
+    return _essence(first) == _essence(second)
+
+
+def _essence(call: Call) -> tuple[str, str | None, str]:
+    arguments = call.arguments
+    if isinstance(arguments, str):
+        try:
+            arguments = loads(arguments) if arguments.strip() else None
+        except ValueError:
+            arguments = call.arguments
+    if deeper_than(arguments, MAX_DEPTH + 1):
+        arguments = "too deep to run"
+    text = json.dumps(_canonical({} if arguments is None else arguments))
+    return tool_name(call.tool), call.principal and call.principal.id, text
+
+
+def _canonical(value: Any) -> Any:
+    if isinstance(value, dict):
+        fields = {name: _canonical(value[name]) for name in sorted(value)}
+        return [fields, value.names] if isinstance(value, Repeated) else fields
+    if isinstance(value, list):
+        return [_canonical(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

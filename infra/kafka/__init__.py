@@ -1,0 +1,1 @@
+"""Kafka through FastStream, with the settings that lose no record."""

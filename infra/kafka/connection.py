@@ -1,0 +1,140 @@
+"""A FastStream broker whose start, sends and stop all end in bounded time."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from aiokafka import AIOKafkaConsumer
+from aiokafka.errors import KafkaError
+from faststream import AckPolicy
+from faststream.kafka import KafkaBroker
+
+from ..errors import Unreachable
+
+KAFKA_ERRORS = (KafkaError, OSError)
+
+CONNECT_SECONDS = 6  # a command should say within seconds that the address is wrong
+SEND_SECONDS = 15  # long enough for the election of a new leader
+STOP_SECONDS = 2  # in an outage aiokafka would wait for ever
+
+
+class Record(NamedTuple):
+    topic: str
+    partition: int
+    key: bytes
+    value: bytes | None
+
+
+class Connection:
+    """One producer, one admin client, and any consumers."""
+
+    def __init__(self, servers: list[str], *, ordered: bool = False) -> None:
+        """With `ordered`, a partition takes no record before those that were sent earlier."""
+        self.address = ",".join(servers)
+        self._turn = asyncio.Lock()
+        self._broker = KafkaBroker(
+            servers,
+            client_id="toolrail",
+            acks="all",
+            enable_idempotence=ordered,
+            max_batch_size=256 * 1024,
+            request_timeout_ms=SEND_SECONDS * 1000,
+            metadata_max_age_ms=5000,  # how soon added partitions are seen
+            allow_auto_create_topics=False,
+            apply_types=False,
+            logger=None,
+        )
+
+    async def start(self) -> None:
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                await self._broker.connect()
+        except (*KAFKA_ERRORS, ValueError):
+            await self.stop()
+            raise Unreachable(
+                f"Can't reach Kafka at {self.address}. Check TOOLRAIL_KAFKA, or run `toolrail up`."
+            ) from None
+
+    @property
+    def admin(self) -> Any:
+        return self._broker.config.admin_client
+
+    async def consumer(self, *topics: str, **options: Any) -> AIOKafkaConsumer:
+        """Start a consumer for the caller to poll.
+
+        A FastStream handler would skip a batch that fails to parse, and sleep between polls.
+        """
+        subscriber = self._broker.subscriber(
+            *topics,
+            auto_offset_reset="earliest",
+            isolation_level="read_committed",
+            fetch_max_wait_ms=100,  # a seek waits for the fetch that is under way
+            ack_policy=AckPolicy.MANUAL if topics else AckPolicy.ACK,
+            no_reply=True,
+            **options,
+        )
+        await subscriber.start()
+        return subscriber.consumer
+
+    async def send(self, records: Iterable[Record]) -> list[BaseException | None]:
+        """Send in order, and give for each record None once it is stored, or else its error.
+
+        A record with an error may still be stored, even later.
+        """
+        records = list(records)
+        acks: list[asyncio.Future[Any]] = []
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(SEND_SECONDS):
+                async with self._turn:  # concurrent sends pass each other when a batch fills
+                    for record in records:
+                        acks.append(await self._hand_over(record))
+                for ack in acks:
+                    if not ack.done():
+                        with contextlib.suppress(KafkaError):
+                            await ack
+        errors = [ack.exception() if _settled(ack) else TimeoutError() for ack in acks]
+        return errors + [TimeoutError()] * (len(records) - len(acks))
+
+    async def _hand_over(self, record: Record) -> asyncio.Future[Any]:
+        try:
+            return await self._broker.publish(
+                record.value,
+                record.topic,
+                key=record.key,
+                partition=record.partition,
+                correlation_id="-",
+                no_confirm=True,
+            )
+        except (*KAFKA_ERRORS, AssertionError) as error:  # it asserts that the partition exists
+            refused: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+            refused.set_exception(error)
+            return refused
+
+    async def stop(self) -> None:
+        consumers = [getattr(each, "consumer", None) for each in self._broker.subscribers]
+        state = getattr(self._broker.config.producer, "_producer", None)
+        producer = state.producer if state else None
+        try:
+            async with asyncio.timeout(STOP_SECONDS):
+                await self._broker.stop()
+        except KAFKA_ERRORS:
+            for consumer in filter(None, consumers):
+                await _abandon(consumer._client, consumer._coordinator, consumer._fetcher)
+            if producer:
+                await _abandon(producer.client, producer._sender)
+            await self._broker.config.admin.disconnect()
+
+
+def _settled(ack: asyncio.Future[Any]) -> bool:
+    return ack.done() and not ack.cancelled()
+
+
+async def _abandon(client: Any, *parts: Any) -> None:
+    """End the tasks of an aiokafka client that could not stop by itself."""
+    for part in filter(None, parts):
+        for task in vars(part).values():
+            if isinstance(task, asyncio.Task):
+                task.cancel()
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(client.close(), STOP_SECONDS)

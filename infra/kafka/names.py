@@ -1,0 +1,23 @@
+"""The names of a namespace's topics and consumer groups."""
+
+
+class Names:
+    def __init__(self, namespace: str) -> None:
+        self.namespace = namespace
+        self.results = f"{namespace}.results"
+        self.notices = f"{namespace}.notices"
+        self.dead_letters = f"{namespace}.dead-letters"
+        self.catalog = f"{namespace}.catalog"
+
+    def calls(self, toolset: str) -> str:
+        return f"{self.namespace}.{toolset}.calls"
+
+    def group(self, toolset: str) -> str:
+        return f"{self.namespace}.{toolset}.workers"
+
+    def is_private(self, topic: str) -> bool:
+        """Whether a call may name this topic for its reply."""
+        return topic.startswith(f"{self.results}.") and not topic.endswith(".calls")
+
+    def notices_beside(self, results_topic: str) -> str:
+        return self.notices + results_topic.removeprefix(self.results)

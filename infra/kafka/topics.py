@@ -1,0 +1,75 @@
+"""Looking topics up and creating them."""
+
+import asyncio
+from collections.abc import Iterable
+
+from aiokafka.admin import NewPartitions, NewTopic
+from aiokafka.errors import TopicAlreadyExistsError, for_code
+
+from ..errors import ToolrailError
+from .connection import SEND_SECONDS, Connection
+from .names import Names
+
+# A client reads one results partition, so this many clients can read only their own results.
+REPLY_PARTITIONS = 12
+
+
+async def partition_counts(kafka: Connection, topics: Iterable[str]) -> dict[str, int]:
+    """The partition count of each topic that exists."""
+    async with asyncio.timeout(SEND_SECONDS):
+        # Naming a missing topic would create it, on brokers that allow that.
+        existing = sorted(set(topics) & set(await kafka.admin.list_topics()))
+        described = await kafka.admin.describe_topics(existing) if existing else []
+    return {each["topic"]: len(each["partitions"]) for each in described if each["partitions"]}
+
+
+def toolset_topics(
+    names: Names, toolset: str, partitions: int, retention_seconds: float
+) -> list[NewTopic]:
+    """The topics that a toolset's workers need. Replication is the broker's default."""
+    retention = {"retention.ms": str(int(retention_seconds * 1000))}
+    # A producer's own clock must not decide whether a record is older than the memory of ids.
+    append_time = {"message.timestamp.type": "LogAppendTime"}
+    wanted = {
+        names.calls(toolset): (partitions, retention | append_time),
+        names.results: (REPLY_PARTITIONS, {}),
+        names.notices: (REPLY_PARTITIONS, {"retention.ms": str(86_400_000)}),
+        names.dead_letters: (1, {}),
+        names.catalog: (1, {"cleanup.policy": "compact", "segment.ms": str(3_600_000)}),
+    }
+    topics = []
+    for name, (count, configs) in wanted.items():
+        topic = NewTopic(name, count, 1, topic_configs=configs)
+        topic.replication_factor = -1  # NewTopic's constructor refuses the protocol's "default"
+        topics.append(topic)
+    return topics
+
+
+async def ensure_topics(
+    kafka: Connection, topics: list[NewTopic], *, create: bool
+) -> dict[str, int]:
+    """Create the topics that are missing, and give the partition counts of all."""
+    counts = await partition_counts(kafka, (topic.name for topic in topics))
+    missing = [topic for topic in topics if topic.name not in counts]
+    if missing and not create:
+        listed = ", ".join(topic.name for topic in missing)
+        raise ToolrailError(f"These topics are missing, and creating is turned off: {listed}.")
+    if missing:
+        response = await kafka.admin.create_topics(missing)
+        for name, code, *reason in response.topic_errors:
+            if code not in (0, TopicAlreadyExistsError.errno):
+                raise ToolrailError(f"Can't create topic {name}: {for_code(code)()} {reason}")
+    async with asyncio.timeout(SEND_SECONDS):
+        while len(counts) < len(topics):  # brokers learn of a new topic a moment later
+            await asyncio.sleep(0.02)
+            counts = await partition_counts(kafka, (topic.name for topic in topics))
+    return counts
+
+
+async def add_partitions(kafka: Connection, topic: str, count: int) -> None:
+    """Raise a topic's partition count to at least `count`."""
+    async with asyncio.timeout(SEND_SECONDS):
+        if (await partition_counts(kafka, [topic])).get(topic, 0) < count:
+            await kafka.admin.create_partitions({topic: NewPartitions(count)})
+        while (await partition_counts(kafka, [topic])).get(topic, 0) < count:
+            await asyncio.sleep(0.02)

@@ -1,0 +1,87 @@
+"""Settings, from keyword arguments or TOOLRAIL_* variables."""
+
+import logging
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from platformdirs import user_data_path
+from pydantic import Field, ValidationError, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from .errors import ToolrailError
+from .stack import Addresses, Stack
+
+log = logging.getLogger("toolrail")
+
+Seconds = Annotated[float, Field(gt=0, le=10 * 365 * 86_400)]
+
+
+class Settings(BaseSettings):
+    """Where Kafka and the ledger are."""
+
+    model_config = SettingsConfigDict(env_prefix="TOOLRAIL_", env_ignore_empty=True)
+
+    kafka: str | None = None
+    postgres: str | None = Field(default=None, repr=False)
+    # No dot, so that one namespace's topics can't be mistaken for another's.
+    namespace: str = Field(default="toolrail", pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$")
+    home: Path = Field(default_factory=lambda: user_data_path("toolrail"))
+
+    @classmethod
+    def load(cls, **given: Any) -> Self:
+        """Read the settings. An option that is None falls back to its variable."""
+        try:
+            return cls(**{name: value for name, value in given.items() if value is not None})
+        except ValidationError as error:
+            problems = (
+                "".join(f"TOOLRAIL_{str(name).upper()}: " for name in problem["loc"])
+                + problem["msg"].removeprefix("Value error, ")
+                for problem in error.errors()
+            )
+            raise ToolrailError("; ".join(problems)) from None
+
+    @property
+    def kafka_servers(self) -> list[str]:
+        return [server.strip() for server in (self.kafka or self._local.kafka).split(",")]
+
+    @property
+    def postgres_url(self) -> str:
+        return self.postgres or self._local.postgres
+
+    @cached_property
+    def _local(self) -> Addresses:
+        if self.kafka or self.postgres:
+            missing = "TOOLRAIL_POSTGRES" if self.kafka else "TOOLRAIL_KAFKA"
+            raise ToolrailError(f"Set {missing} too, or neither address to use the local stack.")
+        addresses = Stack(self.home).running()
+        if addresses is None:
+            raise ToolrailError(
+                "No local stack is running. Run `toolrail up`, "
+                "or set TOOLRAIL_KAFKA and TOOLRAIL_POSTGRES."
+            )
+        log.info("using the local stack in %s (Kafka at %s)", self.home, addresses.kafka)
+        return addresses
+
+
+class WorkerSettings(Settings):
+    """How one worker process behaves. docs/settings.md says when to change each."""
+
+    slots: int = Field(default=500, ge=1)
+    connections: int = Field(default=20, ge=2)
+    lease_seconds: Seconds = Field(default=10, ge=1)
+    drain_seconds: Seconds = 25  # under the 30 s that Kubernetes allows
+    stuck_seconds: Seconds = 60
+    deploy_wait_seconds: Seconds = 300
+    retention_seconds: Seconds = 7 * 86_400
+    id_memory_seconds: Seconds = 14 * 86_400
+    create: bool = True
+
+    @model_validator(mode="after")
+    def _ids_outlast_records(self) -> Self:
+        if self.id_memory_seconds <= self.retention_seconds:
+            raise ValueError(
+                "TOOLRAIL_ID_MEMORY_SECONDS must be more than TOOLRAIL_RETENTION_SECONDS, "
+                "or a record could outlive the memory of its id"
+            )
+        return self

@@ -1,0 +1,275 @@
+"""Sending calls and waiting for their results, with Kafka alone."""
+
+import asyncio
+import contextlib
+import json
+import random
+import time
+import uuid
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any, Self, TypedDict, Unpack
+
+from pydantic_core import to_jsonable_python
+
+from ..contracts.arguments import InvalidArguments
+from ..contracts.bounds import MAX_CALL_BYTES, MAX_DEPTH
+from ..contracts.jsontext import deeper_than
+from ..contracts.keys import MissingPrincipal, partition_for
+from ..contracts.messages import Call, CatalogEntry, Error, Notice, Principal, Result
+from ..contracts.names import tool_name, unknown_tool_message
+from ..contracts.records import validate_call
+from ..infra.errors import ToolrailError, Unreachable
+from ..infra.kafka.connection import KAFKA_ERRORS, Connection, Record
+from ..infra.kafka.names import Names
+from ..infra.kafka.tail import Tail
+from ..infra.kafka.topics import partition_counts
+from ..infra.settings import Settings
+from .catalog import Catalog
+from .inbox import Inbox
+from .pending import Pending, SendFailed
+
+# ASCII, so that even text that is not valid Unicode reaches the worker, which names the fault.
+_encode = json.JSONEncoder(separators=(",", ":"), default=to_jsonable_python).encode
+
+
+class CallOptions(TypedDict, total=False):
+    id: str | None
+    principal: Principal | Mapping[str, Any] | None
+    deadline: datetime | timedelta | float | str | None  # a number is seconds from now
+    tool_version: int | None
+    run_id: str | None
+    metadata: Mapping[str, Any] | None
+
+
+class Client:
+    """Use as `async with Client() as client`. One client serves any number of tasks."""
+
+    def __init__(
+        self,
+        *,
+        kafka: str | None = None,
+        namespace: str | None = None,
+        reply_topic: str | None = None,
+    ) -> None:
+        self._settings = Settings.load(kafka=kafka, namespace=namespace)
+        self._names = Names(self._settings.namespace)
+        if reply_topic and not self._names.is_private(reply_topic):
+            raise ValueError(f"reply_topic must begin with '{self._names.results}.'")
+        self._reply_topic = reply_topic
+        self._inbox = Inbox()
+        self._tasks: list[asyncio.Task[None]] = []
+        self._turn = asyncio.Lock()
+        self._sender: Connection | None = None
+        self._hears_notices = False
+
+    async def __aenter__(self) -> Self:
+        self._kafka = self._sender = Connection(self._settings.kafka_servers, ordered=True)
+        await self._kafka.start()
+        try:
+            await self._listen()
+        except BaseException as error:
+            await self.__aexit__()
+            if isinstance(error, KAFKA_ERRORS):
+                raise Unreachable(f"Kafka at {self._kafka.address} failed: {error!r}") from error
+            raise
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        tasks, self._tasks = self._tasks, []
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        self._inbox.close()
+        await asyncio.gather(*(each.stop() for each in {self._kafka, self._sender} if each))
+
+    async def tools(self) -> list[CatalogEntry]:
+        """The tools that workers offer now, by name and version."""
+        self._check_open()
+        await self._refresh()
+        return self._catalog.entries()
+
+    async def call(
+        self,
+        tool: str,
+        arguments: Mapping[str, Any] | str | None = None,
+        *,
+        wait: float | None = None,
+        on_notice: Callable[[Notice], object] | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Result:
+        """Send a call and return its result, or raise StillPending after `wait` seconds."""
+        pending = await self.submit(tool, arguments, on_notice=on_notice, **options)
+        return await pending.result(wait=wait)
+
+    async def submit(
+        self,
+        tool: str,
+        arguments: Mapping[str, Any] | str | None = None,
+        *,
+        on_notice: Callable[[Notice], object] | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Pending:
+        """Send a call, and return once Kafka has it."""
+        if unknown := options.keys() - CallOptions.__optional_keys__:
+            raise TypeError(f"unexpected option: {', '.join(sorted(unknown))}")
+        fields = {"tool": tool, "arguments": arguments, **options}
+        return (await self.submit_many([fields], on_notice=on_notice))[0]
+
+    async def call_many(
+        self, calls: Iterable[Call | Mapping[str, Any]], *, wait: float | None = None
+    ) -> list[Result]:
+        """Send calls in order, and return their results in that order."""
+        pendings = await self.submit_many(calls)
+        if wait is None:
+            return [await pending.result() for pending in pendings]
+        until = time.monotonic() + wait
+        return [await pending.result(wait=until - time.monotonic()) for pending in pendings]
+
+    async def submit_many(
+        self,
+        calls: Iterable[Call | Mapping[str, Any]],
+        *,
+        on_notice: Callable[[Notice], object] | None = None,
+    ) -> list[Pending]:
+        """Send calls in order. Each is a Call, or its fields, of which `id` may be left out."""
+        self._check_open()
+        checked = [each if isinstance(each, Call) else _make_call(each) for each in calls]
+        async with self._turn:  # a call that must wait here is not passed by a later one
+            if not all(self._catalog.find(tool_name(call.tool), None) for call in checked):
+                await self._refresh()
+            if on_notice and not self._hears_notices:
+                await self._listen_for_notices()
+            sender = self._sender or await self._reconnect()
+        pendings = [Pending(call.id, on_notice) for call in checked]
+        records = {
+            pending: record
+            for call, pending in zip(checked, pendings, strict=True)
+            if (record := self._address(call, pending))
+        }
+        for pending, error in zip(records, await sender.send(records.values()), strict=True):
+            if error:
+                await self._retire(sender, error)
+                raise SendFailed(pending.id, error) from error
+        return pendings
+
+    def _address(self, call: Call, pending: Pending) -> Record | None:
+        """Make the call's record, or else answer the call here."""
+        found = self._catalog.find(tool_name(call.tool), call.tool_version)
+        if not found:
+            names = {entry.name for entry in self._catalog.entries()}
+            message = unknown_tool_message(call.tool, names)
+            pending._settle(_refusal(call, None, "unknown_tool", message))
+            return None
+        entry, keys = found
+        reply = {
+            "topic": self._reply_topic,
+            "partition": self._partition,
+            "token": self._inbox.expect(pending),
+        }
+        try:
+            value = _encode_call(call, reply)
+        except InvalidArguments as error:
+            pending._settle(_refusal(call, entry, "invalid_arguments", str(error)))
+            return None
+        key = None
+        with contextlib.suppress(InvalidArguments, MissingPrincipal):  # the worker will say so
+            key = keys.key(call.arguments, call.principal)
+        route = call.id if key is None else key
+        return Record(entry.topic, partition_for(route, entry.partitions), route.encode(), value)
+
+    async def _listen(self) -> None:
+        results = self._reply_topic or self._names.results
+        notices = self._names.notices_beside(results)
+        counts = await partition_counts(self._kafka, [self._names.catalog, results, notices])
+        if self._names.catalog not in counts:
+            raise ToolrailError(
+                f"No worker has run in namespace {self._names.namespace!r} yet. "
+                "Start one with `toolrail worker MODULE:TOOLSET`."
+            )
+        if results not in counts:
+            raise ToolrailError(f"The topic {results} does not exist. Create it first.")
+        self._notices_topic = notices if notices in counts else None
+        self._partition = random.randrange(min(counts[results], counts.get(notices, 2**31)))
+        catalog = await Tail.open(self._kafka, self._names.catalog, 0, from_end=False)
+        self._catalog = Catalog(catalog)
+        self._tasks.append(asyncio.create_task(self._catalog.follow()))
+        tail = await Tail.open(self._kafka, results, self._partition, from_end=True)
+        self._tasks.append(asyncio.create_task(self._inbox.read_results(tail)))
+        await self._catalog.refresh()
+
+    async def _listen_for_notices(self) -> None:
+        if self._notices_topic:
+            try:
+                tail = await Tail.open(
+                    self._kafka, self._notices_topic, self._partition, from_end=True
+                )
+            except KAFKA_ERRORS as error:
+                raise Unreachable(f"Can't read {self._notices_topic}: {error!r}") from error
+            self._tasks.append(asyncio.create_task(self._inbox.read_notices(tail)))
+        self._hears_notices = True
+
+    async def _refresh(self) -> None:
+        try:
+            await self._catalog.refresh()
+        except KAFKA_ERRORS as error:
+            raise Unreachable(f"Can't read the catalog from Kafka: {error!r}") from error
+
+    async def _retire(self, sender: Connection, error: BaseException) -> None:
+        """After a refusal an ordered producer has a gap in its numbering, and fails for good."""
+        if sender is self._sender and not isinstance(error, TimeoutError):
+            self._sender = None
+            if sender is not self._kafka:
+                await sender.stop()
+
+    async def _reconnect(self) -> Connection:
+        sender = Connection(self._settings.kafka_servers, ordered=True)
+        await sender.start()
+        self._sender = sender
+        return sender
+
+    def _check_open(self) -> None:
+        if not self._tasks:
+            raise RuntimeError("The client is not open. Use `async with Client() as client`.")
+
+
+def _make_call(given: Mapping[str, Any]) -> Call:
+    fields = dict(given)
+    if fields.get("id") is None:
+        fields["id"] = str(uuid.uuid4())
+    deadline = fields.get("deadline")
+    if isinstance(deadline, int | float):
+        deadline = timedelta(seconds=deadline)
+    if isinstance(deadline, timedelta):
+        fields["deadline"] = datetime.now(UTC) + deadline
+    return validate_call(fields)
+
+
+def _encode_call(call: Call, reply: dict[str, Any]) -> bytes:
+    if deeper_than(call.arguments, MAX_DEPTH):
+        raise InvalidArguments(f"The arguments nest more than {MAX_DEPTH} levels deep.")
+    fields = {name: value for name, value in vars(call).items() if value is not None}
+    try:
+        value = _encode(fields | {"reply": reply}).encode()
+    except (TypeError, ValueError) as error:
+        raise InvalidArguments(f"The arguments are not JSON: {error}") from None
+    if len(value) > MAX_CALL_BYTES:
+        raise InvalidArguments(
+            f"The call has {len(value):,} bytes, and the limit is {MAX_CALL_BYTES:,}. Send less."
+        )
+    return value
+
+
+def _refusal(call: Call, entry: CatalogEntry | None, code: str, message: str) -> Result:
+    return Result(
+        id=call.id,
+        toolset=entry.toolset if entry else None,
+        tenant=call.tenant,
+        tool=call.tool,
+        status="error",
+        applied=None if entry and entry.effect == "read" else "no",
+        error=Error(code=code, message=message),
+        finished_at=datetime.now(UTC),
+        run_id=call.run_id,
+        metadata=call.metadata,
+    )

@@ -1,0 +1,64 @@
+"""Hands results and notices to the calls that wait for them."""
+
+import itertools
+import logging
+import secrets
+from collections.abc import AsyncIterator
+from typing import TypeVar
+from weakref import WeakValueDictionary
+
+from pydantic import ValidationError
+
+from ..contracts.messages import Notice, Result
+from ..infra.kafka.tail import Tail
+from .pending import Pending
+
+log = logging.getLogger("toolrail")
+
+Message = TypeVar("Message", Result, Notice)
+
+
+class Inbox:
+    def __init__(self) -> None:
+        self._name = secrets.token_hex(8)
+        self._sends = itertools.count()
+        # Weak, so that a call whose sender does not wait for it costs no memory.
+        self._waiting: WeakValueDictionary[str, Pending] = WeakValueDictionary()
+
+    def expect(self, pending: Pending) -> str:
+        """Give the reply token for one send. Two sends of an id can have different answers."""
+        token = f"{self._name}-{next(self._sends)}"
+        self._waiting[token] = pending
+        return token
+
+    async def read_results(self, tail: Tail) -> None:
+        async for pending, result in self._mine(tail, Result):
+            pending._settle(result)
+
+    async def read_notices(self, tail: Tail) -> None:
+        async for pending, notice in self._mine(tail, Notice):
+            if pending._on_notice and not pending._answer.done():
+                try:
+                    pending._on_notice(notice)
+                except Exception:
+                    log.exception("on_notice failed for call %r", pending.id)
+
+    def close(self) -> None:
+        for pending in list(self._waiting.values()):
+            pending._settle(None)
+
+    async def _mine(
+        self, tail: Tail, model: type[Message]
+    ) -> AsyncIterator[tuple[Pending, Message]]:
+        name = self._name.encode()
+        async for records in tail:
+            for record in records:
+                if name not in (record.value or b""):  # other clients share the partition
+                    continue
+                try:
+                    message = model.model_validate_json(record.value)
+                except ValidationError:
+                    log.warning("skipped an unreadable record in %s", record.topic)
+                    continue
+                if message.reply and (pending := self._waiting.get(message.reply.token or "")):
+                    yield pending, message
