@@ -42,7 +42,8 @@ def unprivileged(data: Path, binaries: Path) -> Command:
                 f"--ambient-caps=+{capability}",
                 "--securebits=+no_setuid_fixup",  # Or access(2) would ignore the capability.
             ]
-        if output_of([*prefix, "ls", "-d", data, binaries / "postgres"]):
+        probes: list[Command] = [["ls", "-d", data], [binaries / "postgres", "--version"]]
+        if all(output_of([*prefix, *probe]) for probe in probes):
             return prefix
     raise ToolrailError(
         f"PostgreSQL cannot run as root, and `setpriv` could not let another user reach {data} "

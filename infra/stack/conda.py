@@ -1,6 +1,7 @@
 """A program that installs conda-forge packages: `PREFIX SPEC...`. A failure goes to stdout."""
 
 import asyncio
+import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -36,8 +37,9 @@ async def fetch(prefix: Path, specs: list[str]) -> None:
             prefix,
             cache_dir=downloads / "packages",
             show_progress=False,
-            reporter=Reporter(show, len(records)),
+            reporter=Reporter(show, len(records)),  # type: ignore[abstract]  # Has defaults.
         )
+    shutil.rmtree(downloads, ignore_errors=True)
 
 
 if __name__ == "__main__":

@@ -66,19 +66,29 @@ def broker_jars(java_home: Path) -> Path:
     mvn = shutil.which("mvn") or _fetch_java() / "mvn"
     with locked(cache()):
         if not jars.exists():
-            from .progress import progress_bar
-
-            with staged(jars) as draft, progress_bar("Kafka"):
+            with staged(jars) as draft:
                 (draft / "pom.xml").write_bytes(pom)
-                options = ["-DincludeScope=runtime", "-DoutputDirectory=."]
-                run(
-                    [mvn, "--batch-mode", "--quiet", COPY_DEPENDENCIES, *options],
-                    failure="Maven could not fetch Kafka. Check the network, or name a mirror "
-                    "in ~/.m2/settings.xml.",
-                    cwd=draft,
-                    env={"JAVA_HOME": str(java_home), "LC_ALL": "C.UTF-8"},
-                )
+                _copy_dependencies(mvn, java_home, project=draft)
     return jars
+
+
+def _copy_dependencies(mvn: str | Path, java_home: Path, *, project: Path) -> None:
+    from .progress import progress_bar
+    from .trust import system_trust_options
+
+    env = {"JAVA_HOME": str(java_home), "LC_ALL": "C.UTF-8"}
+    if java_home.is_relative_to(cache()):
+        trust = system_trust_options(java_home, project)
+        env["MAVEN_OPTS"] = f"{trust} {os.environ.get('MAVEN_OPTS', '')}"
+    options = ["-DincludeScope=runtime", "-DoutputDirectory=."]
+    with progress_bar("Kafka"):
+        run(
+            [mvn, "--batch-mode", "--quiet", COPY_DEPENDENCIES, *options],
+            failure="Maven could not fetch Kafka. Check the network, or name a mirror "
+            "in ~/.m2/settings.xml.",
+            cwd=project,
+            env=env,
+        )
 
 
 def _java_candidates() -> Iterator[Path]:

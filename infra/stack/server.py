@@ -83,10 +83,7 @@ class Server(ABC):
             if launch and (process := launch.process()):
                 self._await_service(launch, process)
                 return
-            if launch and wait_until(lambda: is_free(launch.port), seconds=PORT_SECONDS):
-                port = launch.port
-            else:
-                [port] = free_ports(1)
+            port = self._choose_port(launch)
             tag = f"toolrail-{secrets.token_hex(8)}"
             child = self._spawn(self._prepare(port, tag))
             try:
@@ -112,6 +109,11 @@ class Server(ABC):
         """Crash the server: SIGKILL for it and its children."""
         if process := self._process():
             kill_tree(process)
+
+    def _choose_port(self, last: Launch | None) -> int:
+        if last and wait_until(lambda: is_free(last.port), seconds=PORT_SECONDS):
+            return last.port
+        return free_ports(1)[0]
 
     def _spawn(self, command: Command) -> psutil.Process:
         with suppress(FileNotFoundError):
