@@ -1,0 +1,28 @@
+"""The `toolrail` command."""
+
+import sys
+
+import typer
+
+from ...infra.errors import ToolrailError
+from . import dead_letters, stack, worker
+from .terminal import set_up_logging, tell
+
+app = typer.Typer(
+    help="Runs the tool calls of LLM agents on a fleet of workers: in order, and once.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+app.command()(stack.up)
+app.command()(stack.down)
+app.command()(worker.worker)
+app.add_typer(dead_letters.app, name="dlq")
+
+
+def main() -> None:
+    set_up_logging()
+    try:
+        app(prog_name="toolrail")
+    except ToolrailError as error:
+        tell(f"error: {error}")
+        sys.exit(1)

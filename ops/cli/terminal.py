@@ -1,0 +1,65 @@
+"""What every command prints with: data to stdout, all else to stderr, users' text as text."""
+
+import json
+import logging
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import typer
+from pydantic_core import to_jsonable_python
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ...contracts.jsontext import printable
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+
+def plain(text: str) -> str:
+    """Keep the line breaks, and escape every other control character."""
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def say(text: str) -> None:
+    out.print(plain(text), soft_wrap=True)
+
+
+def tell(text: str) -> None:
+    err.print(plain(text), soft_wrap=True)
+
+
+def print_json(data: Any) -> None:
+    print(json.dumps(data, default=to_jsonable_python), flush=True)
+
+
+def print_table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text("" if cell is None else printable(str(cell))) for cell in row))
+    # A pipe has no width, and an id that is folded can't be copied or searched for.
+    console = out if out.is_terminal else Console(width=10_000)
+    console.print(table)
+
+
+class _Formatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
+
+    def formatException(self, ei: Any) -> str:
+        return "  " + plain(super().formatException(ei)).replace("\n", "\n  ")
+
+
+def set_up_logging() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.getLogger("toolrail").setLevel(logging.INFO)
+    # In an outage it logs every try to connect. toolrail says what that means, once.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)

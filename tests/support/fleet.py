@@ -1,0 +1,219 @@
+"""Workers, clients and commands in a namespace of their own, on real servers."""
+
+import asyncio
+import contextlib
+import inspect
+import json
+import os
+import secrets
+import signal
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import asyncpg
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+
+from toolrail.ops import Admin
+from toolrail.producers import Client
+from toolrail.workers import Worker
+
+ROOT = Path(__file__).parents[2]
+TOOLRAIL = [sys.executable, "-P", "-m", "toolrail.ops"]
+
+
+async def until(check, seconds=60):
+    """Wait until `check` gives something true, and return that."""
+    async with asyncio.timeout(seconds):
+        while True:
+            value = check()
+            if inspect.isawaitable(value):
+                value = await value
+            if value:
+                return value
+            await asyncio.sleep(0.02)
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+class Process:
+    """A worker process and its log."""
+
+    def __init__(self, process, log_path):
+        self.process = process
+        self.pid = process.pid
+        self.log_path = log_path
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    @property
+    def alive(self):
+        return self.process.returncode is None
+
+    async def logged(self, text):
+        await until(lambda: text in self.log or not self.alive)
+        assert text in self.log, self.log
+
+    def signal(self, number):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.pid, number)
+
+    async def wait(self):
+        return await self.process.wait()
+
+    async def stop(self):
+        self.signal(signal.SIGTERM)
+        return await self.wait()
+
+    async def kill(self):
+        if self.alive:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
+        await self.wait()
+
+
+class Fleet:
+    def __init__(self, addresses, folder):
+        self.kafka = addresses.kafka
+        self.postgres = addresses.postgres
+        self.namespace = "t" + secrets.token_hex(5)
+        self.folder = folder
+        self.processes = []
+        self._exit = contextlib.AsyncExitStack()
+        self._producer = None
+
+    async def __aenter__(self):
+        self.db = await asyncpg.create_pool(self.postgres, min_size=0, max_size=4)
+        self._exit.callback(self.db.terminate)
+        self._exit.push_async_callback(self._delete_topics)
+        return self
+
+    async def __aexit__(self, *exception):
+        for process in self.processes:
+            await process.kill()
+            print(f"--- worker {process.pid}\n{process.log[-6000:]}")
+        await self._exit.aclose()
+
+    def env(self, **settings):
+        """The environment of a process in this namespace. slots=4 sets TOOLRAIL_SLOTS."""
+        settings = {
+            "kafka": self.kafka,
+            "postgres": self.postgres,
+            "namespace": self.namespace,
+            "home": self.folder / "home",
+        } | settings
+        return os.environ | {f"TOOLRAIL_{k.upper()}": str(v) for k, v in settings.items()}
+
+    async def serve(self, toolset, **settings):
+        """Run a worker in this process, until the test ends."""
+        where = {"kafka": self.kafka, "postgres": self.postgres, "namespace": self.namespace}
+        worker = Worker(toolset, **{"drain_seconds": 0.2} | where | settings)
+        return await self._exit.enter_async_context(worker)
+
+    async def worker(self, target, *flags, cwd=ROOT, ready=True, **settings):
+        """Start `toolrail worker TARGET`, and wait until it is ready."""
+        log_path = self.folder / f"worker-{secrets.token_hex(4)}.log"
+        with log_path.open("w") as log:
+            started = await asyncio.create_subprocess_exec(
+                *TOOLRAIL,
+                *("worker", target, *flags),
+                cwd=cwd,
+                env=self.env(**settings),
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        process = Process(started, log_path)
+        self.processes.append(process)
+        if ready:
+            await process.logged("ready:")
+        return process
+
+    async def client(self, **options):
+        client = Client(**{"kafka": self.kafka, "namespace": self.namespace} | options)
+        return await self._exit.enter_async_context(client)
+
+    async def admin(self):
+        admin = Admin(kafka=self.kafka, postgres=self.postgres, namespace=self.namespace)
+        return await self._exit.enter_async_context(admin)
+
+    async def cli(self, *words, stdin=b"", cwd=ROOT, env=None, **settings):
+        """Run a toolrail command to its end."""
+        process = await asyncio.create_subprocess_exec(
+            *TOOLRAIL,
+            *map(str, words),
+            cwd=cwd,
+            env=self.env(**settings) | (env or {}),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+        )
+        out, err = await process.communicate(stdin)
+        return Ran(process.returncode, out.decode(), err.decode())
+
+    async def producer(self, **options):
+        producer = AIOKafkaProducer(bootstrap_servers=self.kafka, acks="all", **options)
+        return await self._exit.enter_async_context(producer)
+
+    async def send(self, toolset, value, **options):
+        """Write a record as a backend with its own Kafka client does. A dict is sent as JSON."""
+        self._producer = self._producer or await self.producer()
+        value = json.dumps(value).encode() if isinstance(value, dict) else value
+        topic = f"{self.namespace}.{toolset}.calls"
+        return await self._producer.send_and_wait(topic, value, **options)
+
+    async def read(self, suffix, count, *, where=lambda message: True):
+        """Read a topic from its start, until `count` of its messages pass `where`."""
+        topic = f"{self.namespace}.{suffix}"
+        async with self.kafka_admin() as admin:
+            (described,) = await admin.describe_topics([topic])
+        consumer = AIOKafkaConsumer(
+            bootstrap_servers=self.kafka, auto_offset_reset="earliest", fetch_max_wait_ms=50
+        )
+        consumer.assign([TopicPartition(topic, p["partition"]) for p in described["partitions"]])
+        found = []
+        async with asyncio.timeout(60), consumer:
+            while len(found) < count:
+                for records in (await consumer.getmany(timeout_ms=1000)).values():
+                    found += filter(where, (json.loads(record.value) for record in records))
+        return found
+
+    async def results(self, count):
+        """The first result of each of `count` ids in the results topic, by id."""
+        seen = set()
+
+        def new(result):
+            return result["id"] not in seen and not seen.add(result["id"])
+
+        return {result["id"]: result for result in await self.read("results", count, where=new)}
+
+    @contextlib.asynccontextmanager
+    async def kafka_admin(self):
+        admin = AIOKafkaAdminClient(bootstrap_servers=self.kafka)
+        await admin.start()
+        try:
+            yield admin
+        finally:
+            await admin.close()
+
+    async def _delete_topics(self):
+        """Hundreds of idle partitions would slow the broker, and its restarts."""
+        async with self.kafka_admin() as admin:
+            if mine := [t for t in await admin.list_topics() if t.startswith(self.namespace)]:
+                await admin.delete_topics(mine)
