@@ -1,0 +1,59 @@
+"""Reading a model's arguments by a tool's JSON Schema, alike in producers and workers.
+
+What has one meaning is accepted. What is cut off, invented or ambiguous is refused.
+"""
+
+from copy import deepcopy
+from typing import Any
+
+from .compiler import Compiler
+from .problems import InvalidArguments, Problem, refusal, show
+from .reading import Reading
+from .schemas import Document
+from .values import Refused, decoded, not_json, plain
+
+__all__ = ["ArgumentReader", "InvalidArguments"]
+
+
+class ArgumentReader:
+    """Compiles a schema once, or raises ValueError if it can't be used."""
+
+    def __init__(self, schema: dict[str, Any]) -> None:
+        self._read = Compiler().reader(Document(schema).root)
+
+    def read(self, raw: object) -> dict[str, Any]:
+        """Return valid arguments with their defaults, sharing nothing with `raw`."""
+        arguments, reading = self.examine(raw)
+        if reading.problems:
+            raise refusal(reading.problems)
+        for fields, name, default in reading.defaults:
+            fields[name] = deepcopy(default)
+        return arguments
+
+    def examine(self, raw: object) -> tuple[dict[str, Any], Reading]:
+        """Return the arguments without defaults, and the problems for the caller to add to."""
+        reading = Reading()
+        try:
+            arguments = self._read(_sent_object(raw, reading.problems), None, reading)
+        except RecursionError:
+            raise refusal([Problem(None, "is nested too deeply; send something flatter")]) from None
+        return arguments, reading
+
+
+def _sent_object(raw: object, problems: list[Problem]) -> dict[str, Any]:
+    if not isinstance(raw, str):
+        value = plain(raw, None, 0, problems)
+    elif raw.strip() in ("", '""'):
+        value = None
+    else:
+        try:
+            value = decoded(raw, None, problems)
+        except ValueError as error:
+            raise refusal([not_json(None, error)]) from None
+    if isinstance(value, dict):
+        return value
+    if value is None:
+        return {}
+    if not isinstance(value, Refused):
+        problems.insert(0, Problem(None, show(value), ("one JSON object",)))
+    raise refusal(problems)

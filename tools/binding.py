@@ -1,0 +1,148 @@
+"""From the arguments as sent to the values that a tool's function takes."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
+
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.validators import validator_for
+from pydantic import ValidationError
+
+from ..contracts.arguments import ArgumentReader
+from ..contracts.keys import KeyTemplate, pick
+from ..contracts.messages import Principal
+from ..contracts.problems import Path, Problem, refusal, steps
+from .checks import takes
+from .context import Context
+from .errors import ToolError
+from .hints import Hints
+
+
+class Binding(Protocol):
+    function: Callable[..., Any]
+    schema: dict[str, Any]
+
+    def bind(
+        self, raw: object, key: KeyTemplate | None, principal: Principal | None
+    ) -> tuple[dict[str, Any], str | None]: ...
+
+    def invoke(self, ctx: Context, arguments: dict[str, Any]) -> Any: ...
+
+
+class SchemaBinding:
+    """For a handler that takes its arguments as one dict."""
+
+    def __init__(self, handler: Callable[..., Any], schema: dict[str, Any]) -> None:
+        if not takes(handler, 2):
+            raise ValueError("its handler must take two arguments: (ctx, arguments)")
+        self.function = handler
+        self.schema = _checked(schema)
+        self._reader = ArgumentReader(self.schema)
+
+    def bind(
+        self, raw: object, key: KeyTemplate | None, principal: Principal | None
+    ) -> tuple[dict[str, Any], str | None]:
+        arguments = self._reader.read(raw)
+        return arguments, key.render(arguments, principal) if key else None
+
+    def invoke(self, ctx: Context, arguments: dict[str, Any]) -> Any:
+        return self.function(ctx, arguments)
+
+
+class HintsBinding:
+    """For a function with type hints: the schema reads the arguments, then pydantic builds them."""
+
+    def __init__(self, function: Callable[..., Any], hints: Hints) -> None:
+        self.function = function
+        self.schema = _published(hints.schema)
+        self._hints = hints
+        self._reader = ArgumentReader(self.schema)
+        self._validator = hints.adapter.validator
+
+    def bind(
+        self, raw: object, key: KeyTemplate | None, principal: Principal | None
+    ) -> tuple[dict[str, Any], str | None]:
+        sent, reading = self._reader.examine(raw)
+        if reading.problems:
+            raise refusal(reading.problems + self._further_problems(sent, reading.problems))
+        try:
+            # The types are exact by now, and a strict model would refuse a date as text.
+            arguments = self._validator.validate_python(sent, strict=False, context={})
+            if key is None:
+                return arguments, None
+            values = {f: _validated(arguments, sent, names) for f, names in key.paths.items()}
+        except BaseException as error:  # A validator is the tool's code, and may even exit.
+            raise refusal(_problems(error)) from error
+        return arguments, key.fill(values, principal)
+
+    def _further_problems(self, sent: dict[str, Any], known: list[Problem]) -> list[Problem]:
+        """What the validators say of the parameters that have no problem yet."""
+        bad = {_parameter(problem) for problem in known}
+        sound = {name: value for name, value in sent.items() if name not in bad}
+        try:
+            self._validator.validate_python(sound, strict=False, context={})
+        except BaseException as error:
+            return [problem for problem in _problems(error) if _parameter(problem) not in bad]
+        return []
+
+    def invoke(self, ctx: Context, arguments: dict[str, Any]) -> Any:
+        hints = self._hints
+        named = {**arguments, hints.context: ctx} if hints.context else dict(arguments)
+        return self.function(*[named.pop(name) for name in hints.positional], **named)
+
+
+def _parameter(problem: Problem) -> str | int | None:
+    return steps(problem.path)[0] if problem.path else None
+
+
+def _validated(arguments: Any, sent: dict[str, Any], names: Sequence[str]) -> Any:
+    """A key's field as the tool gets it, since a validator may have changed it."""
+    for name in names:
+        if type(arguments) is dict or isinstance(arguments, Mapping):
+            arguments = arguments.get(name)
+            continue
+        for attribute, field in getattr(type(arguments), "__pydantic_fields__", {}).items():
+            if field.validation_alias == name:
+                name = attribute
+                break
+        arguments = getattr(arguments, name, None)
+    return pick(sent, names) if arguments is None else arguments
+
+
+def _problems(error: BaseException) -> list[Problem]:
+    if isinstance(error, ToolError):
+        return [Problem(None, error.message)]
+    if not isinstance(error, ValidationError):
+        # Its text was not written for the model, and may hold anything.
+        return [Problem(None, f"the tool's checks failed on them ({type(error).__name__})")]
+    problems = []
+    for detail in error.errors(include_url=False, include_context=False, include_input=False):
+        path: Path = None
+        for step in detail["loc"]:
+            path = path, step
+        problems.append(Problem(path, detail["msg"].removeprefix("Value error, ")))
+    return problems
+
+
+def _published(schema: dict[str, Any]) -> dict[str, Any]:
+    """A copy of the schema as producers will find it in the catalog."""
+    try:
+        copy: dict[str, Any] = json.loads(json.dumps(schema, ensure_ascii=False).encode())
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"its schema must be plain JSON: {error}") from None
+    return copy
+
+
+def _checked(schema: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(schema, dict) or schema.get("type", "object") != "object":
+        raise ValueError('its schema must be a dict like {"type": "object", "properties": {...}}')
+    schema = _published(schema)
+    try:
+        dialect = validator_for(schema, default=Draft202012Validator)
+        # Patterns are checked later, by the engine that runs them.
+        dialect.check_schema(schema, format_checker=None)
+    except SchemaError as error:
+        raise ValueError(
+            f"its schema is not valid JSON Schema at {error.json_path}: {error.message}"
+        ) from None
+    return {**schema, "type": "object"}  # Model providers insist on it.

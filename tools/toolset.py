@@ -1,0 +1,189 @@
+"""Declaring the tools that share a calls topic and its keys."""
+
+import inspect
+import re
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from types import MappingProxyType
+from typing import Any, Literal, TypeVar, Unpack, overload
+
+from ..contracts.messages import Effect
+from .binding import HintsBinding, SchemaBinding
+from .checks import check_count, takes
+from .context import Context
+from .hints import Hints
+from .tool import Options, Tool
+
+F = TypeVar("F", bound=Callable[..., Any])
+Lifespan = Callable[..., AbstractAsyncContextManager[Any] | AsyncIterator[Any]]
+
+# Part of a topic's name, in which dots set the parts apart.
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_UNSET: Any = object()
+_NEEDS_KEY = (
+    'a write names the record that it changes, like key="order:{order_id}", '
+    "or says key=None to run in no order"
+)
+
+
+class Toolset:
+    """Tools that touch the same records. A mistake in a declaration raises ValueError at once.
+
+    `lifespan` gives an async context manager, or is an async generator function. Its value becomes
+    `ctx.deps`. It takes no argument, or the asyncpg pool on the ledger's database.
+    """
+
+    def __init__(self, name: str, *, lifespan: Lifespan | None = None, partitions: int = 12):
+        if not isinstance(name, str) or not _NAME.fullmatch(name):
+            raise ValueError(
+                f"a toolset's name goes into a topic's, so it is 1 to 64 of A-Z, a-z, 0-9, _ and -, "
+                f"not {name!r}"
+            )
+        check_count("partitions", partitions)
+        if lifespan is not None and (
+            isinstance(lifespan, AbstractAsyncContextManager)
+            or inspect.iscoroutinefunction(lifespan)
+            or inspect.isgeneratorfunction(lifespan)
+            or not (takes(lifespan, 0) or takes(lifespan, 1))
+        ):
+            raise ValueError(
+                "lifespan must be a function like `async def lifespan(): yield deps`, "
+                "which may take one argument: the database pool"
+            )
+        self.name = name
+        self.partitions = partitions
+        self._lifespan = lifespan
+        self._tools: dict[str, Tool] = {}
+        self.tools: Mapping[str, Tool] = MappingProxyType(self._tools)
+
+    @asynccontextmanager
+    async def open(self, db: Any) -> AsyncIterator[Any]:
+        """Run the lifespan, and give its value."""
+        if self._lifespan is None:
+            yield None
+            return
+        opened: Any = self._lifespan(db) if takes(self._lifespan, 1) else self._lifespan()
+        manager = asynccontextmanager(lambda: opened)() if inspect.isasyncgen(opened) else opened
+        async with manager as deps:
+            yield deps
+
+    @overload
+    def read(self, function: F, /) -> F: ...
+
+    @overload
+    def read(
+        self,
+        *,
+        key: str | None = None,
+        name: str | None = None,
+        description: str | None = None,
+        **options: Unpack[Options],
+    ) -> Callable[[F], F]: ...
+
+    def read(
+        self,
+        function: Any = None,
+        /,
+        *,
+        key: str | None = None,
+        name: str | None = None,
+        description: str | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """Declare a tool that changes nothing. With a key, it sees that key's earlier writes."""
+        declare = self._decorator(name, description, key, "read", options)
+        return declare if function is None else declare(function)
+
+    def write(
+        self,
+        _bare: None = None,
+        /,
+        *,
+        key: str | None = _UNSET,
+        effect: Literal["transactional", "idempotent", "at_most_once"] = "at_most_once",
+        name: str | None = None,
+        description: str | None = None,
+        **options: Unpack[Options],
+    ) -> Callable[[F], F]:
+        """Declare a tool that changes the record named by `key`, which is required."""
+        if key is _UNSET or _bare is not None:
+            raise ValueError(f"Toolset {self.name!r}: {_NEEDS_KEY}")
+        if str(effect) == "read":
+            raise ValueError(f"Toolset {self.name!r}: 'read' is no effect of a write; use .read")
+        return self._decorator(name, description, key, effect, options)
+
+    def add(
+        self,
+        *,
+        name: str,
+        description: str,
+        schema: dict[str, Any],
+        handler: Callable[[Context, dict[str, Any]], Any],
+        effect: Effect = "at_most_once",
+        key: str | None = _UNSET,
+        **options: Unpack[Options],
+    ) -> None:
+        """Declare a tool from a JSON Schema. `key` is required unless the effect is "read"."""
+        with self._declaring(name):
+            tool = Tool(
+                SchemaBinding(handler, schema),
+                toolset=self.name,
+                name=name,
+                description=description,
+                key=None if key is _UNSET else key,
+                effect=effect,
+                **options,
+            )
+            if key is _UNSET and effect != "read":
+                raise ValueError(_NEEDS_KEY)
+            self._register(tool)
+
+    def _decorator(
+        self,
+        name: str | None,
+        description: str | None,
+        key: str | None,
+        effect: Effect,
+        options: Options,
+    ) -> Callable[[F], F]:
+        # Hints that are kept as text may name types that are local to the declaring function.
+        frame = sys._getframe(2)
+        scope = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
+
+        def declare(function: F) -> F:
+            tool_name = getattr(function, "__name__", "") if name is None else name
+            with self._declaring(tool_name or function):
+                if not callable(function) or isinstance(function, type):
+                    raise ValueError("a tool is a function, and options go by keyword: key=...")
+                hints = Hints(function, scope)
+                tool = Tool(
+                    HintsBinding(function, hints),
+                    toolset=self.name,
+                    name=tool_name,
+                    description=hints.description if description is None else description,
+                    key=key,
+                    effect=effect,
+                    **options,
+                )
+                self._register(tool)
+            return function
+
+        return declare
+
+    @contextmanager
+    def _declaring(self, name: object) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            message = f"Tool {name!r} of toolset {self.name!r}: {error}"
+            raise ValueError(message) from error.__cause__
+
+    def _register(self, tool: Tool) -> None:
+        if tool.spec.name in self._tools:
+            raise ValueError("that name is taken; rename the function, or pass name=")
+        limits = {limit.name: limit for other in self._tools.values() for limit in other.limits}
+        for limit in tool.limits:
+            if (first := limits.setdefault(limit.name, limit)) != limit:
+                raise ValueError(f"{limit} and {first} share a name; use one Limit, or rename one")
+        self._tools[tool.spec.name] = tool
