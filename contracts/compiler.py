@@ -4,10 +4,10 @@ A validator such as jsonschema can't repair, and takes exponential time on neste
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from .constraints import Rule, rules
+from .constraints import rules
 from .problems import Path, Problem, show
 from .reading import MAX_EXACT_FLOAT, Read, Reading, from_text, remembered
 from .schemas import Part, Shape
@@ -24,6 +24,9 @@ _KIND_NAMES = {
     type(None): "null",
 }
 _CONDITIONS = ("if", "dependentRequired", "dependentSchemas", "dependencies")
+
+# A rule that holds a schema of its own, and what to say when it fails.
+_Question = tuple[Callable[[Any, Path, Reading], object], str]
 
 
 class Compiler:
@@ -43,16 +46,23 @@ class Compiler:
         key = frozenset(map(id, shape.parts)), shape.settled
         if key not in self._readers:
             # A schema that contains itself finds this entry while it is being compiled.
-            self._readers[key] = shape, remembered(lambda *place: read(*place))
-            if union := shape.union():
-                members = [self.reader(member) for member in union[1]]
-                read: Read = remembered(union_reader(members, exclusive=union[0] == "oneOf"))
-            elif shape.unsettled(*_CONDITIONS):
-                read = remembered(self._conditional(shape))
-            else:
-                read = self._value(shape)
+            self._readers[key] = shape, lambda *place: read(*place)
+            try:
+                read: Read = self._compile(shape)
+            except RecursionError:
+                self._readers.clear()  # Some may refer to this one, which will never be.
+                raise
             self._readers[key] = shape, read
         return self._readers[key][1]
+
+    def _compile(self, shape: Shape) -> Read:
+        if union := shape.union():
+            keyword, members = union
+            readers = [self.reader(member) for member in members]
+            return remembered(union_reader(readers, exclusive=keyword == "oneOf"))
+        if shape.unsettled(*_CONDITIONS):
+            return remembered(self._conditional(shape))
+        return self._value(shape)
 
     def _conditional(self, shape: Shape) -> Read:
         found = shape.unsettled(*_CONDITIONS)
@@ -118,35 +128,32 @@ class Compiler:
                 if not test(value):
                     reading.problems.append(Problem(path, text))
             for ask, text in questions:
-                if not ask((value, path, reading)):
+                if not ask(value, path, reading):
                     reading.problems.append(Problem(path, text))
             return value
 
         return remembered(read) if questions else read
 
-    def _questions(self, shape: Shape) -> Iterator[Rule]:
-        """Rules that hold a schema of their own. Their tests take (value, path, reading)."""
+    def _questions(self, shape: Shape) -> Iterator[_Question]:
         for part in shape.parts:
             if "not" in part:
                 yield self._excluded(shape, part["not"])
             if "contains" in part:
                 yield self._contained(shape, part)
 
-    def _excluded(self, shape: Shape, schema: Any) -> Rule:
+    def _excluded(self, shape: Shape, schema: Any) -> _Question:
         read = self._literal.reader(shape.child([schema]))
 
-        def test(place: tuple[Any, Path, Reading]) -> object:
-            value, path, reading = place
+        def test(value: Any, path: Path, reading: Reading) -> object:
             return reading.trial(read, value, path).problems
 
         return test, f"must not match {json.dumps(schema)}"
 
-    def _contained(self, shape: Shape, part: Part) -> Rule:
+    def _contained(self, shape: Shape, part: Part) -> _Question:
         read = self._literal.reader(shape.child([part["contains"]]))
         least, most = part.get("minContains", 1), part.get("maxContains")
 
-        def test(place: tuple[Any, Path, Reading]) -> object:
-            items, path, reading = place
+        def test(items: Any, path: Path, reading: Reading) -> object:
             if type(items) is not list:
                 return True
             count = sum(not reading.trial(read, item, path).problems for item in items)

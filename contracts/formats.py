@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from typing import NamedTuple
 from uuid import UUID
 
@@ -48,6 +48,11 @@ FORMATS = {
         "a date and time such as 2030-01-31T09:30:00Z",
         re.compile(f"{_DATE}[T ]{_TIME}", _FLAGS),
         _instant,
+    ),
+    "time": Format(
+        "a time such as 09:30:00",
+        re.compile(_TIME, _FLAGS),
+        lambda text: time.fromisoformat(text.upper()).isoformat().replace("+00:00", "Z"),
     ),
     "uuid": _UUID,
     **{f"uuid{version}": _UUID for version in range(1, 9)},

@@ -17,7 +17,7 @@ from .schemas import Document, Shape
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _NAME = re.compile(r"[\w$@-]+")
-PRINCIPAL_FIELDS = ("principal.id", "principal.tenant")
+_PRINCIPAL_FIELDS = ("principal.id", "principal.tenant")
 
 
 class MissingPrincipal(ValueError):
@@ -33,7 +33,6 @@ class KeyTemplate:
 
     def __init__(self, text: str, *, schema: dict[str, Any] | None = None) -> None:
         pieces = _PLACEHOLDER.split(text)
-        self.text = text
         self.fields: list[str] = pieces[1::2]
         self._literals: list[str] = pieces[::2]
         if not text or not text.isprintable() or len(text.encode()) > MAX_KEY_BYTES:
@@ -43,10 +42,10 @@ class KeyTemplate:
         for field in self.fields:
             if not all(map(_NAME.fullmatch, field.split("."))):
                 raise ValueError(f"{text!r} may hold only names in braces, like {{order.id}}")
-            if field.startswith("principal.") and field not in PRINCIPAL_FIELDS:
+            if field.startswith("principal.") and field not in _PRINCIPAL_FIELDS:
                 raise ValueError(f"{text!r} may use only {{principal.id}} and {{principal.tenant}}")
         # The arguments that the key is made of, each as the names that lead to it.
-        self.paths = {f: f.split(".") for f in self.fields if f not in PRINCIPAL_FIELDS}
+        self.paths = {f: f.split(".") for f in self.fields if f not in _PRINCIPAL_FIELDS}
         root = None if schema is None else Document(schema).root
         self._formats = {f: _formats(root, f) if root else [] for f in self.paths}
 
@@ -136,12 +135,12 @@ def _formats(root: Shape, field: str) -> list[Format]:
         shapes = [one for s in shapes for one in s.child(s.field(name)).alternatives()]
         if any(shape.kinds() == {type(None)} for shape in shapes):
             raise ValueError(f"the key's {{{field}}} is optional; don't let {name!r} be null")
-    if not all(shape.kinds() <= {str, int, bool} for shape in shapes):
+    names = [name for shape in shapes for name in shape.each("format")]
+    if "duration" in names or not all(shape.kinds() <= {str, int, bool} for shape in shapes):
         raise ValueError(
             f"the key's {{{field}}} must be a scalar with one spelling: a string, an integer, a "
             "boolean, an enum, a UUID or a date. Reach into an object like {order.id}"
         )
-    names = [name for shape in shapes for name in shape.each("format")]
     if "password" in names:
         raise ValueError(f"the key's {{{field}}} is a secret, and keys are logged; use an id")
     return [FORMATS[name] for name in names if name in FORMATS]

@@ -14,6 +14,8 @@ Path: TypeAlias = "tuple[Path, str | int] | None"
 _MAX_ECHO_CHARS = 80
 # Room for a long enum, while one problem can't crowd out the others.
 _MAX_LINE_CHARS = MAX_MESSAGE_CHARS // 4
+# What a union passes up, since each level around it goes over them again. About a full message.
+MAX_UNION_PROBLEMS = 200
 _ADVICE = "Nothing was run. Correct the arguments and call again."
 
 

@@ -2,14 +2,17 @@
 
 from typing import Any
 
-from .problems import Path, Problem
+from .problems import MAX_UNION_PROBLEMS, Path, Problem
 from .reading import Outcome, Read, Reading
+from .values import Refused
 
 
 def union_reader(members: list[Read], *, exclusive: bool) -> Read:
     """Take the member that needs the fewest repairs, so that "3" stays text where text fits."""
 
     def read(value: Any, path: Path, reading: Reading) -> Any:
+        if type(value) is Refused:
+            return value
         fits, misfits = [], []
         for member in members:
             outcome = reading.trial(member, value, path)
@@ -43,7 +46,8 @@ def _nearest(misfits: list[Outcome], path: Path) -> Outcome:
         else:
             meant.append(outcome)
     if meant:
-        return min(meant, key=lambda outcome: len(outcome.problems))
+        nearest = min(meant, key=lambda outcome: len(outcome.problems))
+        return nearest._replace(problems=nearest.problems[:MAX_UNION_PROBLEMS])
     first, *_ = wrong = wrong_tags or wrong_types
     expected = dict.fromkeys(one for p in wrong if p.path == first.path for one in p.expected)
     return Outcome(misfits[0].value, [first._replace(expected=tuple(expected))], 0)

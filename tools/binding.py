@@ -1,12 +1,13 @@
 """From the arguments as sent to the values that a tool's function takes."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.validators import validator_for
 from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 
 from ..contracts.arguments import ArgumentReader
 from ..contracts.keys import KeyTemplate, pick
@@ -16,6 +17,7 @@ from .checks import takes
 from .context import Context
 from .errors import ToolError
 from .hints import Hints
+from .unions import validator
 
 
 class Binding(Protocol):
@@ -57,7 +59,7 @@ class HintsBinding:
         self.schema = _published(hints.schema)
         self._hints = hints
         self._reader = ArgumentReader(self.schema)
-        self._validator = hints.adapter.validator
+        self._validate = validator(hints.adapter)
 
     def bind(
         self, raw: object, key: KeyTemplate | None, principal: Principal | None
@@ -66,21 +68,29 @@ class HintsBinding:
         if reading.problems:
             raise refusal(reading.problems + self._further_problems(sent, reading.problems))
         try:
-            # The types are exact by now, and a strict model would refuse a date as text.
-            arguments = self._validator.validate_python(sent, strict=False, context={})
+            arguments = self._validate(sent)
             if key is None:
                 return arguments, None
-            values = {f: _validated(arguments, sent, names) for f, names in key.paths.items()}
+            values = {f: self._key_field(arguments, sent, names) for f, names in key.paths.items()}
         except BaseException as error:  # A validator is the tool's code, and may even exit.
             raise refusal(_problems(error)) from error
         return arguments, key.fill(values, principal)
+
+    def _key_field(self, arguments: dict[str, Any], sent: dict[str, Any], names: list[str]) -> Any:
+        """A key's field as the tool gets it, since a validator may have changed it."""
+        value = arguments.get(self._hints.aliases.get(names[0], names[0]))
+        for name in names[1:]:
+            value = _member(value, name)
+        if type(value) is not str:
+            value = to_jsonable_python(value, fallback=lambda _: None)
+        return value if isinstance(value, str | int) else pick(sent, names)
 
     def _further_problems(self, sent: dict[str, Any], known: list[Problem]) -> list[Problem]:
         """What the validators say of the parameters that have no problem yet."""
         bad = {_parameter(problem) for problem in known}
         sound = {name: value for name, value in sent.items() if name not in bad}
         try:
-            self._validator.validate_python(sound, strict=False, context={})
+            self._validate(sound)
         except BaseException as error:
             return [problem for problem in _problems(error) if _parameter(problem) not in bad]
         return []
@@ -95,18 +105,13 @@ def _parameter(problem: Problem) -> str | int | None:
     return steps(problem.path)[0] if problem.path else None
 
 
-def _validated(arguments: Any, sent: dict[str, Any], names: Sequence[str]) -> Any:
-    """A key's field as the tool gets it, since a validator may have changed it."""
-    for name in names:
-        if type(arguments) is dict or isinstance(arguments, Mapping):
-            arguments = arguments.get(name)
-            continue
-        for attribute, field in getattr(type(arguments), "__pydantic_fields__", {}).items():
-            if field.validation_alias == name:
-                name = attribute
-                break
-        arguments = getattr(arguments, name, None)
-    return pick(sent, names) if arguments is None else arguments
+def _member(value: Any, name: str) -> Any:
+    if isinstance(value, Mapping):
+        return value.get(name)
+    for attribute, field in getattr(type(value), "__pydantic_fields__", {}).items():
+        if field.validation_alias == name:
+            return getattr(value, attribute)
+    return getattr(value, name, None)
 
 
 def _problems(error: BaseException) -> list[Problem]:
@@ -138,7 +143,7 @@ def _checked(schema: dict[str, Any]) -> dict[str, Any]:
         raise ValueError('its schema must be a dict like {"type": "object", "properties": {...}}')
     schema = _published(schema)
     try:
-        dialect = validator_for(schema, default=Draft202012Validator)
+        dialect: Any = validator_for(schema, default=Draft202012Validator)
         # Patterns are checked later, by the engine that runs them.
         dialect.check_schema(schema, format_checker=None)
     except SchemaError as error:

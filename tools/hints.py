@@ -3,7 +3,6 @@
 import functools
 import inspect
 import re
-import sys
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, get_args, get_type_hints
 
@@ -24,10 +23,8 @@ class Hints:
     """What a function says of itself. `scope` has the names around its declaration."""
 
     def __init__(self, function: Callable[..., Any], scope: dict[str, Any]) -> None:
-        source, preset = _source(function)
-        doc = docstring_parser.parse(inspect.getdoc(source) or inspect.getdoc(function) or "")
-        if isinstance(function, functools.partial) and not source.__doc__:
-            doc = docstring_parser.parse("")
+        source, docstring, preset = _source(function)
+        doc = docstring_parser.parse(docstring or "")
         described = {p.arg_name: p.description for p in doc.params}
         self.description = (doc.description or "").strip()
         self.context: str | None = None
@@ -49,6 +46,8 @@ class Hints:
                 self.context = name
             else:
                 fields[name] = _field(hint, parameter.default, described.get(name))
+        infos = {name: FieldInfo.from_annotation(hint) for name, hint in fields.items()}
+        self.aliases = {str(info.validation_alias or name): name for name, info in infos.items()}
         try:
             # Unlike a model's fields, a TypedDict's can have any name.
             arguments = TypedDict("Arguments", fields)  # type: ignore[misc]
@@ -65,19 +64,20 @@ class Hints:
         self.schema["additionalProperties"] = False
 
 
-def _source(function: Any) -> tuple[Any, set[str]]:
-    """The function that has the hints, and the parameters that a partial has already set."""
+def _source(function: Any) -> tuple[Any, str | None, set[str]]:
+    """The function that has the hints, its docstring, and what a partial has already set."""
     preset: set[str] = set()
     while isinstance(function := inspect.unwrap(function), functools.partial):
         preset.update(function.keywords)
         function = function.func
-    if not inspect.isroutine(function):
-        function = inspect.unwrap(type(function).__call__)
-    return function, preset
+    if inspect.isroutine(function):
+        return function, inspect.getdoc(function), preset
+    method = inspect.unwrap(type(function).__call__)
+    return method, method.__doc__ or function.__doc__, preset
 
 
 def _globals(source: Any) -> dict[str, Any]:
-    return getattr(source, "__globals__", None) or vars(sys.modules["builtins"])
+    return getattr(source, "__globals__", {})
 
 
 def _hint(parameter: inspect.Parameter, source: Any, scope: dict[str, Any]) -> Any:
@@ -120,10 +120,15 @@ class _ToolSchema(GenerateJsonSchema):
         described = super().dict_schema(schema)
         if pattern := _NAME_PATTERNS.get(schema.get("keys_schema", {}).get("type", "")):
             described["propertyNames"] = {"pattern": pattern}
-        elif "$ref" in described.get("propertyNames", ()):
-            # Names are text, so those of an enum of numbers are left to pydantic.
-            if self.resolve_ref_schema(described["propertyNames"]).get("type") != "string":
-                del described["propertyNames"]
+        elif "propertyNames" in described:
+            names = self.resolve_ref_schema(described["propertyNames"])
+            if names.get("type", "string") != "string":
+                del described["propertyNames"]  # An enum of numbers is left to pydantic.
+        if len(patterns := described.get("patternProperties", ())) == 1:
+            described["propertyNames"] = {
+                **described.get("propertyNames", {}),
+                "pattern": next(iter(patterns)),
+            }
         return described
 
     def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:

@@ -37,8 +37,7 @@ class Toolset:
     def __init__(self, name: str, *, lifespan: Lifespan | None = None, partitions: int = 12):
         if not isinstance(name, str) or not _NAME.fullmatch(name):
             raise ValueError(
-                f"a toolset's name goes into a topic's, so it is 1 to 64 of A-Z, a-z, 0-9, _ and -, "
-                f"not {name!r}"
+                f"{name!r} can't be part of a topic's name; use 1 to 64 of A-Z, a-z, 0-9, _ and -"
             )
         check_count("partitions", partitions)
         if lifespan is not None and (
@@ -74,6 +73,7 @@ class Toolset:
     @overload
     def read(
         self,
+        /,
         *,
         key: str | None = None,
         name: str | None = None,
