@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .constraints import rules
-from .problems import Path, Problem, show
+from .formats import FORMATS
+from .problems import MAX_PART_PROBLEMS, Path, Problem, show
 from .reading import MAX_EXACT_FLOAT, Read, Reading, from_text, remembered
 from .schemas import Part, Shape
 from .unions import union_reader
@@ -140,6 +141,9 @@ class Compiler:
                 yield self._excluded(shape, part["not"])
             if "contains" in part:
                 yield self._contained(shape, part)
+        for name in shape.child(shape.each("propertyNames")).each("format"):
+            if name in FORMATS:
+                yield _spelled_once(FORMATS[name].canonical)
 
     def _excluded(self, shape: Shape, schema: Any) -> _Question:
         read = self._literal.reader(shape.child([schema]))
@@ -214,9 +218,21 @@ class Compiler:
         items = [self.reader(shape.child(shape.item(index))) for index in range(last + 1)]
 
         def read(sent: list[Any], path: Path, reading: Reading) -> Any:
-            return [items[min(i, last)](item, (path, i), reading) for i, item in enumerate(sent)]
+            value, enough = [], len(reading.problems) + MAX_PART_PROBLEMS
+            for index, item in enumerate(sent):
+                value.append(items[min(index, last)](item, (path, index), reading))
+                if len(reading.problems) >= enough:
+                    return value + sent[index + 1 :]
+            return value
 
         return read
+
+
+def _spelled_once(canonical: Callable[[str], str | None]) -> _Question:
+    def test(fields: Any, path: Path, reading: Reading) -> object:
+        return type(fields) is not dict or len({canonical(n) or n for n in fields}) == len(fields)
+
+    return test, "has one field twice, in two spellings; send it once"
 
 
 def _branches(part: Part, keyword: str) -> Iterator[tuple[Any, Any, Any]]:

@@ -14,8 +14,9 @@ Path: TypeAlias = "tuple[Path, str | int] | None"
 _MAX_ECHO_CHARS = 80
 # Room for a long enum, while one problem can't crowd out the others.
 _MAX_LINE_CHARS = MAX_MESSAGE_CHARS // 4
-# What a union passes up, since each level around it goes over them again. About a full message.
-MAX_UNION_PROBLEMS = 200
+# What one array or union reports, since each level around it goes over them again. They fill a
+# message.
+MAX_PART_PROBLEMS = 200
 _ADVICE = "Nothing was run. Correct the arguments and call again."
 
 
@@ -74,7 +75,7 @@ def refusal(problems: Sequence[Problem]) -> InvalidArguments:
         line = clip(f"- {place}: {text}", _MAX_LINE_CHARS)
         room -= len(line) + 1
         if room < 0:
-            lines.append(f"- and {len(problems) - shown} more")
+            lines.append(f"- and at least {len(problems) - shown} more")
             break
         lines.append(line)
     return InvalidArguments("\n".join([*lines, _ADVICE]))

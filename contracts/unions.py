@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .problems import MAX_UNION_PROBLEMS, Path, Problem
+from .problems import MAX_PART_PROBLEMS, Path, Problem
 from .reading import Outcome, Read, Reading
 from .values import Refused
 
@@ -47,7 +47,7 @@ def _nearest(misfits: list[Outcome], path: Path) -> Outcome:
             meant.append(outcome)
     if meant:
         nearest = min(meant, key=lambda outcome: len(outcome.problems))
-        return nearest._replace(problems=nearest.problems[:MAX_UNION_PROBLEMS])
+        return nearest._replace(problems=nearest.problems[:MAX_PART_PROBLEMS])
     first, *_ = wrong = wrong_tags or wrong_types
     expected = dict.fromkeys(one for p in wrong if p.path == first.path for one in p.expected)
     return Outcome(misfits[0].value, [first._replace(expected=tuple(expected))], 0)

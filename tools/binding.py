@@ -38,8 +38,14 @@ class SchemaBinding:
         if not takes(handler, 2):
             raise ValueError("its handler must take two arguments: (ctx, arguments)")
         self.function = handler
-        self.schema = _checked(schema)
-        self._reader = ArgumentReader(self.schema)
+        try:
+            self.schema = _checked(schema)
+            self._reader = ArgumentReader(self.schema)
+        except (AttributeError, KeyError, TypeError) as error:  # where the metaschema doesn't look
+            raise ValueError(
+                f"its schema is not valid JSON Schema ({error!r}); check that $schema is draft 4 "
+                "or later, and that each $ref points at a valid schema"
+            ) from error
 
     def bind(
         self, raw: object, key: KeyTemplate | None, principal: Principal | None

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import InitErrorDetails, PydanticCustomError, SchemaValidator, core_schema
 
-from ..contracts.problems import MAX_UNION_PROBLEMS
+from ..contracts.problems import MAX_PART_PROBLEMS
 
 _SCALARS = {"none", "bool", "int", "float", "decimal", "str", "literal", "enum", "uuid", "date"}
 # The entries of a core schema that hold the user's values, not schemas.
@@ -115,6 +115,6 @@ def _nearest(error: ValidationError) -> ValidationError:
             loc=detail["loc"][1:],
             input=None,
         )
-        for detail in nearest[:MAX_UNION_PROBLEMS]
+        for detail in nearest[:MAX_PART_PROBLEMS]
     ]
     return ValidationError.from_exception_data(error.title, details)

@@ -154,7 +154,7 @@ def test_a_flood_of_problems_is_counted():
     assert len(message) <= MAX_MESSAGE_CHARS
     assert "\x1b" not in message
     shown = message.count("no such field")
-    assert f"and {2000 - shown} more" in message
+    assert f"and at least {2000 - shown} more" in message
 
 
 def test_the_result_shares_nothing_with_the_input_or_the_defaults():

@@ -135,6 +135,8 @@ def test_values_arrive_as_their_types(hint, sent, meant):
         *[(hint | None, {"n": True}, "x.n: got true") for hint in (Model, Data, Typed)],
         (dict[int, str], {"1_000": "a"}, "1_000"),
         (dict[int, str], {"1": "a", "01": "b"}, "01"),
+        (dict[UUID, int], {str(UUID(int=1)): 1, UUID(int=1).hex: 2}, "two spellings"),
+        (list[int], [True] * 5000, "x[100]: got true"),
         (Decimal, "1_000", "pattern"),
         (Decimal, True, "got true"),
         (Size, True, "got true"),

@@ -154,6 +154,7 @@ MISTAKES = {
     "(ctx, arguments)": lambda s: add(s, handler=lambda arguments: 1),
     "at $.properties.a.type": lambda s: add(s, schema={"properties": {"a": {"type": "text"}}}),
     "must be a dict like": lambda s: add(s, schema={"type": "array"}),
+    "points at a valid schema": lambda s: add(s, schema={"title": "t", "$ref": "#/title"}),
     "plain JSON": lambda s: add(s, schema={"default": {1}}),
     "no regular expression": lambda s: add(s, schema={"if": {}, "then": {"pattern": "("}}),
     "never fetched": lambda s: add(s, schema={"if": {}, "else": {"$ref": "address.json"}}),
