@@ -2,17 +2,28 @@
 
 from ..contracts import Call, Notice, Principal, Result
 from ..infra.errors import ToolrailError
+from .agent.budget import Budget
+from .agent.loop import Agent
+from .agent.model import Conversation, Model, ToolCall, Turn
+from .agent.run import Run
 from .client import Client
 from .pending import Pending, SendFailed, StillPending
 
 __all__ = [
+    "Agent",
+    "Budget",
     "Call",
     "Client",
+    "Conversation",
+    "Model",
     "Notice",
     "Pending",
     "Principal",
     "Result",
+    "Run",
     "SendFailed",
     "StillPending",
+    "ToolCall",
     "ToolrailError",
+    "Turn",
 ]

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from ...infra.errors import ToolrailError
-from . import dead_letters, stack, worker
+from . import calls, chat, dead_letters, demo, stack, submit, tools, worker
 from .terminal import set_up_logging, tell
 
 app = typer.Typer(
@@ -15,7 +15,12 @@ app = typer.Typer(
 )
 app.command()(stack.up)
 app.command()(stack.down)
+app.command()(demo.demo)
 app.command()(worker.worker)
+app.command()(calls.call)
+app.command()(submit.submit)
+app.command()(chat.chat)
+app.add_typer(tools.app, name="tools")
 app.add_typer(dead_letters.app, name="dlq")
 
 

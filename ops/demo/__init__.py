@@ -1,0 +1,1 @@
+"""`toolrail demo`: the shop on two workers, drawn and checked from what really happened."""

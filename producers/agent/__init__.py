@@ -1,0 +1,1 @@
+"""The agent loop: a model proposes calls, and workers run them."""

@@ -1,0 +1,39 @@
+"""The record of one request, and the ids of its calls."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ...contracts.bounds import MAX_ID_CHARS
+from ...contracts.messages import Result
+
+RunStatus = Literal["done", "budget_exhausted", "failed"]
+
+_MAX_RUN_ID_CHARS = MAX_ID_CHARS - 24  # room for the turn and the position
+
+
+@dataclass(kw_only=True)
+class Run:
+    """`results` says what happened, whatever the model's `text` claims."""
+
+    run_id: str
+    status: RunStatus = "failed"
+    reason: str | None = None  # why it is not done
+    text: str = ""  # of the model's last turn
+    results: list[Result] = field(default_factory=list)
+    pending: list[str] = field(default_factory=list)  # ids of calls that may still run
+    turns: int = 0
+    tokens: int = 0
+
+
+def wire_run_id(run_id: str) -> str:
+    """The run's id itself, or its hash if that would not fit in a call's id."""
+    if len(run_id) <= _MAX_RUN_ID_CHARS and run_id.isprintable():
+        return run_id
+    return hashlib.sha256(run_id.encode(errors="surrogatepass")).hexdigest()
+
+
+def call_id(run_id: str, turn: int, position: int) -> str:
+    name = wire_run_id(run_id)
+    # Another mark after a hash, so that a run which is named like that hash has other ids.
+    return f"{name}{':' if name == run_id else '#'}{turn}.{position}"
