@@ -1,0 +1,35 @@
+# Each target does its own set-up, in .venv.
+
+PYTHON ?= python3
+BIN := .venv/bin
+UV := $(BIN)/uv
+
+.PHONY: demo test check bench install lock
+
+demo: install
+	$(BIN)/toolrail demo
+
+test: install
+	$(BIN)/pytest
+
+check: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -m "not stack"
+
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)
+
+install: $(UV)
+	@$(UV) pip install --quiet --python $(BIN)/python -r requirements.txt -e .
+
+lock: $(UV)
+	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--all-extras --group dev pyproject.toml -o requirements.txt $(ARGS)
+
+$(UV):
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "toolrail needs Python 3.11 or later")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
