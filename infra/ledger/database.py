@@ -1,0 +1,107 @@
+"""Connections to the ledger's database."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Iterator
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import asyncpg
+
+from ..errors import Unreachable
+from .queries import Queries
+
+Row: TypeAlias = asyncpg.Record
+if TYPE_CHECKING:
+    Db: TypeAlias = asyncpg.Connection[Row] | asyncpg.pool.PoolConnectionProxy[Row]
+    Pool: TypeAlias = asyncpg.Pool[Row]
+else:
+    Db, Pool = asyncpg.Connection, asyncpg.Pool
+
+DB_ERRORS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+
+CONNECT_SECONDS = 5  # a command should say within seconds that the address is wrong
+POOL_SIZE = 3  # for all but the writer, the lease and the tools
+
+
+class Ledger:
+    """One namespace's ledger. `label` is the connections' application_name."""
+
+    def __init__(self, url: str, namespace: str, *, label: str, patience_seconds: float) -> None:
+        """A transaction that takes more than `patience_seconds` is ended, on both sides."""
+        self.namespace = namespace
+        self.schema = f'"{namespace}"'  # the settings allow no quote in it
+        self.sql = Queries(self.schema)
+        self.label = label
+        self.patience_seconds = patience_seconds
+        self._url = url
+        idle_ms = str(int(patience_seconds * 1000))
+        self._settings = self.sql.settings.replace("$idle_ms", idle_ms)
+
+    async def __aenter__(self) -> "Ledger":
+        with self.explained():
+            self._pool = await self.pool(POOL_SIZE, min_size=1, reset=_no_reset)
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._pool.terminate()
+
+    async def connect(self, role: str) -> "asyncpg.Connection[Row]":
+        return await asyncpg.connect(self._url, **self._options(f"{self.label}:{role}"))
+
+    async def pool(self, size: int, *, min_size: int = 0, **options: Any) -> Pool:
+        return await asyncpg.create_pool(
+            self._url, min_size=min_size, max_size=size, **self._options(self.label), **options
+        )
+
+    @contextlib.asynccontextmanager
+    async def transaction(self, db: Db | None = None) -> AsyncIterator[Db]:
+        """Any exception ends the connection, since a rollback could wait for ever."""
+        async with asyncio.timeout(self.patience_seconds), contextlib.AsyncExitStack() as stack:
+            db = db or await stack.enter_async_context(self._pool.acquire())
+            try:
+                await db.execute(f"{self.sql.begin}; {self._settings}")
+                yield db
+                await db.execute(self.sql.commit)
+            except BaseException:
+                terminate(db)
+                raise
+
+    async def adopt_settings(self, db: Db, after: str) -> None:
+        """Run a statement in a transaction that a tool has used, and make it the ledger's."""
+        await db.execute(f"{after}; {self._settings}")
+
+    async def fetch(self, query: str, *values: Any) -> list[Row]:
+        """Run one query, in a transaction of its own."""
+        async with self.transaction() as db:
+            return await db.fetch(query, *values)
+
+    @contextlib.contextmanager
+    def explained(self) -> Iterator[None]:
+        """Turn a failure of the database into a message for the user, with no password in it."""
+        try:
+            yield
+        except Unreachable:
+            raise
+        except (asyncpg.ClientConfigurationError, ValueError) as error:
+            if hasattr(self, "_pool"):
+                raise
+            raise Unreachable(
+                "TOOLRAIL_POSTGRES must look like postgresql://USER:PASSWORD@HOST:PORT/DATABASE."
+            ) from error
+        except DB_ERRORS as error:
+            raise Unreachable(
+                f"Can't use PostgreSQL ({str(error) or 'no answer in time'}). "
+                "Check TOOLRAIL_POSTGRES, or run `toolrail up`."
+            ) from error
+
+    def _options(self, name: str) -> dict[str, Any]:
+        return {"timeout": CONNECT_SECONDS, "server_settings": {"application_name": name}}
+
+
+def terminate(db: Db) -> None:
+    with contextlib.suppress(asyncpg.InterfaceError):  # a pool takes back one that has closed
+        db.terminate()
+
+
+async def _no_reset(db: Db) -> None:
+    """The ledger's queries leave no state in the session."""

@@ -1,0 +1,46 @@
+"""Bringing a ledger up to the numbered files of migrations/."""
+
+from importlib.resources import files
+
+from ..errors import ToolrailError
+from .database import Db, Ledger
+
+
+def migrations() -> dict[int, str]:
+    found = files(__package__).joinpath("migrations").iterdir()
+    return dict(sorted((int(file.name.partition("_")[0]), file.read_text()) for file in found))
+
+
+async def version(ledger: Ledger, db: Db) -> int:
+    """The number of the last migration that was applied, or 0."""
+    if not await db.fetchval(ledger.sql.table_exists, f"{ledger.schema}.migrations"):
+        return 0
+    return int(await db.fetchval(ledger.sql.schema_version))
+
+
+async def migrate(ledger: Ledger, *, create: bool) -> None:
+    """Apply what is missing, all or nothing. A ledger that is newer than this code is left."""
+    scripts = migrations()
+    with ledger.explained():
+        async with ledger.transaction() as db:
+            if await version(ledger, db) >= max(scripts):
+                return
+        if not create:
+            raise ToolrailError(
+                f"The ledger in schema {ledger.schema} is missing or out of date, and creating is "
+                "turned off. Run one worker with TOOLRAIL_CREATE=true."
+            )
+        own = await ledger.connect("migrate")  # a migration may outlast the ledger's patience
+        try:
+            async with own.transaction(isolation="read_committed"):
+                await own.execute(ledger.sql.lock_name, ledger.namespace)
+                applied = await version(ledger, own)
+                # CREATE SCHEMA IF NOT EXISTS takes a right that the schema's owner may not have.
+                if not await own.fetchval(ledger.sql.schema_exists, ledger.schema):
+                    await own.execute(ledger.sql.create_schema)
+                for number, script in scripts.items():
+                    if number > applied:
+                        await own.execute(script.replace("{schema}", ledger.schema))
+                        await own.execute(ledger.sql.note_migration, number)
+        finally:
+            own.terminate()

@@ -1,0 +1,189 @@
+-- What users send is stored as bytea: text and jsonb refuse NUL, and would fail the whole batch.
+
+CREATE TABLE {schema}.migrations (
+    number integer PRIMARY KEY,
+    applied_at timestamptz NOT NULL DEFAULT now()
+);
+
+-- Epochs, places in line and tokens. Each value begins a block, which one turn of a writer uses.
+CREATE SEQUENCE {schema}.numbers INCREMENT 4096 START 4096;
+
+CREATE TABLE {schema}.toolsets (
+    name text PRIMARY KEY,
+    -- Keys are hashed over this count, whatever the topic's own.
+    partitions integer NOT NULL CHECK (partitions > 0)
+);
+
+-- Every tool that a worker has offered, so that an older worker can keep a call's place for it.
+CREATE TABLE {schema}.tools (
+    name text,
+    version integer,
+    toolset text NOT NULL REFERENCES {schema}.toolsets,
+    key text,
+    effect text NOT NULL,
+    spec bytea NOT NULL,
+    PRIMARY KEY (name, version)
+);
+
+-- A row is a lease. It counts until another worker deletes it, even past expires_at.
+CREATE TABLE {schema}.workers (
+    id bigint PRIMARY KEY,
+    toolset text NOT NULL,
+    tools text[] NOT NULL,
+    host text NOT NULL,
+    pid integer NOT NULL,
+    lease_seconds float8 NOT NULL,
+    started_at timestamptz NOT NULL DEFAULT now(),
+    expires_at timestamptz NOT NULL
+);
+
+CREATE TABLE {schema}.partitions (
+    toolset text,
+    number integer,
+    epoch bigint NOT NULL DEFAULT 0,
+    worker bigint,
+    -- Every record before this offset is in the ledger. Null until the first has come.
+    next_offset bigint,
+    -- The latest time on those records, by which a topic that was made anew is recognized.
+    appended_ms bigint NOT NULL DEFAULT 0,
+    -- Records that Kafka deleted before they were read.
+    lost_records bigint NOT NULL DEFAULT 0,
+    PRIMARY KEY (toolset, number)
+);
+
+-- incoming: handed to the owner of `partition`, who reads it anew and puts it at its lane's back.
+-- waiting, running: in its lane. done: it has a final answer. dead: an open dead letter.
+CREATE TABLE {schema}.calls (
+    seq bigint NOT NULL,
+    -- Of the last attempt, or 0.
+    token bigint NOT NULL,
+    worker bigint,
+    admitted_at timestamptz NOT NULL DEFAULT now(),
+    ready_at timestamptz,
+    deadline timestamptz,
+    finished_at timestamptz,
+    partition integer NOT NULL,
+    version integer NOT NULL,
+    revision integer NOT NULL DEFAULT 0,
+    attempts integer NOT NULL,
+    failures integer NOT NULL DEFAULT 0,
+    crashes integer NOT NULL DEFAULT 0,
+    -- An attempt may have taken effect.
+    doubtful boolean NOT NULL DEFAULT false,
+    -- It has rows in senders.
+    resent boolean NOT NULL DEFAULT false,
+    ident bytea PRIMARY KEY,
+    toolset text NOT NULL,
+    state text NOT NULL,
+    tool text NOT NULL,
+    effect text,
+    code text,
+    applied text,
+    id bytea NOT NULL,
+    tenant bytea,
+    principal bytea,
+    key bytea,
+    record bytea NOT NULL,
+    -- Without the fields that are echoed to each sender.
+    result bytea,
+    -- One that was too large for the result.
+    output bytea,
+    -- Each index has a column of its own, which is null for the rows that it leaves out. A query
+    -- can then use only the index meant for it, however stale the planner's statistics are.
+    lane bytea GENERATED ALWAYS AS (
+        CASE WHEN state IN ('waiting', 'running') THEN coalesce(key, '\xff'::bytea || ident) END
+    ) STORED,
+    incoming_seq bigint GENERATED ALWAYS AS (CASE WHEN state = 'incoming' THEN seq END) STORED,
+    dead_seq bigint GENERATED ALWAYS AS (CASE WHEN state = 'dead' THEN seq END) STORED,
+    expires_at timestamptz GENERATED ALWAYS AS (
+        CASE WHEN state = 'waiting' THEN deadline END
+    ) STORED,
+    done_at timestamptz GENERATED ALWAYS AS (CASE WHEN state = 'done' THEN finished_at END) STORED,
+    CONSTRAINT state_has_its_fields CHECK (
+        CASE
+            WHEN state IN ('done', 'dead') THEN result IS NOT NULL AND finished_at IS NOT NULL
+            WHEN state = 'running' THEN worker IS NOT NULL
+            ELSE state IN ('incoming', 'waiting')
+        END
+    )
+) WITH (autovacuum_vacuum_scale_factor = 0.05);
+
+CREATE INDEX calls_lanes ON {schema}.calls (toolset, partition, lane, seq) WHERE lane IS NOT NULL;
+CREATE INDEX calls_incoming ON {schema}.calls (toolset, partition, incoming_seq)
+    WHERE incoming_seq IS NOT NULL;
+CREATE INDEX calls_expiring ON {schema}.calls (toolset, expires_at) WHERE expires_at IS NOT NULL;
+CREATE INDEX calls_dead ON {schema}.calls (dead_seq) WHERE dead_seq IS NOT NULL;
+CREATE INDEX calls_done ON {schema}.calls (toolset, done_at) WHERE done_at IS NOT NULL;
+
+-- Those who sent a call again before it was done. The first sender is in the call's record.
+CREATE TABLE {schema}.senders (
+    ident bytea,
+    digest bytea GENERATED ALWAYS AS (sha256(echo)) STORED,
+    topic text NOT NULL,
+    partition integer NOT NULL,
+    echo bytea NOT NULL,
+    PRIMARY KEY (ident, digest)
+);
+
+-- What an operator may want to know of a call. One that succeeds at once has no row here.
+CREATE TABLE {schema}.events (
+    ident bytea,
+    number bigint GENERATED ALWAYS AS IDENTITY,
+    at timestamptz NOT NULL DEFAULT now(),
+    revision integer NOT NULL,
+    attempt integer NOT NULL,
+    kind text NOT NULL,
+    detail bytea NOT NULL,
+    PRIMARY KEY (ident, number)
+);
+
+-- Records that Kafka has not acknowledged. The worker that wrote a row sends it at once, and from
+-- due_at on any worker does.
+CREATE TABLE {schema}.outbox (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    due_at timestamptz NOT NULL,
+    topics text[] NOT NULL,
+    partitions integer[] NOT NULL,
+    keys bytea[] NOT NULL,
+    payloads bytea[] NOT NULL
+) WITH (autovacuum_vacuum_scale_factor = 0);
+
+-- A row lives for milliseconds, so compressing it is wasted work.
+ALTER TABLE {schema}.outbox
+    ALTER topics SET STORAGE EXTERNAL,
+    ALTER partitions SET STORAGE EXTERNAL,
+    ALTER keys SET STORAGE EXTERNAL,
+    ALTER payloads SET STORAGE EXTERNAL;
+
+-- The state of a limit, for one tenant or principal or for all, or of a tool's breaker.
+-- Times are seconds since 1970, on the database's clock.
+CREATE TABLE {schema}.buckets (
+    id bigint PRIMARY KEY,
+    name text NOT NULL,
+    -- When the bucket will be full again.
+    full_at float8 NOT NULL,
+    shut_until float8 NOT NULL,
+    -- A breaker's failures in a row.
+    failures integer NOT NULL,
+    -- A worker that has gone without for a while, and for whom the next free permit is kept.
+    starved bigint NOT NULL,
+    starved_until float8 NOT NULL
+) WITH (fillfactor = 50);
+
+-- One for each running attempt, in each concurrency limit of its tool.
+CREATE TABLE {schema}.permits (
+    token bigint,
+    bucket bigint,
+    worker bigint NOT NULL,
+    PRIMARY KEY (token, bucket)
+) WITH (autovacuum_vacuum_scale_factor = 0);
+
+CREATE INDEX permits_bucket ON {schema}.permits (bucket);
+
+-- An empty tool stands for the whole toolset.
+CREATE TABLE {schema}.pauses (
+    toolset text,
+    tool text,
+    since timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (toolset, tool)
+);

@@ -1,0 +1,131 @@
+-- name: entry
+-- The columns of a call that a worker keeps in memory.
+c.ident, c.partition, c.seq, c.state, c.tool, c.version, c.effect, c.key, c.tenant, c.principal,
+c.revision, c.attempts, c.failures, c.crashes, c.doubtful, c.token, c.worker,
+extract(epoch FROM c.ready_at - now())::float8 AS ready_in,
+extract(epoch FROM now() - c.admitted_at)::float8 AS age;
+
+-- name: admit_if_new
+-- Add calls, each in the state that it has reached. Gives those whose id was not known.
+INSERT INTO {schema}.calls (
+    toolset, worker, finished_at, ident, partition, seq, state, tool, version, effect, key, deadline,
+    token, attempts, id, tenant, principal, record, doubtful, result, code, applied
+)
+SELECT $1, $2, CASE WHEN result IS NOT NULL THEN now() END, ident, partition, seq, state, tool,
+    version, effect, key, to_timestamp(deadline), token, attempts, id, tenant, principal, record,
+    doubtful, result, code, applied
+FROM unnest(
+    $3::bytea[], $4::integer[], $5::bigint[], $6::text[], $7::text[], $8::integer[], $9::text[],
+    $10::bytea[], $11::float8[], $12::bigint[], $13::integer[], $14::bytea[], $15::bytea[],
+    $16::bytea[], $17::bytea[], $18::boolean[], $19::bytea[], $20::text[], $21::text[]
+) AS new (
+    ident, partition, seq, state, tool, version, effect, key, deadline, token, attempts, id, tenant,
+    principal, record, doubtful, result, code, applied
+)
+ON CONFLICT (ident) DO NOTHING
+RETURNING ident;
+
+-- name: lock_for_resend
+-- An outcome that is being stored either shows here, or waits and then sees the new senders.
+SELECT ident, state, record, result FROM {schema}.calls
+WHERE ident = ANY($1::bytea[]) ORDER BY ident FOR UPDATE;
+
+-- name: add_senders
+WITH marked AS (
+    UPDATE {schema}.calls SET resent = true WHERE ident = ANY($1::bytea[]) AND NOT resent
+)
+INSERT INTO {schema}.senders (ident, topic, partition, echo)
+SELECT * FROM unnest($1::bytea[], $2::text[], $3::integer[], $4::bytea[])
+ON CONFLICT DO NOTHING;
+
+-- name: senders
+SELECT ident, topic, partition, echo FROM {schema}.senders WHERE ident = ANY($1::bytea[]);
+
+-- name: incoming
+-- The oldest calls that were handed to these partitions.
+SELECT {entry}, c.id, c.record
+FROM unnest($2::integer[]) AS mine (number), LATERAL (
+    SELECT * FROM {schema}.calls
+    WHERE toolset = $1 AND partition = mine.number AND incoming_seq IS NOT NULL
+    ORDER BY incoming_seq LIMIT $3
+) AS c
+ORDER BY c.seq LIMIT $3;
+
+-- name: readmit_if_incoming
+UPDATE {schema}.calls AS c
+SET partition = new.partition, seq = new.seq, state = new.state, tool = new.tool,
+    version = new.version, effect = new.effect, key = new.key,
+    deadline = to_timestamp(new.deadline), ready_at = NULL
+FROM unnest(
+    $1::bytea[], $2::integer[], $3::bigint[], $4::text[], $5::text[], $6::integer[], $7::text[],
+    $8::bytea[], $9::float8[]
+) AS new (ident, partition, seq, state, tool, version, effect, key, deadline)
+WHERE c.ident = new.ident AND c.state = 'incoming';
+
+-- name: claim_if_waiting
+-- Count an attempt before it starts. Gives the record of each call whose worker lacks it.
+UPDATE {schema}.calls AS c
+SET state = 'running', worker = $1, token = new.token, attempts = c.attempts + 1
+FROM unnest($2::bytea[], $3::bigint[], $4::boolean[]) AS new (ident, token, lacks_record)
+WHERE c.ident = new.ident AND c.state = 'waiting'
+RETURNING c.ident, CASE WHEN new.lacks_record THEN c.record END AS record;
+
+-- name: end_if_unchanged
+-- The only way out of `running`: a compare-and-set on the state and the attempt's token.
+UPDATE {schema}.calls AS c
+SET state = new.state, attempts = new.attempts, failures = new.failures, crashes = new.crashes,
+    doubtful = new.doubtful, ready_at = clock_timestamp() + make_interval(secs => new.delay),
+    finished_at = CASE WHEN new.result IS NOT NULL THEN clock_timestamp() END,
+    result = new.result, output = new.output, code = new.code, applied = new.applied
+FROM unnest(
+    $1::bytea[], $2::text[], $3::bigint[], $4::text[], $5::integer[], $6::integer[], $7::integer[],
+    $8::boolean[], $9::float8[], $10::bytea[], $11::bytea[], $12::text[], $13::text[]
+) AS new (
+    ident, was, token, state, attempts, failures, crashes, doubtful, delay, result, output, code,
+    applied
+)
+WHERE c.ident = new.ident AND c.state = new.was AND c.token = new.token
+RETURNING c.ident, c.token, c.resent;
+
+-- name: add_events
+INSERT INTO {schema}.events (ident, revision, attempt, kind, detail)
+SELECT * FROM unnest($1::bytea[], $2::integer[], $3::integer[], $4::text[], $5::bytea[]);
+
+-- name: add_late_results
+-- Keep what an attempt found after its call had been given another outcome.
+INSERT INTO {schema}.events (ident, revision, attempt, kind, detail)
+SELECT ident, late.revision, late.attempt, 'late_result', late.result
+FROM unnest($1::bytea[], $2::integer[], $3::integer[], $4::bytea[])
+    AS late (ident, revision, attempt, result)
+JOIN {schema}.calls AS c USING (ident)
+WHERE c.result IS DISTINCT FROM late.result;
+
+-- name: expired
+-- Waiting calls that are past their deadline.
+SELECT {entry}, c.record FROM {schema}.calls AS c
+WHERE c.toolset = $1 AND c.expires_at < now() AND c.partition = ANY($2::integer[])
+ORDER BY c.expires_at LIMIT $3;
+
+-- name: look_at
+-- Calls that others may have changed. An orphan's worker has lost its lease.
+SELECT {entry}, o.orphan, CASE WHEN o.orphan OR c.state = 'waiting' THEN c.record END AS record
+FROM {schema}.calls AS c, LATERAL (
+    SELECT c.state = 'running' AND NOT EXISTS (SELECT FROM {schema}.workers WHERE id = c.worker)
+) AS o (orphan)
+WHERE c.ident = ANY($1::bytea[]);
+
+-- name: prune
+-- Forget the oldest finished calls. Unfinished calls and dead letters have no done_at.
+WITH gone AS (
+    DELETE FROM {schema}.calls WHERE ident = ANY(ARRAY(
+        SELECT ident FROM {schema}.calls
+        WHERE toolset = $1 AND done_at < now() - make_interval(secs => $2)
+        ORDER BY done_at LIMIT $3 FOR UPDATE SKIP LOCKED
+    ))
+    RETURNING ident
+), their_senders AS (
+    DELETE FROM {schema}.senders WHERE ident = ANY(ARRAY(SELECT ident FROM gone))
+), their_events AS (
+    DELETE FROM {schema}.events WHERE ident = ANY(ARRAY(SELECT ident FROM gone))
+)
+SELECT count(*) FROM gone;

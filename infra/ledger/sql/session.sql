@@ -1,0 +1,48 @@
+-- name: begin
+-- Each statement must see what was committed before it, whatever the database's default.
+BEGIN ISOLATION LEVEL READ COMMITTED;
+
+-- name: commit
+COMMIT;
+
+-- name: settings
+-- Local to the transaction, so that a pooler may hand the session on. A plan that was made while a
+-- table was small must not be kept, and a frozen process must not hold locks for ever.
+SET LOCAL plan_cache_mode = force_custom_plan;
+SET LOCAL enable_seqscan = off;
+SET LOCAL enable_bitmapscan = off;
+SET LOCAL jit = off;
+SET LOCAL idle_in_transaction_session_timeout = $idle_ms;
+
+-- name: lock_name
+SELECT pg_advisory_xact_lock(hashtextextended($1, 0));
+
+-- name: table_exists
+SELECT to_regclass($1) IS NOT NULL;
+
+-- name: schema_exists
+SELECT to_regnamespace($1) IS NOT NULL;
+
+-- name: create_schema
+CREATE SCHEMA {schema};
+
+-- name: schema_version
+SELECT max(number) FROM {schema}.migrations;
+
+-- name: note_migration
+INSERT INTO {schema}.migrations (number) VALUES ($1);
+
+-- name: guard_transaction
+-- Opens a transactional tool's work. COMMIT runs the cursor's query, which fails, so a tool can't
+-- commit without its result. The savepoint shows later whether this is still the same transaction.
+SET LOCAL statement_timeout = $timeout_ms;
+SET LOCAL idle_in_transaction_session_timeout = $timeout_ms;
+DECLARE toolrail_guard CURSOR WITH HOLD FOR
+    SELECT current_setting('toolrail: a transactional tool must not COMMIT' || left(random()::text, 0));
+SAVEPOINT toolrail_start;
+
+-- name: lift_guard
+CLOSE toolrail_guard;
+
+-- name: undo_tool
+ROLLBACK TO toolrail_start;

@@ -1,0 +1,64 @@
+"""`toolrail worker`."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ...infra.errors import ToolrailError
+from .target import Target, load_toolset
+from .terminal import tell
+
+if TYPE_CHECKING:
+    from ...workers import Worker
+
+log = logging.getLogger("toolrail")
+
+
+def worker(
+    target: Target,
+    create: Annotated[
+        bool | None, typer.Option(help="Create missing topics and tables.", show_default="create")
+    ] = None,
+) -> None:
+    """Run a toolset's calls until SIGTERM or Ctrl-C. Start more workers to share the load."""
+    import uvloop
+
+    from ...workers import Worker
+
+    loop = uvloop.new_event_loop()
+    main = loop.create_task(_serve(Worker(load_toolset(target), create=create)))
+    while not main.done():
+        try:
+            loop.run_until_complete(asyncio.wait([main]))
+        except (SystemExit, KeyboardInterrupt):  # asyncio lets these out of any task
+            log.warning("a task that a tool started has tried to exit")
+    error = None if main.cancelled() else main.exception()
+    if isinstance(error, ToolrailError):
+        tell(f"error: {error}")
+    elif error:
+        log.critical("the worker has failed", exc_info=error)
+    sys.stdout.flush()
+    os._exit(bool(error))  # a normal exit would wait for a tool's thread, which may never return
+
+
+async def _serve(worker: "Worker") -> None:
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task
+
+    def stop(number: int) -> None:
+        if not task.cancelling():
+            task.cancel()
+            if number == signal.SIGINT:
+                tell("Stopping. Press Ctrl-C again to stop at once.")
+        elif number == signal.SIGINT:
+            os._exit(128 + number)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stop, number)
+    async with worker:
+        await worker.serve()

@@ -1,0 +1,5 @@
+"""Running calls: intake, ledger, lanes, attempt, publish."""
+
+from .worker import Worker
+
+__all__ = ["Worker"]

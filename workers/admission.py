@@ -1,0 +1,201 @@
+"""Giving calls their places: those fetched from Kafka, and those that other partitions hand over."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..contracts.keys import partition_for
+from ..contracts.messages import Error
+from ..contracts.records import same_call
+from ..infra.ledger import Ledger
+from .backlog import Backlog
+from .claims import Claims
+from .endings import Ending, conclude
+from .entry import Entry, answerable, encoded
+from .outcomes import Dead
+from .ownership import Owned
+from .paging import Paging
+from .reader import UNREADABLE, Arrival, Reader
+from .recorder import Recorder
+from .turn import MAX_ADOPTIONS, Turn
+
+_FORGOTTEN = Dead(
+    Error(
+        code="outcome_unknown",
+        message="The call is older than the memory of ids, so it may have run before. "
+        "It was not run now. Do not send it again: a person must check.",
+    ),
+    doubtful=True,
+)
+
+
+@dataclass(slots=True, kw_only=True)
+class Batch:
+    """Consecutive records of one partition."""
+
+    owned: Owned
+    arrivals: list[Arrival]
+    next_offset: int
+    appended_ms: int
+    lost: int  # records before these, which Kafka had deleted
+
+
+@dataclass(kw_only=True)
+class Admission:
+    ledger: Ledger
+    toolset: str
+    worker: int
+    reader: Reader
+    backlog: Backlog
+    paging: Paging
+    claims: Claims
+    recorder: Recorder
+    has_incoming: bool = False
+
+    async def admit(self, turn: Turn, batches: list[Batch]) -> None:
+        """Insert the calls together with the offsets that follow them."""
+        arrivals = [arrival for batch in batches for arrival in batch.arrivals]
+        await self._place_foreign(turn, arrivals)
+        # Each is taken for new, as nearly all are. The insert then says which were not.
+        new: dict[bytes, Ending | None] = {}
+        first = []
+        for arrival in arrivals:
+            entry = arrival.entry
+            if entry.ident in new or entry.ident in self.backlog.entries:
+                continue
+            refusal = _FORGOTTEN if arrival.forgotten else arrival.refusal
+            entry.seq = next(turn.numbers)
+            new[entry.ident] = conclude(entry, refusal) if refusal else None
+            first.append(entry)
+            if not refusal:
+                self._route(turn, entry)
+        self.claims.pick_unlimited(turn)
+        admitted = await self._insert(turn, first, new)
+        for entry in first:
+            if entry not in admitted:
+                self.claims.unpick(turn, entry)
+                self.backlog.remove(entry.ident)
+            elif ending := new[entry.ident]:
+                turn.records += self.recorder.answers(ending, ())
+            else:
+                turn.unclaimed.pop(entry, None)
+        if len(admitted) < len(arrivals):
+            await self._answer(turn, [a.entry for a in arrivals if a.entry not in admitted])
+        await self._advance(turn, batches)
+
+    async def adopt(self, turn: Turn) -> None:
+        """Read handed-over calls anew, and put each at the back of its lane."""
+        sql = self.ledger.sql
+        rows = await turn.db.fetch(sql.incoming, self.toolset, list(turn.owned), MAX_ADOPTIONS)
+        self.has_incoming = len(rows) == MAX_ADOPTIONS
+        arrivals = [self.reader.read(r["record"], r["partition"], r["id"].decode()) for r in rows]
+        await self._place_foreign(turn, arrivals)
+        refusals, placed = [], []
+        for row, arrival in zip(rows, arrivals, strict=True):
+            entry = arrival.entry
+            entry.seq, entry.revision = row["seq"], row["revision"]
+            entry.take_counts(Entry.of(row))
+            self.backlog.remove(entry.ident)  # from its place before a replay, if it is still there
+            if arrival.refusal:
+                refusals.append(conclude(entry, arrival.refusal))
+                continue
+            if self._home(turn, entry) == entry.partition:
+                entry.seq = next(turn.numbers)
+            self._route(turn, entry)
+            placed.append(entry)
+        if placed:
+            changes = [(e.ident, e.partition, e.seq, e.state, *_identity(e)) for e in placed]
+            await turn.db.execute(sql.readmit_if_incoming, *zip(*changes, strict=True))
+        if refusals:
+            await self.recorder.store(turn.db, refusals, turn.records, turn.notices)
+
+    def _home(self, turn: Turn, entry: Entry) -> int:
+        routing = turn.owned[entry.partition].routing
+        return entry.partition % routing if entry.key is None else partition_for(entry.key, routing)
+
+    def _route(self, turn: Turn, entry: Entry) -> None:
+        home = self._home(turn, entry)
+        if home == entry.partition:
+            entry.state = "waiting"
+            self.paging.admit(entry, turn.owned[home])
+            turn.queued.append(entry)
+        else:
+            entry.partition = home
+            self.has_incoming |= home in turn.owned
+
+    async def _place_foreign(self, turn: Turn, arrivals: list[Arrival]) -> None:
+        if foreign := [arrival for arrival in arrivals if arrival.foreign]:
+            rows = await turn.db.fetch(self.ledger.sql.tools_of, self.toolset)
+            self.reader.place(foreign, (row["spec"] for row in rows))
+
+    async def _insert(
+        self, turn: Turn, entries: list[Entry], endings: dict[bytes, Ending | None]
+    ) -> set[Entry]:
+        # In one order, so that two workers that insert the same ids don't deadlock.
+        rows = sorted(self._row(entry, endings[entry.ident]) for entry in entries)
+        if not rows:
+            return set()
+        inserted = await turn.db.fetch(
+            self.ledger.sql.admit_if_new, self.toolset, self.worker, *zip(*rows, strict=True)
+        )
+        idents = {row[0] for row in inserted}
+        return {entry for entry in entries if entry.ident in idents}
+
+    def _row(self, entry: Entry, ending: Ending | None) -> tuple[Any, ...]:
+        assert entry.call
+        return (
+            entry.ident,
+            entry.partition,
+            entry.seq,
+            ending.state if ending else entry.state,
+            *_identity(entry),
+            entry.token,
+            entry.attempts,
+            entry.call.id.encode(),
+            encoded(entry.tenant),
+            encoded(entry.principal),
+            entry.record,
+            ending.doubtful if ending else False,
+            ending and self.recorder.replies.result(ending),
+            ending and ending.code,
+            ending and ending.applied,
+        )
+
+    async def _answer(self, turn: Turn, resends: list[Entry]) -> None:
+        """Give each resend the stored outcome, or note its sender for the one that is to come."""
+        sql, replies = self.ledger.sql, self.recorder.replies
+        resends = [entry for entry in resends if entry.tool != UNREADABLE]
+        rows = await turn.db.fetch(sql.lock_for_resend, [entry.ident for entry in resends])
+        stored = {row["ident"]: row for row in rows}
+        senders = []
+        for entry in resends:
+            call, row = entry.sent(), stored.get(entry.ident)
+            if row is None:
+                raise ConnectionAbortedError("an id was pruned while it was sent again")
+            if row["record"] != entry.record:
+                first = answerable(row["record"])
+                if not first or not same_call(first, call):
+                    turn.records.append(replies.conflict(entry))
+                    continue
+            sender = replies.sender(call)
+            if row["state"] in ("done", "dead"):
+                turn.records.append(sender.record(call.id, row["result"]))
+            if row["state"] != "done":
+                senders.append((entry.ident, *sender))
+        if senders:
+            await turn.db.execute(sql.add_senders, *zip(*senders, strict=True))
+
+    async def _advance(self, turn: Turn, batches: list[Batch]) -> None:
+        rows: dict[int, tuple[int, int, int, int]] = {}
+        for batch in batches:
+            number = batch.owned.number
+            lost = batch.lost + (rows[number][3] if number in rows else 0)
+            rows[number] = number, batch.next_offset, batch.appended_ms, lost
+        columns = zip(*rows.values(), strict=True)
+        await turn.db.execute(self.ledger.sql.advance_offsets, self.toolset, *columns)
+
+
+def _identity(entry: Entry) -> tuple[Any, ...]:
+    """The columns that come of reading the record."""
+    deadline = entry.sent().deadline
+    key = encoded(entry.key)
+    return entry.tool, entry.version, entry.effect, key, deadline and deadline.timestamp()

@@ -1,0 +1,83 @@
+"""Connecting the parts of a worker to each other."""
+
+from concurrent.futures import Executor
+from typing import Any
+
+from ..infra.kafka.connection import Connection
+from ..infra.kafka.names import Names
+from ..infra.ledger import Ledger, Pool
+from ..infra.settings import WorkerSettings
+from ..tools import Toolset
+from .admission import Admission
+from .attempts import Attempts
+from .backlog import Backlog
+from .claims import Claims
+from .lease import Lease
+from .limits import Limits
+from .ownership import Ownership
+from .paging import Paging
+from .publisher import Publisher
+from .reader import Reader
+from .recorder import Recorder
+from .replies import Replies
+from .slots import Slots
+from .survey import Survey
+from .transactional import Transactions
+from .writer import Writer
+
+MIN_PARALLEL_READS = 16  # on one key. Otherwise a key gets a quarter of a tool's slots.
+
+
+def assemble(
+    toolset: Toolset,
+    settings: WorkerSettings,
+    *,
+    worker: int,
+    ledger: Ledger,
+    kafka: Connection,
+    lease: Lease,
+    pool: Pool,
+    threads: Executor,
+    deps: Any,
+) -> Writer:
+    name, names, reader = toolset.name, Names(settings.namespace), Reader(toolset)
+    backlog = Backlog(reader, max_reads=max(settings.slots // 4, MIN_PARALLEL_READS))
+    slots = Slots(toolset, per_tool=settings.slots, connections=settings.connections)
+    limits = Limits(ledger, worker)
+    claims = Claims(ledger, worker, backlog, slots, limits)
+    paging = Paging(ledger, name, reader, backlog, settings.deploy_wait_seconds)
+    recorder = Recorder(ledger, Replies(names, name))
+    publisher = Publisher(ledger, kafka, names)
+    attempts = Attempts(
+        namespace=settings.namespace,
+        reader=reader,
+        replies=recorder.replies,
+        slots=slots,
+        lease=lease,
+        pool=pool,
+        threads=threads,
+        transactions=Transactions(ledger=ledger, pool=pool, recorder=recorder, publisher=publisher),
+        deps=deps,
+    )
+    shared: dict[str, Any] = {
+        "ledger": ledger,
+        "toolset": name,
+        "worker": worker,
+        "backlog": backlog,
+        "paging": paging,
+    }
+    writer = Writer(
+        **shared,
+        lease=lease,
+        ownership=Ownership(ledger, name, worker),
+        admission=Admission(**shared, reader=reader, claims=claims, recorder=recorder),
+        survey=Survey(**shared, reader=reader, is_running=attempts.running.__contains__),
+        claims=claims,
+        limits=limits,
+        recorder=recorder,
+        attempts=attempts,
+        publisher=publisher,
+    )
+    attempts.on_finish = writer.finish
+    writer.ownership.on_change = writer.wake
+    return writer

@@ -1,0 +1,142 @@
+"""The attempts that are running in this process."""
+
+import asyncio
+import hashlib
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..contracts.arguments import InvalidArguments
+from ..contracts.keys import MissingPrincipal
+from ..infra.kafka.connection import Record
+from ..infra.ledger import Db, Pool
+from ..tools import Context
+from .attempt import Attempt
+from .endings import Ending, conclude
+from .entry import Entry
+from .handle import Handle, release
+from .lease import Lease
+from .limits import Grant
+from .outcomes import Failed, Interrupted, Misplaced, Outcome, Unstarted, expired
+from .reader import Reader, is_late, refusal_for
+from .replies import Replies
+from .slots import Slots
+from .transactional import Transactions
+
+log = logging.getLogger("toolrail")
+
+ANNOUNCE_SECONDS = 0.25  # a quicker call's result says all that a `started` notice would
+_LEASE_LOST = Interrupted("The worker lost its lease while the call was running.")
+_STOPPING = Interrupted("The worker had to stop while the call was running.")
+
+
+@dataclass(slots=True)
+class Finished:
+    ending: Ending
+    outcome: Outcome
+    grant: Grant
+    stored: bool = False
+
+
+@dataclass(kw_only=True)
+class Attempts:
+    namespace: str
+    reader: Reader
+    replies: Replies
+    slots: Slots
+    lease: Lease
+    pool: Pool
+    threads: Executor
+    transactions: Transactions
+    deps: Any
+    on_finish: Callable[[Finished], None] = lambda finished: None
+    on_fault: Callable[[BaseException], None] = lambda error: None
+    closed: bool = False  # nothing more may start
+    running: dict[int, Attempt] = field(default_factory=dict)  # by token
+
+    def start(self, entry: Entry, grant: Grant, term: int | None) -> None:
+        tool = self.reader.tool(entry)
+        assert tool
+        attempt = self.running[entry.token] = Attempt(entry, tool, grant, term, self.threads)
+        attempt.task = asyncio.create_task(self._run(attempt), name=entry.tool)
+
+    def review(self) -> list[Record]:
+        """Stop what another worker may now repeat, and give the `started` notices that are due."""
+        term, early = self.lease.term(), time.monotonic() - ANNOUNCE_SECONDS
+        notices = []
+        for attempt in self.running.values():
+            entry = attempt.entry
+            if attempt.term != term and entry.effect == "idempotent":
+                attempt.interrupt(_LEASE_LOST)
+            if attempt.started_at < early and not attempt.announced:
+                attempt.announced = True
+                message = "The call is running."
+                notices.append(self.replies.notice(entry, "started", entry.attempts, message))
+        return notices
+
+    def interrupt_all(self) -> None:
+        for attempt in self.running.values():
+            attempt.interrupt(_STOPPING)
+
+    async def _run(self, attempt: Attempt) -> None:
+        entry, grant = attempt.entry, attempt.grant
+        try:
+            if (wait := grant.start_at - time.monotonic()) > 0:
+                await asyncio.sleep(wait)
+            outcome, stored = await self._perform(attempt)
+            ending = stored or conclude(entry, outcome, None if grant.probe else attempt.tool.retry)
+        except Exception as error:
+            self.on_fault(error)
+            return
+        ending.witnessed = True
+        if isinstance(outcome, Failed):
+            log.warning("%s, call %r: %s", entry.tool, entry.sent().id, outcome.message)
+        del self.running[attempt.token]
+        self.slots.give_back(entry.tool)
+        self.on_finish(Finished(ending, outcome, grant, stored is not None))
+
+    async def _perform(self, attempt: Attempt) -> tuple[Outcome, Ending | None]:
+        entry, call = attempt.entry, attempt.entry.sent()
+        # Once a lease has lapsed, the claims made under it may have been given to others.
+        if self.closed or attempt.interrupted or attempt.term != self.lease.term():
+            return Unstarted(), None
+        if is_late(call):
+            return expired(), None
+        arguments, entry.arguments = entry.arguments, None  # the tool may change them
+        if arguments is None:
+            try:
+                arguments, key = attempt.tool.bind(call.arguments, call.principal)
+            except (InvalidArguments, MissingPrincipal) as error:
+                return refusal_for(error), None
+            if key != entry.key:
+                return Misplaced(), None
+        ctx = Context(
+            call_id=call.id,
+            attempt=entry.attempts,
+            principal=call.principal,
+            deadline=call.deadline,
+            deps=self.deps,
+            idempotency_key=hashlib.sha256(self.namespace.encode() + entry.ident).hexdigest()[:32],
+            fencing_token=entry.token,
+        )
+
+        async def in_transaction(db: Any) -> Outcome:
+            if attempt.interrupted or attempt.term != self.lease.term():
+                return Unstarted()
+            handle, ctx.db = Handle(self.pool, db), db
+            outcome = await attempt.call(ctx, arguments, handle)
+            handle.detach()
+            return outcome
+
+        if entry.effect == "transactional":
+            return await self.transactions.run(attempt, in_transaction)
+        handle: Any = Handle(self.pool)
+        ctx.db = handle
+        outcome = await attempt.call(ctx, arguments, handle)
+        borrowed: Db | None = handle.detach()
+        if borrowed:
+            await release(self.pool, borrowed)
+        return outcome, None

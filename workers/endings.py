@@ -1,0 +1,167 @@
+"""From an outcome to the call's next state: the table of effects in docs/guarantees.md."""
+
+from dataclasses import dataclass
+from typing import assert_never
+
+from ..contracts.jsontext import printable
+from ..contracts.messages import Applied, Error, Status
+from ..tools import RetryPolicy
+from .entry import Entry, State
+from .outcomes import (
+    Busy,
+    Crashed,
+    Dead,
+    Failed,
+    Interrupted,
+    Misplaced,
+    Outcome,
+    Refused,
+    Returned,
+    Unstarted,
+)
+from .output import encode_output
+
+# From its second crash on a call runs alone, so the third is its own doing.
+SUSPECT_CRASHES = 2
+MAX_DELAY_SECONDS = 10 * 365 * 86_400  # more would overflow the ledger's times
+
+_CHECK_FIRST = "It may or may not have taken effect. Do not send it again: a person must check."
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class Ending:
+    """A change to a call's row, to be made if the row still has the state `was` and this token."""
+
+    entry: Entry
+    was: State
+    token: int
+    state: State = "waiting"
+    attempts: int
+    failures: int
+    crashes: int
+    doubtful: bool
+    delay: float = 0
+    status: Status | None = None  # None if the call goes on
+    applied: Applied | None = None
+    error: Error | None = None
+    output: bytes | None = None
+    event: tuple[str, str] | None = None  # its kind and its detail, for the operator
+    retrying: str | None = None  # why, for the sender
+    result: bytes | None = None  # once it is encoded
+    witnessed: bool = False  # this worker ran the attempt
+
+    @property
+    def code(self) -> str | None:
+        return printable(self.error.code) if self.error else None
+
+
+def conclude(entry: Entry, outcome: Outcome, retry: RetryPolicy | None = None) -> Ending:
+    """With no `retry` policy a failure is not counted, as for a breaker's probe."""
+    ending = Ending(
+        entry=entry,
+        was=entry.state,
+        token=entry.token,
+        attempts=entry.attempts,
+        failures=entry.failures,
+        crashes=entry.crashes,
+        doubtful=entry.doubtful,
+    )
+    claimed = entry.state == "running"
+    match outcome:
+        case Returned(output):
+            ending.output, problem = encode_output(output)
+            ending.event = ("output_omitted", problem) if problem else None
+            ending.state, ending.status = "done", "ok"
+            ending.applied = "yes" if entry.writes else None
+        case Refused(error, detail):
+            ending.event = (error.code, detail) if detail else None
+            if error.source == "toolrail":
+                ending.attempts -= claimed
+            if ending.doubtful:
+                message = f"{error.message} An earlier attempt of this call did not end cleanly."
+                _unknown(ending, message)
+            else:
+                _finish(ending, "error", error)
+        case Busy(message, after, detail):
+            ending.event = "try_again", detail or message
+            _retry(ending, message or "The tool asked to be tried again.", retry, after)
+        case Failed(message, detail):
+            ending.event = "failed", detail or message
+            if _may_repeat(ending, message):
+                _retry(ending, message, retry)
+        case Interrupted(message, detail):
+            ending.event = "interrupted", detail or message
+            if _may_repeat(ending, message):
+                ending.retrying = message
+        case Crashed():
+            _crashed(ending)
+        case Unstarted(delay):
+            ending.attempts -= claimed
+            ending.delay = delay
+        case Misplaced():
+            ending.attempts -= claimed
+            ending.state = "incoming"
+        case Dead(error, doubtful, detail):
+            ending.event = (error.code, detail) if detail else None
+            ending.doubtful |= doubtful and entry.writes
+            _finish(ending, "dead", error)
+        case _:
+            assert_never(outcome)
+    return ending
+
+
+def _may_repeat(ending: Ending, why: str) -> bool:
+    """After an attempt whose work is not known, go on only if its effect makes that safe."""
+    effect = ending.entry.effect
+    ending.doubtful |= effect in ("idempotent", "at_most_once")
+    if effect == "at_most_once":
+        _unknown(ending, why)
+    return effect != "at_most_once"
+
+
+def _retry(ending: Ending, why: str, retry: RetryPolicy | None, after: float | None = None) -> None:
+    if retry:
+        ending.failures += 1
+        if ending.failures >= retry.attempts:
+            advice = _CHECK_FIRST if ending.doubtful else "It may work later."
+            message = f"Gave up after {_times(ending.failures)}. The last said: {why} {advice}"
+            _finish(
+                ending, "dead", Error(code="retries_exhausted", message=message, retryable=True)
+            )
+            return
+        ending.delay = retry.delay(ending.failures)
+    if after is not None:
+        ending.delay = after
+    ending.delay = min(ending.delay, MAX_DELAY_SECONDS)
+    ending.retrying = why
+
+
+def _crashed(ending: Ending) -> None:
+    why = "The worker was lost while the call was running."
+    ending.event = "crashed", why
+    ending.crashes += 1
+    if not _may_repeat(ending, why):
+        return
+    if ending.crashes <= SUSPECT_CRASHES:
+        ending.retrying = why
+        return
+    advice = _CHECK_FIRST if ending.doubtful else "Do not send it again."
+    message = f"The worker was lost in {_times(ending.crashes)} of this call. {advice}"
+    _finish(ending, "dead", Error(code="worker_crashed", message=message))
+
+
+def _unknown(ending: Ending, why: str) -> None:
+    _finish(ending, "dead", Error(code="outcome_unknown", message=f"{why} {_CHECK_FIRST}"))
+
+
+def _finish(ending: Ending, status: Status, error: Error) -> None:
+    if ending.entry.writes:
+        ending.applied = "unknown" if ending.doubtful else "no"
+    if ending.doubtful:
+        error = error.model_copy(update={"retryable": False})
+    ending.state = "dead" if status == "dead" else "done"
+    ending.status, ending.error = status, error
+
+
+def _times(count: int) -> str:
+    return "1 attempt" if count == 1 else f"{count} attempts"

@@ -1,0 +1,96 @@
+"""A worker's lease: while it stands, nobody else ends that worker's attempts."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import socket
+import threading
+import time
+from concurrent.futures import Future
+
+from ..infra.ledger import DB_ERRORS, Db, Ledger
+from ..infra.ledger.database import terminate
+from ..tools import Toolset
+
+log = logging.getLogger("toolrail")
+
+MAX_RENEW_SECONDS = 1
+
+
+class Lease:
+    """Renewed in a thread, so that a tool that blocks the event loop keeps its key."""
+
+    def __init__(self, ledger: Ledger, worker: int, toolset: Toolset, seconds: float) -> None:
+        self._ledger = ledger
+        self._worker = worker
+        self._seconds = seconds
+        offered = [f"{tool.spec.name}@{tool.spec.version}" for tool in toolset.tools.values()]
+        self._row = worker, toolset.name, offered, socket.gethostname(), os.getpid(), seconds
+        self._held = 0, 0.0  # the term, and until when it surely lasts
+        self._steady_since: float | None = None
+        self._first: Future[None] = Future()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._main, name="toolrail-lease", daemon=True)
+
+    def term(self) -> int | None:
+        """Changes whenever the lease may have lapsed, and is None while it may have."""
+        term, until = self._held
+        return term if time.monotonic() < until else None
+
+    async def start(self) -> None:
+        self._thread.start()
+        with self._ledger.explained():
+            await asyncio.wrap_future(self._first)
+
+    async def stop(self, *, give_up: bool) -> None:
+        """Without `give_up` it is left to expire, as it must while a tool's thread still runs."""
+        self._stopping.set()
+        await asyncio.to_thread(self._thread.join, MAX_RENEW_SECONDS)
+        if give_up:
+            with contextlib.suppress(*DB_ERRORS):
+                async with asyncio.timeout(MAX_RENEW_SECONDS):
+                    await self._ledger.fetch(self._ledger.sql.end_lease, self._worker)
+
+    def _main(self) -> None:
+        pause = min(self._seconds / 5, MAX_RENEW_SECONDS)
+        db: Db | None = None
+        with asyncio.Runner() as runner:
+            while not self._stopping.is_set():
+                db = runner.run(self._renew(db))
+                self._stopping.wait(pause if db else pause / 4)
+            if db:
+                terminate(db)
+
+    async def _renew(self, db: Db | None) -> Db | None:
+        """Each statement commits by itself, so a process frozen here holds no lock."""
+        try:
+            async with asyncio.timeout(self._seconds / 2 if self._first.done() else None):
+                db = db or await self._ledger.connect("lease")
+                asked_at = time.monotonic()
+                await db.execute(self._ledger.sql.renew_lease, *self._row)
+                await self._revoke_others(db, self._extend(asked_at))
+        except DB_ERRORS as error:
+            self._steady_since = None
+            if db:
+                terminate(db)
+            if not self._first.done():
+                self._first.set_exception(error)
+            return None
+        if not self._first.done():
+            self._first.set_result(None)
+        return db
+
+    def _extend(self, asked_at: float) -> float:
+        """Give for how long the database has been reached without a break."""
+        (term, until), now = self._held, time.monotonic()
+        if self._steady_since is None or now > until - self._seconds / 4:
+            self._steady_since = now
+        if term and now >= until:
+            log.warning("this worker's lease had lapsed, so others may have ended its attempts")
+        self._held = term + (now >= until), asked_at + self._seconds
+        return now - self._steady_since
+
+    async def _revoke_others(self, db: Db, steady_seconds: float) -> None:
+        for host, pid, _ in await db.fetch(self._ledger.sql.revoke_expired, steady_seconds):
+            log.warning("the worker with pid %d on %s is lost: its lease has expired", pid, host)

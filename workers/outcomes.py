@@ -1,0 +1,81 @@
+"""Everything that can come of a call's turn. endings.py says what follows from each."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..contracts.messages import Error
+
+
+@dataclass(slots=True)
+class Returned:
+    output: Any
+
+
+@dataclass(slots=True)
+class Refused:
+    """A final error: the tool's own, or toolrail's before the tool ran."""
+
+    error: Error
+    detail: str = ""  # for the operator
+
+
+@dataclass(slots=True)
+class Busy:
+    """TryAgain: nothing happened."""
+
+    message: str
+    after: float | None = None
+    detail: str = ""
+
+
+@dataclass(slots=True)
+class Failed:
+    """An unexpected exception or a time-out: what the tool did is not known."""
+
+    message: str
+    detail: str = ""
+
+
+@dataclass(slots=True)
+class Interrupted:
+    """The worker stopped the attempt, through no fault of the tool."""
+
+    message: str
+    detail: str = ""
+
+
+@dataclass(slots=True)
+class Crashed:
+    """The attempt's worker lost its lease."""
+
+
+@dataclass(slots=True)
+class Unstarted:
+    """It was claimed, but no code of the tool ran."""
+
+    delay: float = 0
+
+
+@dataclass(slots=True)
+class Misplaced:
+    """Its key is not the one under which an older worker admitted it."""
+
+
+@dataclass(slots=True)
+class Dead:
+    """Only a person can take it further."""
+
+    error: Error
+    doubtful: bool = False
+    detail: str = ""
+
+
+Outcome = Returned | Refused | Busy | Failed | Interrupted | Crashed | Unstarted | Misplaced | Dead
+
+
+def refused(code: str, message: str, detail: str = "") -> Refused:
+    return Refused(Error(code=code, message=message), detail)
+
+
+def expired() -> Refused:
+    return refused("expired", "The call's deadline passed before it could run.")

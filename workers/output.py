@@ -1,0 +1,64 @@
+"""What a tool returned or raised, as JSON and text that every reader can take."""
+
+import contextlib
+import traceback
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from ..contracts.bounds import (
+    MAX_DEPTH,
+    MAX_MESSAGE_CHARS,
+    MAX_METADATA_BYTES,
+    MAX_OUTPUT_BYTES,
+    MAX_STORED_OUTPUT_BYTES,
+)
+from ..contracts.jsontext import deeper_than
+from ..contracts.messages import Error
+from ..tools import ToolError
+
+
+def encode(value: Any) -> bytes:
+    """JSON has no NaN, and null would say something else."""
+    return to_json(value, inf_nan_mode="strings")
+
+
+def encode_output(output: Any) -> tuple[bytes | None, str]:
+    """Give the JSON that the ledger can keep, and why the result can't carry it, if so."""
+    try:
+        text = encode(output)
+        if len(text) > MAX_STORED_OUTPUT_BYTES:
+            return None, f"It has {len(text):,} bytes, which is too many to keep."
+        if len(text) > MAX_OUTPUT_BYTES:
+            return text, f"It has {len(text):,} bytes. The ledger keeps it."
+        if len(text) > 2 * MAX_DEPTH and deeper_than(from_json(text), MAX_DEPTH):
+            return None, f"It nests more than {MAX_DEPTH} levels deep."
+    except BaseException as error:  # A serializer or a generator is the tool's code.
+        return None, f"It is not JSON.\n{trace(error)}"
+    return text, ""
+
+
+def tool_error(error: ToolError) -> Error:
+    details, problem = encode_output(error.details)
+    fits = details and not problem and len(details) <= MAX_METADATA_BYTES
+    return Error(
+        code=unicode(error.code),
+        source="tool",
+        retryable=error.retryable,
+        details=from_json(details) if details and fits else None,
+        message=unicode(error.message),
+    )
+
+
+def trace(error: BaseException) -> str:
+    """A traceback for the operator. Where it is too long, its end says the most."""
+    with contextlib.suppress(Exception):
+        text = "".join(traceback.format_exception(error))
+        half = MAX_MESSAGE_CHARS // 2 - 4
+        return unicode(text if len(text) <= 2 * half else f"{text[:half]}\n...\n{text[-half:]}")
+    return type(error).__name__
+
+
+def unicode(text: str) -> str:
+    """Bounded, and with lone surrogates written as escapes."""
+    return text[:MAX_MESSAGE_CHARS].encode(errors="backslashreplace").decode()

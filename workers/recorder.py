@@ -1,0 +1,86 @@
+"""Storing endings in the ledger, with the records that must then be published."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..contracts.bounds import MAX_OUTPUT_BYTES
+from ..infra.kafka.connection import Record
+from ..infra.ledger import Db, Ledger
+from .endings import Ending
+from .reader import UNREADABLE
+from .replies import Replies, Sender
+
+
+class Recorder:
+    def __init__(self, ledger: Ledger, replies: Replies) -> None:
+        self._sql = ledger.sql
+        self.replies = replies
+
+    async def store(
+        self, db: Db, endings: list[Ending], records: list[Record], notices: list[Record]
+    ) -> set[Ending]:
+        """Give the endings that took hold, and add what they publish to the two lists."""
+        rows = await db.fetch(
+            self._sql.end_if_unchanged, *zip(*map(self._row, endings), strict=True)
+        )
+        changed = {(row["ident"], row["token"]) for row in rows}
+        stored = [each for each in endings if (each.entry.ident, each.token) in changed]
+        senders: dict[bytes, list[Sender]] = {}
+        if resent := [row["ident"] for row in rows if row["resent"]]:
+            # A later statement than the update, so that it sees whoever held the row before.
+            for ident, *sender in await db.fetch(self._sql.senders, resent):
+                senders.setdefault(ident, []).append(Sender(*sender))
+        events = []
+        for ending in stored:
+            entry = ending.entry
+            if ending.status:
+                records += self.answers(ending, senders.get(entry.ident, ()))
+            elif ending.retrying:
+                message = f"{ending.retrying} The call will be tried again."
+                notices.append(self.replies.notice(entry, "retrying", ending.attempts, message))
+            if ending.event:
+                kind, detail = ending.event
+                events.append((entry.ident, entry.revision, ending.attempts, kind, detail.encode()))
+        if events:
+            await db.execute(self._sql.add_events, *zip(*events, strict=True))
+        if len(stored) < len(endings):
+            await self._keep_evidence(db, set(endings).difference(stored))
+        return set(stored)
+
+    def answers(self, ending: Ending, others: Iterable[Sender]) -> list[Record]:
+        """The result for each sender, and the dead letter if there is one."""
+        records = []
+        if ending.entry.tool != UNREADABLE:
+            call, result = ending.entry.sent(), self.replies.result(ending)
+            senders = dict.fromkeys((self.replies.sender(call), *others))
+            records = [sender.record(call.id, result) for sender in senders]
+        if ending.status == "dead":
+            records.append(self.replies.dead_letter(ending))
+        return records
+
+    def _row(self, ending: Ending) -> tuple[Any, ...]:
+        output = ending.output
+        return (
+            ending.entry.ident,
+            ending.was,
+            ending.token,
+            ending.state,
+            ending.attempts,
+            ending.failures,
+            ending.crashes,
+            ending.doubtful,
+            ending.delay if ending.state == "waiting" else None,
+            self.replies.result(ending) if ending.status else None,
+            output if output and len(output) > MAX_OUTPUT_BYTES else None,
+            ending.code,
+            ending.applied,
+        )
+
+    async def _keep_evidence(self, db: Db, overtaken: Iterable[Ending]) -> None:
+        late = [
+            (each.entry.ident, each.entry.revision, each.attempts, each.result)
+            for each in overtaken
+            if each.witnessed and each.result and each.entry.writes
+        ]
+        if late:
+            await db.execute(self._sql.add_late_results, *zip(*late, strict=True))
