@@ -103,7 +103,7 @@ def _essence(call: Call) -> tuple[str, str | None, str]:
     if deeper_than(arguments, MAX_DEPTH + 1):
         arguments = "too deep to run"
     text = json.dumps(_canonical({} if arguments is None else arguments))
-    return tool_name(call.tool), call.principal and call.principal.id, text
+    return tool_name(call.tool), call.principal.id if call.principal else None, text
 
 
 def _canonical(value: Any) -> Any:

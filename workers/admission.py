@@ -1,4 +1,4 @@
-"""Giving calls their places: those fetched from Kafka, and those that other partitions hand over."""
+"""Giving calls their places: those fetched from Kafka, and those that are handed over."""
 
 from dataclasses import dataclass
 from typing import Any

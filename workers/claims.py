@@ -95,7 +95,9 @@ class Claims:
             nonlocal grant
             if len(turn.claims) >= MAX_CLAIMS or not self._slots.has_room(gate):
                 return False
-            grant = (draw and draw.grant(gate)) if gate.buckets else _UNLIMITED
+            grant = _UNLIMITED
+            if gate.buckets:
+                grant = draw.grant(gate) if draw else None
             if grant:
                 self._slots.take(gate)
             return grant is not None

@@ -14,7 +14,7 @@ from .buckets import BREAKER_POLL_SECONDS, PERMIT_POLL_SECONDS, Bucket, Level, N
 from .gates import Gate
 from .outcomes import Busy, Failed, Outcome, Refused, Returned
 
-# A token is reserved up to this far ahead, so that its attempt starts on time and not after a commit.
+# A token is reserved up to this far ahead, so that its attempt starts on time, not after a commit.
 AHEAD_SECONDS = 0.1
 MAX_GATES = 100  # in one draw. Advisory locks share a table of a few thousand entries.
 MAX_DRAWS_PER_SECOND = 500

@@ -1,4 +1,4 @@
-"""Kafka's group says which partitions a worker should own. The ledger's epochs say which it does."""
+"""Kafka's group says which partitions a worker should own. The ledger says which it does."""
 
 import asyncio
 import logging

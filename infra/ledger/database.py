@@ -46,7 +46,9 @@ class Ledger:
         self._pool.terminate()
 
     async def connect(self, role: str) -> "asyncpg.Connection[Row]":
-        return await asyncpg.connect(self._url, **self._options(f"{self.label}:{role}"))
+        options = self._options(f"{self.label}:{role}")
+        db: asyncpg.Connection[Row] = await asyncpg.connect(self._url, **options)
+        return db
 
     async def pool(self, size: int, *, min_size: int = 0, **options: Any) -> Pool:
         return await asyncpg.create_pool(

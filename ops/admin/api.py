@@ -73,7 +73,7 @@ class Admin:
     ) -> Replay:
         """Run dead letters again, in their order, each at the back of its lane.
 
-        One that may have applied is left open unless `include_unknown`, as is one past its deadline.
+        Left open are those past their deadline and, unless included, those that may have applied.
         """
         with self._ledger.explained():
             return await replay(
