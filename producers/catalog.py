@@ -3,8 +3,6 @@
 import asyncio
 import logging
 
-from pydantic import ValidationError
-
 from ..contracts.keys import KeyReader
 from ..contracts.messages import CatalogEntry
 from ..infra.kafka.connection import SEND_SECONDS
@@ -12,46 +10,58 @@ from ..infra.kafka.tail import Tail
 
 log = logging.getLogger("toolrail")
 
+Known = tuple[CatalogEntry, KeyReader]
+
 
 class Catalog:
     def __init__(self, tail: Tail) -> None:
         self._tail = tail
-        self._entries: dict[bytes, CatalogEntry] = {}
-        self._versions: dict[str, dict[int, tuple[CatalogEntry, KeyReader]]] = {}
+        self._entries: dict[bytes, Known] = {}
+        self._versions: dict[str, dict[int, Known]] = {}
         self._read = asyncio.Condition()
         self._refreshing = asyncio.Lock()
-        self._refreshes = 0
+        self._begun = self._finished = 0  # the numbers of refreshes
 
     async def follow(self) -> None:
         async for records in self._tail:
             for record in records:
                 try:
-                    self._entries[record.key] = CatalogEntry.model_validate_json(record.value or "")
-                except ValidationError:
+                    self._entries[record.key] = _read(record.value or b"")
+                except ValueError:
                     if record.value:
                         log.warning("skipped the unreadable catalog record %r", record.key)
                     self._entries.pop(record.key, None)
             self._versions = {}
-            for entry in self._entries.values():
-                self._versions.setdefault(entry.name, {})[entry.version] = entry, KeyReader(entry)
+            for entry, keys in self._entries.values():
+                self._versions.setdefault(entry.name, {})[entry.version] = entry, keys
             async with self._read:
                 self._read.notify_all()
 
     async def refresh(self) -> None:
         """Return once everything that was published before this call has been read."""
-        begun = self._refreshes
+        begun = self._begun
         async with self._refreshing:
-            if self._refreshes > begun:  # one that began after this call has done the work
+            if self._finished > begun:  # one that began after this call has done the work
                 return
-            self._refreshes += 1
+            self._begun += 1
             end = await self._tail.end()
             async with asyncio.timeout(SEND_SECONDS), self._read:
                 await self._read.wait_for(lambda: self._tail.offset >= end)
+            self._finished = self._begun
 
-    def find(self, name: str, version: int | None) -> tuple[CatalogEntry, KeyReader] | None:
+    def find(self, name: str, version: int | None) -> Known | None:
         """The version that is named, or else the lowest. All have the same key for a record."""
         versions = self._versions.get(name)
         return (versions.get(version or 0) or versions[min(versions)]) if versions else None
 
     def entries(self) -> list[CatalogEntry]:
-        return sorted(self._entries.values(), key=lambda entry: (entry.name, entry.version))
+        entries = (entry for entry, _ in self._entries.values())
+        return sorted(entries, key=lambda entry: (entry.name, entry.version))
+
+
+def _read(value: bytes) -> Known:
+    """Raise ValueError for what can't be used, such as a newer worker's kind of key."""
+    entry = CatalogEntry.model_validate_json(value)
+    if entry.partitions < 1:
+        raise ValueError("no partitions")
+    return entry, KeyReader(entry)

@@ -2,23 +2,17 @@
 
 import asyncio
 import contextlib
-import json
+import inspect
 import random
 import time
-import uuid
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self, TypedDict, Unpack
 
-from pydantic_core import to_jsonable_python
-
 from ..contracts.arguments import InvalidArguments
-from ..contracts.bounds import MAX_CALL_BYTES, MAX_DEPTH
-from ..contracts.jsontext import deeper_than
 from ..contracts.keys import MissingPrincipal, partition_for
 from ..contracts.messages import Call, CatalogEntry, Error, Notice, Principal, Result
 from ..contracts.names import tool_name, unknown_tool_message
-from ..contracts.records import validate_call
 from ..infra.errors import ToolrailError, Unreachable
 from ..infra.kafka.connection import KAFKA_ERRORS, Connection, Record
 from ..infra.kafka.names import Names
@@ -27,10 +21,8 @@ from ..infra.kafka.topics import partition_counts
 from ..infra.settings import Settings
 from .catalog import Catalog
 from .inbox import Inbox
+from .outgoing import encode_call, make_call
 from .pending import Pending, SendFailed
-
-# ASCII, so that even text that is not valid Unicode reaches the worker, which names the fault.
-_encode = json.JSONEncoder(separators=(",", ":"), default=to_jsonable_python).encode
 
 
 class CallOptions(TypedDict, total=False):
@@ -134,7 +126,9 @@ class Client:
     ) -> list[Pending]:
         """Send calls in order. Each is a Call, or its fields, of which `id` may be left out."""
         self._check_open()
-        checked = [each if isinstance(each, Call) else _make_call(each) for each in calls]
+        if inspect.iscoroutinefunction(on_notice):
+            raise TypeError("on_notice is not awaited. Make it a plain function.")
+        checked = [each if isinstance(each, Call) else make_call(each) for each in calls]
         async with self._turn:  # a call that must wait here is not passed by a later one
             if not all(self._catalog.find(tool_name(call.tool), None) for call in checked):
                 await self._refresh()
@@ -168,7 +162,7 @@ class Client:
             "token": self._inbox.expect(pending),
         }
         try:
-            value = _encode_call(call, reply)
+            value = encode_call(call, reply)
         except InvalidArguments as error:
             pending._settle(_refusal(call, entry, "invalid_arguments", str(error)))
             return None
@@ -231,33 +225,6 @@ class Client:
     def _check_open(self) -> None:
         if not self._tasks:
             raise RuntimeError("The client is not open. Use `async with Client() as client`.")
-
-
-def _make_call(given: Mapping[str, Any]) -> Call:
-    fields = dict(given)
-    if fields.get("id") is None:
-        fields["id"] = str(uuid.uuid4())
-    deadline = fields.get("deadline")
-    if isinstance(deadline, int | float):
-        deadline = timedelta(seconds=deadline)
-    if isinstance(deadline, timedelta):
-        fields["deadline"] = datetime.now(UTC) + deadline
-    return validate_call(fields)
-
-
-def _encode_call(call: Call, reply: dict[str, Any]) -> bytes:
-    if deeper_than(call.arguments, MAX_DEPTH):
-        raise InvalidArguments(f"The arguments nest more than {MAX_DEPTH} levels deep.")
-    fields = {name: value for name, value in vars(call).items() if value is not None}
-    try:
-        value = _encode(fields | {"reply": reply}).encode()
-    except (TypeError, ValueError) as error:
-        raise InvalidArguments(f"The arguments are not JSON: {error}") from None
-    if len(value) > MAX_CALL_BYTES:
-        raise InvalidArguments(
-            f"The call has {len(value):,} bytes, and the limit is {MAX_CALL_BYTES:,}. Send less."
-        )
-    return value
 
 
 def _refusal(call: Call, entry: CatalogEntry | None, code: str, message: str) -> Result:

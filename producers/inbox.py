@@ -24,11 +24,15 @@ class Inbox:
         self._sends = itertools.count()
         # Weak, so that a call whose sender does not wait for it costs no memory.
         self._waiting: WeakValueDictionary[str, Pending] = WeakValueDictionary()
+        self._watched: set[Pending] = set()  # kept for their on_notice, until they are answered
 
     def expect(self, pending: Pending) -> str:
         """Give the reply token for one send. Two sends of an id can have different answers."""
         token = f"{self._name}-{next(self._sends)}"
         self._waiting[token] = pending
+        if pending._on_notice:
+            self._watched.add(pending)
+            pending._answer.add_done_callback(lambda _: self._watched.discard(pending))
         return token
 
     async def read_results(self, tail: Tail) -> None:

@@ -1,6 +1,7 @@
 """Chat Completions, through OpenAI's SDK."""
 
 import itertools
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,7 +32,7 @@ class OpenAIChat:
             # Raw, because the SDK's objects add fields and merge repeated ones.
             response = await self._sdk.chat.completions.with_raw_response.create(
                 model=self._name,
-                messages=list(_messages(conversation)),
+                messages=_encodable(list(_messages(conversation))),
                 tools=list(_tools(conversation)) or openai.omit,
             )
         except openai.APIConnectionError as error:
@@ -64,6 +65,11 @@ def _messages(conversation: Conversation) -> Iterator[Any]:
         yield step.turn.native
         for call, answer in zip(step.turn.native["tool_calls"], step.answers, strict=True):
             yield {"role": "tool", "tool_call_id": call["id"], "content": answer.text}
+
+
+def _encodable(value: Any) -> Any:
+    """A model can write half of a surrogate pair, which the SDK can't send back."""
+    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
 
 def _read_turn(completion: Any, conversation: Conversation) -> Turn:
