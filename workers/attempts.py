@@ -84,8 +84,6 @@ class Attempts:
     async def _run(self, attempt: Attempt) -> None:
         entry, grant = attempt.entry, attempt.grant
         try:
-            if (wait := grant.start_at - time.monotonic()) > 0:
-                await asyncio.sleep(wait)
             outcome, stored = await self._perform(attempt)
             ending = stored or conclude(entry, outcome, None if grant.probe else attempt.tool.retry)
         except Exception as error:
@@ -100,11 +98,6 @@ class Attempts:
 
     async def _perform(self, attempt: Attempt) -> tuple[Outcome, Ending | None]:
         entry, call = attempt.entry, attempt.entry.sent()
-        # Once a lease has lapsed, the claims made under it may have been given to others.
-        if self.closed or attempt.interrupted or attempt.term != self.lease.term():
-            return Unstarted(), None
-        if is_late(call):
-            return expired(), None
         arguments, entry.arguments = entry.arguments, None  # the tool may change them
         if arguments is None:
             try:
@@ -123,20 +116,28 @@ class Attempts:
             fencing_token=entry.token,
         )
 
-        async def in_transaction(db: Any) -> Outcome:
-            if attempt.interrupted or attempt.term != self.lease.term():
-                return Unstarted()
-            handle, ctx.db = Handle(self.pool, db), db
+        async def run(db: Db | None) -> Outcome:
+            if held_back := await self._wait_to_start(attempt):
+                return held_back
+            handle: Any = Handle(self.pool, db)
+            ctx.db = db or handle  # type: ignore[assignment]
             outcome = await attempt.call(ctx, arguments, handle)
-            handle.detach()
+            if (borrowed := handle.detach()) and borrowed is not db:
+                await release(self.pool, borrowed)
             return outcome
 
         if entry.effect == "transactional":
-            return await self.transactions.run(attempt, in_transaction)
-        handle: Any = Handle(self.pool)
-        ctx.db = handle
-        outcome = await attempt.call(ctx, arguments, handle)
-        borrowed: Db | None = handle.detach()
-        if borrowed:
-            await release(self.pool, borrowed)
-        return outcome, None
+            return await self.transactions.run(attempt, run)
+        return await run(None), None
+
+    async def _wait_to_start(self, attempt: Attempt) -> Outcome | None:
+        """Give the reason why the tool must not run after all, if there is one."""
+        grant = attempt.grant
+        if (wait := grant.start_at - time.monotonic()) > 0:
+            await asyncio.sleep(wait)
+        # Once a lease has lapsed, the claims made under it may have been given to others.
+        if self.closed or attempt.interrupted or attempt.term != self.lease.term():
+            return Unstarted()
+        if (now := time.monotonic()) > grant.start_by:
+            return Unstarted(needs_lead=now - grant.start_at)
+        return expired() if is_late(attempt.entry.sent()) else None

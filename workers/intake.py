@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
-from ..infra.kafka.connection import KAFKA_ERRORS, STOP_SECONDS, Connection
+from ..infra.kafka.connection import KAFKA_ERRORS, Connection
 from ..infra.kafka.names import Names
 from ..infra.settings import WorkerSettings
 from .admission import Batch
@@ -117,8 +117,10 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
             if owned.admitted is not None
             and owned.admitted != self._committed.get(partition := self._partition(owned))
         }
+        if not offsets:
+            return
         with contextlib.suppress(*KAFKA_ERRORS):
-            async with asyncio.timeout(STOP_SECONDS):
+            async with asyncio.timeout(ASK_SECONDS):
                 await self._consumer.commit(offsets)
                 self._committed.update(offsets)
 

@@ -12,10 +12,12 @@ from ..infra.ledger import Db, Ledger
 from ..tools import Breaker, Limit
 from .buckets import BREAKER_POLL_SECONDS, PERMIT_POLL_SECONDS, Bucket, Level, News
 from .gates import Gate
-from .outcomes import Busy, Failed, Outcome, Refused, Returned
+from .outcomes import Busy, Failed, Outcome, Refused, Returned, Unstarted
 
 # A token is reserved up to this far ahead, so that its attempt starts on time, not after a commit.
 AHEAD_SECONDS = 0.1
+LATE_SECONDS, LATE_SHARE = 0.05, 0.1  # how late it may start; the share is of the rate's interval
+MAX_LEAD_SECONDS = 1
 MAX_GATES = 100  # in one draw. Advisory locks share a table of a few thousand entries.
 MAX_DRAWS_PER_SECOND = 500
 LOCKED_SECONDS = 0.004  # how long another worker's turn takes, roughly
@@ -27,6 +29,7 @@ _COLUMNS = ("full_at", "shut_until", "failures", "starved", "starved_until")
 class Grant:
     buckets: tuple[Bucket, ...] = ()
     start_at: float = 0
+    start_by: float = math.inf  # any later, and it would crowd the attempts that follow it
     probe: bool = False  # it tests a tripped breaker, so its failure is not held against the call
 
 
@@ -39,7 +42,7 @@ class Limits:
         self._denied_since: dict[Bucket, float] = {}
         self._news: dict[Bucket, News] = {}
         self.throttling: set[Bucket] = set()  # those that denied the last draw on them
-        self.lead_seconds = 0.0  # how long a commit takes
+        self.lead_seconds = 0.0  # how long it takes from a draw to a start
 
     @property
     def next_at(self) -> float:
@@ -57,8 +60,14 @@ class Limits:
     def is_open(self, gate: Gate) -> bool:
         return not any(bucket in self._shut for bucket in gate.buckets)
 
+    def allow_for(self, commit_seconds: float) -> None:
+        lead = max(2 * commit_seconds, 0.95 * self.lead_seconds)
+        self.lead_seconds = min(lead, MAX_LEAD_SECONDS)
+
     def hear(self, grant: Grant, outcome: Outcome) -> None:
         """Learn from an attempt that has ended."""
+        if isinstance(outcome, Unstarted):
+            self.lead_seconds = max(self.lead_seconds, min(outcome.needs_lead, MAX_LEAD_SECONDS))
         for bucket in grant.buckets:
             rule = bucket.rule
             if isinstance(rule, Limit):
@@ -143,8 +152,9 @@ class Draw:
         if not all(bucket in self.levels for bucket in gate.buckets):
             return None
         levels = [self.levels[bucket] for bucket in gate.buckets]
-        paced = any(isinstance(level.rule, Limit) and level.rule.rate for level in levels)
-        soonest = self.now + (limits.lead_seconds if paced else 0)
+        rules = [bucket.rule for bucket in gate.buckets if isinstance(bucket.rule, Limit)]
+        interval = min((rule.interval_seconds or math.inf for rule in rules), default=math.inf)
+        soonest = self.now + (limits.lead_seconds if interval < math.inf else 0)
         times = [level.earliest(self.now, worker) for level in levels]
         if max(times) > soonest + AHEAD_SECONDS:
             for bucket, at in zip(gate.buckets, times, strict=True):
@@ -155,7 +165,8 @@ class Draw:
         for bucket, level in zip(gate.buckets, levels, strict=True):
             level.take(start, worker)
             limits._denied_since.pop(bucket, None)
-        return Grant(gate.buckets, start + self._offset, probe)
+        start += self._offset
+        return Grant(gate.buckets, start, start + max(LATE_SECONDS, LATE_SHARE * interval), probe)
 
     def _deny(self, bucket: Bucket, wait: float) -> None:
         limits = self._limits

@@ -54,6 +54,7 @@ class Unstarted:
     """It was claimed, but no code of the tool ran."""
 
     delay: float = 0
+    needs_lead: float = 0  # by how long it missed the time that a rate limit gave it
 
 
 @dataclass(slots=True)

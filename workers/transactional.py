@@ -20,6 +20,7 @@ from .publisher import Publisher
 from .recorder import Recorder
 
 RETRY_SECONDS = 0.5  # when there is no connection to be had
+SPARE_SECONDS = 2  # beside the tool's time-out, for the wait until a rate limit lets it start
 
 _ESCAPED = Error(
     code="outcome_unknown",
@@ -68,7 +69,7 @@ class Transactions:
     async def _begin(self, db: Db, timeout: float) -> Transaction:
         transaction = db.transaction(isolation="read_committed")
         await transaction.start()
-        most_ms = min(int((timeout + 1) * 1000), 2**31 - 1)
+        most_ms = min(int((timeout + SPARE_SECONDS) * 1000), 2**31 - 1)
         await db.execute(self.ledger.sql.guard_transaction.replace("$timeout_ms", str(most_ms)))
         return transaction
 

@@ -26,7 +26,6 @@ from .turn import MAX_ARRIVALS, Turn
 log = logging.getLogger("toolrail")
 
 RETRY_SECONDS = 0.25
-MAX_LEAD_SECONDS = 0.1
 
 
 @dataclass(kw_only=True)
@@ -150,8 +149,7 @@ class Writer:
         finally:
             self._in_turn = False
         now = time.monotonic()
-        lead = max(2 * (now - drawn_at), 0.95 * self.limits.lead_seconds)
-        self.limits.lead_seconds = min(lead, MAX_LEAD_SECONDS)
+        self.limits.allow_for(now - drawn_at)
         del self._finished[: len(finished)]
         self.publisher.send_due(parcels)
         self.publisher.send(turn.notices)

@@ -15,6 +15,7 @@ import asyncpg
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 
+from tests.support.proxy import Proxy
 from toolrail.ops import Admin
 from toolrail.producers import Client
 from toolrail.workers import Worker
@@ -107,7 +108,7 @@ class Fleet:
     async def __aexit__(self, *exception):
         for process in self.processes:
             await process.kill()
-            print(f"--- worker {process.pid}\n{process.log[-6000:]}")
+            print(f"--- worker {process.pid}\n{process.log[-3000:]}")
         await self._exit.aclose()
 
     def env(self, **settings):
@@ -126,7 +127,7 @@ class Fleet:
         worker = Worker(toolset, **{"drain_seconds": 0.2} | where | settings)
         return await self._exit.enter_async_context(worker)
 
-    async def worker(self, target, *flags, cwd=ROOT, ready=True, **settings):
+    async def worker(self, target, *flags, cwd=ROOT, ready=True, env=None, **settings):
         """Start `toolrail worker TARGET`, and wait until it is ready."""
         log_path = self.folder / f"worker-{secrets.token_hex(4)}.log"
         with log_path.open("w") as log:
@@ -134,7 +135,7 @@ class Fleet:
                 *TOOLRAIL,
                 *("worker", target, *flags),
                 cwd=cwd,
-                env=self.env(**settings),
+                env=self.env(**settings) | (env or {}),
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
@@ -144,6 +145,14 @@ class Fleet:
         if ready:
             await process.logged("ready:")
         return process
+
+    async def proxy(self):
+        """A way to the ledger that the test can break."""
+        return await self._exit.enter_async_context(Proxy(self.postgres))
+
+    async def sql(self, query, *values):
+        """Run a query in which {schema} is this namespace's."""
+        return await self.db.fetch(query.replace("{schema}", self.namespace), *values)
 
     async def client(self, **options):
         client = Client(**{"kafka": self.kafka, "namespace": self.namespace} | options)
@@ -192,6 +201,24 @@ class Fleet:
             while len(found) < count:
                 for records in (await consumer.getmany(timeout_ms=1000)).values():
                     found += filter(where, (json.loads(record.value) for record in records))
+        return found
+
+    async def dump(self, suffix):
+        """All the messages that a topic has now, each partition in its order."""
+        topic = f"{self.namespace}.{suffix}"
+        async with self.kafka_admin() as admin:
+            (described,) = await admin.describe_topics([topic])
+        partitions = [TopicPartition(topic, p["partition"]) for p in described["partitions"]]
+        consumer = AIOKafkaConsumer(
+            bootstrap_servers=self.kafka, auto_offset_reset="earliest", fetch_max_wait_ms=50
+        )
+        consumer.assign(partitions)
+        found = []
+        async with asyncio.timeout(120), consumer:
+            for partition, end in (await consumer.end_offsets(partitions)).items():
+                while await consumer.position(partition) < end:
+                    for records in (await consumer.getmany(timeout_ms=1000)).values():
+                        found += (json.loads(record.value) for record in records)
         return found
 
     async def results(self, count):

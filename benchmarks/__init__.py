@@ -1,0 +1,1 @@
+"""Measurements of toolrail. docs/performance.md has the method and the figures."""

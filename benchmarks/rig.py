@@ -1,0 +1,62 @@
+"""A stack and workers of the benchmark's own, with the default settings."""
+
+import asyncio
+import contextlib
+import os
+import secrets
+import sys
+import tempfile
+from pathlib import Path
+
+from toolrail.infra.stack import Stack
+from toolrail.producers import Client
+
+
+@contextlib.contextmanager
+def fresh_stack():
+    with tempfile.TemporaryDirectory(prefix="toolrail-bench-") as home:
+        stack = Stack(Path(home))
+        try:
+            stack.up()
+            yield stack
+        finally:
+            stack.down()
+
+
+class Rig:
+    """One namespace."""
+
+    def __init__(self, stack):
+        self.stack = stack
+        self.addresses = stack.running()
+        self.namespace = f"bench_{secrets.token_hex(4)}"
+        self.workers = []
+
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *exception):
+        for worker in self.workers:
+            if worker.returncode is None:
+                worker.terminate()
+        await asyncio.gather(*(worker.wait() for worker in self.workers))
+
+    def client(self):
+        return Client(kafka=self.addresses.kafka, namespace=self.namespace)
+
+    async def worker(self, target="benchmarks.toolset:bench", **settings):
+        settings |= vars(self.addresses) | {"namespace": self.namespace}
+        log = self.stack.home / f"worker-{secrets.token_hex(4)}.log"
+        with log.open("w") as output:
+            worker = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", "toolrail.ops", "worker", target),
+                cwd=Path(__file__).parents[1],
+                env=os.environ | {f"TOOLRAIL_{k.upper()}": str(v) for k, v in settings.items()},
+                stderr=output,
+            )
+        self.workers.append(worker)
+        while "ready:" not in log.read_text():
+            if worker.returncode is not None:
+                raise RuntimeError(log.read_text())
+            await asyncio.sleep(0.05)
+        return worker

@@ -1,0 +1,87 @@
+"""A seeded mix of calls, sent as users send them."""
+
+import asyncio
+import contextlib
+import json
+import time
+
+from aiokafka.errors import KafkaError
+
+from toolrail.contracts.keys import partition_for
+from toolrail.producers import StillPending, ToolrailError
+
+TOOLS = {"count": 40, "add": 20, "push": 20, "charge": 15, "limited": 5}
+FAULTS = {"": 88, "busy": 5, "raise": 5, "refuse": 2}
+BATCH = 25
+PARTITIONS = 12
+
+
+def make_calls(random, count):
+    """Most keys are cool and a few are hot. Those that begin with "astray" are sent wrongly."""
+    calls = []
+    for number in range(count):
+        family, size = random.choices([("hot", 8), ("cool", 300), ("astray", 10)], [15, 80, 5])[0]
+        arguments = {
+            "key": f"{family}-{random.randrange(size)}",
+            "ms": random.choices([0, 4, 20, 150], [60, 25, 14, 1])[0],
+            "fault": pick(random, FAULTS),
+            "times": random.choice([1, 1, 2, 4]),
+        }
+        calls.append({"id": f"c{number}", "tool": pick(random, TOOLS), "arguments": arguments})
+    return calls
+
+
+def pick(random, weights):
+    return random.choices(list(weights), list(weights.values()))[0]
+
+
+class Load:
+    def __init__(self, fleet, random, count):
+        self._fleet = fleet
+        self._random = random
+        self.calls = make_calls(random, count)
+        self.sent = 0
+        self._pendings = []
+
+    async def send(self, may_send):
+        """Send everything, with resends. `may_send` gives how many should have gone by now."""
+        client = await self._fleet.client()
+        stray = await self._fleet.producer()
+        while self.sent < len(self.calls):
+            while self.sent >= may_send():
+                await asyncio.sleep(0.01)
+            batch = self.calls[self.sent : self.sent + BATCH]
+            self.sent += len(batch)
+            recent = self.calls[max(0, self.sent - 10 * BATCH) : self.sent]
+            batch += self._random.choices(recent, k=2)
+            for call in filter(is_astray, batch):
+                await until_sent(lambda call=call: self._send_astray(stray, call))
+            proper = [call for call in batch if not is_astray(call)]
+            self._pendings += await until_sent(lambda calls=proper: client.submit_many(calls))
+
+    async def unanswered(self, quiet_seconds):
+        """Wait until every send is answered, or until nothing has been for a long while."""
+        waiting, progress_at = self._pendings, time.monotonic()
+        while waiting and time.monotonic() - progress_at < quiet_seconds:
+            with contextlib.suppress(StillPending):
+                await waiting[-1].result(wait=0.5)
+            left = [pending for pending in waiting if not pending._answer.done()]
+            if len(left) < len(waiting):
+                waiting, progress_at = left, time.monotonic()
+        return [pending.id for pending in waiting]
+
+    async def _send_astray(self, producer, call):
+        partition = (partition_for(call["arguments"]["key"], PARTITIONS) + 1) % PARTITIONS
+        topic = f"{self._fleet.namespace}.chaos.calls"
+        await producer.send_and_wait(topic, json.dumps(call).encode(), partition=partition)
+
+
+def is_astray(call):
+    return call["arguments"]["key"].startswith("astray")
+
+
+async def until_sent(send):
+    while True:
+        with contextlib.suppress(ToolrailError, KafkaError):
+            return await send()
+        await asyncio.sleep(0.2)

@@ -1,0 +1,122 @@
+"""One round: a load and faults from a seed, then calm, and then the checker's verdict."""
+
+import asyncio
+import json
+import random
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+from tests.chaos import toolset
+from tests.chaos.checker import Attempt, History, violations
+from tests.chaos.faults import WEIGHTS, Faults
+from tests.chaos.load import Load, pick
+
+
+class OneBroker:
+    """The servers that faults can restart."""
+
+    def __init__(self, stack):
+        self.postgres = stack.postgres
+        self._kafka = stack.kafka
+
+    async def broker(self, fleet):
+        return self._kafka
+
+
+@dataclass
+class Verdict:
+    seed: int
+    faults: list[str]
+    history: History
+    violations: list[str]
+
+    def __str__(self):
+        final = {result["id"]: result for result in self.history.results}
+        ends = Counter((r["error"] or {}).get("code", "ok") for r in final.values())
+        lines = [f"seed {self.seed}: {len(self.violations)} violations"]
+        lines += [f"  faults: {' '.join(self.faults)}", f"  calls: {dict(ends.most_common())}"]
+        return "\n".join(lines + [f"  {text}" for text in self.violations[:15]])
+
+
+async def play(fleet, servers, *, seed, calls, faults, workers=3, env=None, quiet_seconds=45):
+    """`faults` is a count, or their names."""
+    chance = random.Random(f"faults {seed}")
+    plan = [pick(chance, WEIGHTS) for _ in range(faults)] if isinstance(faults, int) else faults
+    print(f"seed {seed}: {' '.join(plan)}", flush=True)
+    inflict = Faults(fleet, servers, chance, env)
+    await asyncio.gather(*(inflict.add() for _ in range(workers)))
+    await fleet.sql("CREATE TABLE {schema}.additions (key text, id text, token bigint)")
+    await fleet.sql("CREATE INDEX ON {schema}.additions (key)")
+    load, pace = Load(fleet, random.Random(f"load {seed}"), calls), Pace(calls, len(plan))
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(load.send(pace.allowed))
+        for name in plan:
+            pace.next_fault()
+            await asyncio.sleep(chance.uniform(0.2, 0.8))
+            await getattr(inflict, name)()
+        pace.finish()
+    unanswered = await load.unanswered(quiet_seconds)
+    await converge(fleet, quiet_seconds)
+    history = await record(fleet, inflict, unanswered)
+    found = violations(history)
+    found += [f"worker {w.pid} ended by itself" for w in inflict.workers if not w.alive]
+    if missing := {call["id"] for call in load.calls} - {call["id"] for call in history.calls}:
+        found.append(f"Kafka lost {len(missing)} acknowledged calls")
+    return Verdict(seed, plan, history, found)
+
+
+class Pace:
+    """Spreads the calls over the faults, so that each fault meets a worker at work."""
+
+    SECONDS_PER_FAULT = 4
+
+    def __init__(self, calls, faults):
+        self._calls, self._share = calls, calls / max(faults, 1)
+        self._faults, self._since = 0, time.monotonic()
+
+    def next_fault(self):
+        self._faults, self._since = self._faults + 1, time.monotonic()
+
+    def finish(self):
+        self._faults = self._calls
+
+    def allowed(self):
+        part = min((time.monotonic() - self._since) / self.SECONDS_PER_FAULT, 1)
+        return (self._faults - 1 + part) * self._share
+
+
+async def converge(fleet, seconds):
+    """Wait for the calls that no client waits for. The checker says if any never ends."""
+    ids = {call["id"] for call in await fleet.dump("chaos.calls")}
+    left = """SELECT (SELECT count(*) FROM {schema}.outbox)
+        + $1 - (SELECT count(*) FROM {schema}.calls WHERE finished_at IS NOT NULL)"""
+    give_up_at = time.monotonic() + seconds
+    while (await fleet.sql(left, len(ids)))[0][0] and time.monotonic() < give_up_at:
+        await asyncio.sleep(0.1)
+
+
+async def record(fleet, inflict, unanswered):
+    attempts = {}
+    for path in fleet.folder.glob("history-*.jsonl"):
+        for line in path.read_text().splitlines():
+            kind, id, token, idempotency_key, pid, at = json.loads(line)
+            if kind == "start":
+                attempts[id, token, pid] = Attempt(id, token, pid, idempotency_key, at)
+            elif kind == "effect":
+                attempts[id, token, pid].effects += 1
+            else:
+                attempts[id, token, pid].end = at
+    return History(
+        calls=await fleet.dump("chaos.calls"),
+        results=await fleet.dump("results"),
+        dead_letters=await fleet.dump("dead-letters"),
+        unanswered=unanswered,
+        attempts=list(attempts.values()),
+        additions=[
+            tuple(row) for row in await fleet.sql("SELECT id, token FROM {schema}.additions")
+        ],
+        limit=(toolset.RATE, toolset.BURST, toolset.CONCURRENCY),
+        kills=inflict.kills,
+        freezes=inflict.freezes,
+    )

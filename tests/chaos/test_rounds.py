@@ -1,0 +1,14 @@
+from tests.chaos.rounds import OneBroker, play
+
+
+async def test_thousands_of_mixed_calls_on_two_workers_keep_their_order(fleet, stack):
+    verdict = await play(fleet, OneBroker(stack), seed=1, calls=3000, faults=0, workers=2)
+    assert not verdict.violations, str(verdict)
+    assert len({attempt.pid for attempt in verdict.history.attempts}) == 2
+    assert any(r["status"] == "ok" and r["attempts"] > 1 for r in verdict.history.results)
+
+
+async def test_a_round_with_every_fault_of_a_worker(fleet, stack):
+    faults = ["kill", "freeze", "lose_commit", "stall_in_turn", "drain", "cut", "stall"]
+    verdict = await play(fleet, OneBroker(stack), seed=2, calls=4000, faults=faults, workers=2)
+    assert not verdict.violations, str(verdict)

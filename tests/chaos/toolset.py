@@ -1,0 +1,84 @@
+"""Tools that write down all they do, in files that outlive a killed worker."""
+
+import asyncio
+import contextlib
+import json
+import os
+import time
+
+from toolrail.tools import Context, Limit, RetryPolicy, ToolError, Toolset, TryAgain
+
+RATE, BURST, CONCURRENCY = 100, 5, 4
+
+TABLE = f"{os.environ.get('TOOLRAIL_NAMESPACE')}.additions"
+OPTIONS = {"key": "{key}", "retry": RetryPolicy(attempts=4, base=0.02, cap=0.2), "timeout": 20}
+
+
+async def lifespan():
+    folder = os.environ["TOOLRAIL_HOME"]
+    with open(f"{folder}/history-{os.getpid()}.jsonl", "ab", buffering=0) as history:
+        yield history
+
+
+chaos = Toolset("chaos", lifespan=lifespan)
+
+
+def note(ctx, kind):
+    event = kind, ctx.call_id, ctx.fencing_token, ctx.idempotency_key, os.getpid(), time.monotonic()
+    ctx.deps.write(json.dumps(event).encode() + b"\n")
+
+
+@contextlib.contextmanager
+def attempt(ctx, fault, times):
+    """The call's first `times` attempts go wrong: before any work, or with "raise" after it."""
+    note(ctx, "start")
+    try:
+        if ctx.attempt <= times and fault == "busy":
+            raise TryAgain("busy")
+        if ctx.attempt <= times and fault == "refuse":
+            raise ToolError("refused", "No.")
+        yield
+        if ctx.attempt <= times and fault == "raise":
+            raise RuntimeError("after the work")
+    finally:
+        note(ctx, "end")
+
+
+@chaos.read(**OPTIONS)
+async def count(ctx: Context, key: str, ms: int, fault: str, times: int) -> list[int]:
+    """How many additions the key has, before and after a pause."""
+    with attempt(ctx, fault, times):
+        before = await ctx.db.fetchval(f"SELECT count(*) FROM {TABLE} WHERE key = $1", key)
+        await asyncio.sleep(ms / 1000)
+        return [before, await ctx.db.fetchval(f"SELECT count(*) FROM {TABLE} WHERE key = $1", key)]
+
+
+@chaos.write(effect="transactional", **OPTIONS)
+async def add(ctx: Context, key: str, ms: int, fault: str, times: int) -> int:
+    with attempt(ctx, fault, times):
+        insert = f"INSERT INTO {TABLE} (key, id, token) VALUES ($1, $2, $3)"
+        await ctx.db.execute(insert, key, ctx.call_id, ctx.fencing_token)
+        await asyncio.sleep(ms / 1000)
+        return ctx.fencing_token
+
+
+async def outside(ctx: Context, key: str, ms: int, fault: str, times: int) -> int:
+    with attempt(ctx, fault, times):
+        await asyncio.sleep(ms / 2000)
+        note(ctx, "effect")
+        await asyncio.sleep(ms / 2000)
+        return ctx.fencing_token
+
+
+@chaos.write(effect="at_most_once", **OPTIONS)
+def charge(ctx: Context, key: str, ms: int, fault: str, times: int) -> int:
+    with attempt(ctx, fault, times):
+        time.sleep(ms / 2000)
+        note(ctx, "effect")
+        time.sleep(ms / 2000)
+        return ctx.fencing_token
+
+
+limit = Limit("provider", rate=f"{RATE}/s", burst=BURST, concurrency=CONCURRENCY)
+chaos.write(name="push", effect="idempotent", **OPTIONS)(outside)
+chaos.write(name="limited", effect="idempotent", limits=[limit], **OPTIONS)(outside)
