@@ -10,6 +10,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
 from ..infra.kafka.connection import KAFKA_ERRORS, Connection
+from ..infra.kafka.headers import tolerate_broken_names
 from ..infra.kafka.names import Names
 from ..infra.settings import WorkerSettings
 from .admission import Batch
@@ -99,6 +100,8 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
             except Exception as error:  # any codec's, and it has dropped other partitions' records
                 if not failing:
                     log.warning("can't read %s, and will try again: %r", self._topic, error)
+                if isinstance(error, UnicodeDecodeError):
+                    tolerate_broken_names()
                 failing = True
                 self._placed.clear()
                 await asyncio.sleep(0.2)

@@ -1,0 +1,175 @@
+"""Limits and breakers hold for the fleet."""
+
+import asyncio
+import itertools
+import time
+from collections import Counter
+
+import pytest
+
+from tests.support.fleet import until
+from toolrail.tools import Breaker, Context, Limit, RetryPolicy, Toolset, TryAgain
+from toolrail.workers.buckets import Level
+from toolrail.workers.limits import LATE_SECONDS
+
+
+def many(tool, count, **fields):
+    return [{"tool": tool, "arguments": {"n": n}} | fields for n in range(count)]
+
+
+async def serve_each(fleet, count, declare):
+    """Workers that know which of them runs a call: `ctx.deps` is its number."""
+    numbers = itertools.count()
+
+    async def lifespan():
+        yield next(numbers)
+
+    tools = Toolset("kit", lifespan=lifespan, partitions=8)
+    declare(tools)
+    await asyncio.gather(*(fleet.serve(tools) for _ in range(count)))
+    owners = "SELECT count(DISTINCT worker) = $1 FROM {schema}.partitions"
+
+    async def spread():
+        return (await fleet.sql(owners, count))[0][0]
+
+    await until(spread)
+    return await fleet.client()
+
+
+@pytest.mark.parametrize("burst", [1, 7])
+def test_a_bucket_gives_its_burst_and_then_its_rate(burst):
+    level, starts = Level(rule=Limit("l", rate="10/s", burst=burst)), []
+    for _ in range(100):
+        starts.append(max(1000, level.earliest(1000, worker=1)))
+        level.take(starts[-1], worker=1)
+    assert starts.count(1000) == burst
+    assert 0.1 <= (starts[-1] - 1000) / (100 - burst) <= 0.1 / 0.97
+
+
+async def test_four_workers_and_two_tools_share_one_rate(fleet):
+    starts, limit = [], Limit("provider", rate="50/s", burst=3)
+
+    def declare(tools):
+        async def act(ctx: Context, n: int):
+            starts.append((time.monotonic(), ctx.deps))
+
+        tools.read(name="look", key="{n}", limits=[limit])(act)
+        tools.write(name="pay", key="p{n}", effect="transactional", limits=[limit])(act)
+
+    client = await serve_each(fleet, 4, declare)
+    results = await client.call_many(many("look", 60) + many("pay", 60))
+    assert {(result.status, result.attempts) for result in results} == {("ok", 1)}
+    for (i, (first, _)), (j, (last, _)) in itertools.combinations(enumerate(starts), 2):
+        assert j - i + 1 <= 3 + 50 * (last - first + LATE_SECONDS) + 1
+    assert len({worker for _, worker in starts}) == 4
+
+
+async def test_concurrency_is_shared_and_no_worker_keeps_it(fleet, signals):
+    running, most, workers = set(), [], set()
+
+    def declare(tools):
+        @tools.read(key="{n}", limits=[Limit("database", concurrency=2)])
+        async def work(ctx: Context, n: int):
+            running.add(n)
+            most.append(len(running))
+            workers.add(ctx.deps)
+            if not signals["enough"].is_set():
+                await asyncio.sleep(0.1)
+            running.remove(n)
+
+    client = await serve_each(fleet, 3, declare)
+    pendings = await client.submit_many(many("work", 600))
+    await until(lambda: len(workers) == 3)
+    assert len(most) < 100  # each worker has more than that to do
+    signals["enough"].set()
+    assert {(await each.result()).attempts for each in pendings} == {1}
+    assert max(most) == 2
+
+
+async def test_a_throttled_call_is_told_and_holds_up_only_its_own_key_and_scope(fleet, tools):
+    @tools.write(key="{n}", limits=[Limit("mail", rate="1/hour", per="{principal.tenant}")])
+    async def mail(n: int): ...
+
+    @tools.write(key="{n}", limits=[Limit("sms", rate="1/hour", per="{principal.id}")])
+    async def text(n: int): ...
+
+    @tools.read(key="{n}")
+    async def look(n: int): ...
+
+    await fleet.serve(tools)
+    client, notices = await fleet.client(), []
+
+    async def send(tool, n, tenant, id="u", **options):
+        return await client.submit(
+            tool, {"n": n}, principal={"id": id, "tenant": tenant}, **options
+        )
+
+    assert (await (await send("mail", 1, "a")).result()).status == "ok"
+    await send("mail", 2, "a", "other", on_notice=notices.append)
+    await send("look", 2, "a")
+    free = [("mail", 3, "b"), ("look", 4, "a"), ("text", 5, "a"), ("text", 6, "a", "v")]
+    for call in [*free, ("text", 7, "b")]:
+        assert (await (await send(*call)).result()).status == "ok"
+    await until(lambda: notices)
+    assert [(n.kind, n.attempt, "mail" in n.message) for n in notices] == [("throttled", 0, True)]
+    waiting = await fleet.sql("SELECT key, attempts FROM {schema}.calls WHERE state = 'waiting'")
+    assert [tuple(row) for row in waiting] == [(b"2", 0)] * 2
+
+
+async def test_a_flooding_tenant_does_not_starve_another(fleet, tools):
+    served = Counter()
+
+    @tools.read(key="{principal.tenant}{n}", limits=[Limit("api", rate="40/s")])
+    async def ask(ctx: Context, n: int):
+        served[ctx.principal.tenant] += 1
+
+    await fleet.serve(tools)
+    client = await fleet.client()
+    await client.submit_many(many("ask", 1000, principal={"tenant": "loud"}))
+    await client.call_many(many("ask", 10, principal={"tenant": "quiet"}))
+    assert served["loud"] < 500
+
+
+async def test_try_again_after_slows_the_whole_limit(fleet, tools):
+    limit, notices = Limit("provider", rate="1000/s"), []
+
+    @tools.write(key=None, limits=[limit])
+    async def refused():
+        raise TryAgain("429", after=3600)
+
+    @tools.write(key=None, limits=[limit])
+    async def other(): ...
+
+    await fleet.serve(tools)
+    client = await fleet.client()
+    await client.submit("refused", on_notice=notices.append)
+    await until(lambda: notices)
+    await client.submit("other", on_notice=notices.append)
+    await until(lambda: len(notices) == 2)
+    assert [(n.tool, n.kind) for n in notices] == [("refused", "retrying"), ("other", "throttled")]
+
+
+async def test_a_breaker_parks_the_backlog_and_probes(fleet, signals):
+    tried = []
+
+    def declare(tools):
+        retry, breaker = (
+            RetryPolicy(attempts=3, base=0.5, cap=0.5),
+            Breaker(failures=2, cooldown=0.1),
+        )
+
+        @tools.write(key="{n}", retry=retry, breaker=breaker)
+        async def send(n: int):
+            tried.append(n)
+            if not signals["mended"].is_set():
+                raise TryAgain("down")
+
+    client = await serve_each(fleet, 2, declare)
+    first = await client.submit_many(many("send", 2))
+    await until(lambda: len(tried) > 10)  # more than the two calls' own attempts
+    rest = await client.submit_many(many("send", 200))
+    before = len(tried)
+    await until(lambda: len(tried) >= before + 3)
+    assert len(tried) < before + 50
+    signals["mended"].set()
+    assert {(await each.result()).status for each in first + rest} == {"ok"}

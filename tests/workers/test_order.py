@@ -1,0 +1,130 @@
+"""One record has one order, and keys don't wait for each other."""
+
+import asyncio
+import threading
+
+from tests.support.fleet import until
+from toolrail.tools import Context, RetryPolicy, Toolset, TryAgain
+from toolrail.workers import backlog
+
+
+def calls(tool, key, numbers):
+    return [{"tool": tool, "arguments": {"key": key, "n": n}} for n in numbers]
+
+
+async def test_reads_between_two_writes_run_together(fleet, tools):
+    together, threads, state = asyncio.Barrier(10), threading.Barrier(10), {}
+
+    @tools.write(key="{key}")
+    async def put(key: str, n: int):
+        state[key] = n
+
+    @tools.read(key="{key}")
+    async def get(key: str, n: int):
+        await together.wait()
+        return state[key]
+
+    @tools.read(key="{key}")
+    def get_in_thread(key: str, n: int):
+        threads.wait(30)
+        return state[key]
+
+    await fleet.serve(tools)
+    reads = calls("get", "k", range(10)) + calls("get_in_thread", "k", range(10))
+    sent = calls("put", "k", [1]) + reads + calls("put", "k", [2]) + reads
+    results = await (await fleet.client()).call_many(sent)
+    assert [result.output for result in results] == [None, *[1] * 20, None, *[2] * 20]
+
+
+async def test_a_retry_keeps_its_place_and_holds_up_no_other_key(fleet, tools, signals):
+    ran = []
+
+    @tools.write(key="{key}", retry=RetryPolicy(attempts=10_000, base=0.01, cap=0.01))
+    async def put(key: str, n: int):
+        if n == 0 and not signals["mended"].is_set():
+            signals["failed"].set()
+            raise TryAgain
+        ran.append(n)
+
+    await fleet.serve(tools, slots=1)
+    client = await fleet.client()
+    stuck = await client.submit_many(calls("put", "stuck", range(200)))
+    await signals["failed"].wait()
+    await client.call_many(calls("put", "free", [-1, -2]))
+    assert ran == [-1, -2]
+    signals["mended"].set()
+    await stuck[-1].result()
+    assert ran == [-1, -2, *range(200)]
+
+
+async def test_a_tool_that_fills_its_slots_holds_up_no_other_tool(fleet, tools, signals):
+    running = []
+
+    @tools.read(key="{key}")
+    async def slow(key: str):
+        running.append(key)
+        await signals["go"].wait()
+
+    @tools.read
+    async def quick():
+        return len(running)
+
+    await fleet.serve(tools, slots=3)
+    client = await fleet.client()
+    slows = [await client.submit("slow", {"key": str(n)}) for n in range(9)]
+    await until(lambda: len(running) >= 3)
+    assert (await client.call("quick")).output == 3
+    signals["go"].set()
+    assert {(await each.result()).status for each in slows} == {"ok"}
+
+
+async def test_a_backlog_is_paged_in_order_through_a_takeover(fleet, tools, signals, monkeypatch):
+    monkeypatch.setattr(backlog, "MAX_ENTRIES", 100)
+    ran = {}
+
+    @tools.write(key="{key}", effect="idempotent")
+    async def put(key: str, n: int):
+        await signals["go"].wait()
+        ran.setdefault(key, []).append(n)
+
+    @tools.read(key="{key}")
+    async def get(key: str):
+        return ran.get(key)
+
+    first = await fleet.serve(tools, slots=2)
+    client = await fleet.client()
+    sent = calls("put", "deep", range(400))
+    sent += [call for key in range(600) for call in calls("put", f"wide-{key}", range(2))]
+    pendings = await client.submit_many(sent)
+    assert (await client.call("get", {"key": "other"})).status == "ok"
+    assert len(first._writer.backlog.entries) <= 100
+    await first.__aexit__(None, None, None)
+    second = await fleet.serve(tools, slots=20)
+    behind = await client.submit("get", {"key": "wide-599"})
+    assert (await client.call("get", {"key": "other"})).status == "ok"
+    signals["go"].set()
+    assert (await behind.result()).output == [0, 1]
+    assert {(await each.result()).status for each in pendings} == {"ok"}
+    assert ran == {"deep": list(range(400))} | {f"wide-{key}": [0, 1] for key in range(600)}
+    await until(lambda: not second._writer.backlog.entries)
+
+
+async def test_calls_on_wrong_partitions_never_overlap_and_keep_their_own_order(fleet):
+    tools, running, ran = Toolset("kit", partitions=4), [], []
+
+    @tools.write(key="{key}")
+    async def put(ctx: Context, key: str, n: int):
+        running.append(n)
+        await asyncio.sleep(0.001)
+        ran.append((n, running[:], ctx.fencing_token))
+        running.remove(n)
+
+    await asyncio.gather(fleet.serve(tools), fleet.serve(tools))
+    for n, call in enumerate(calls("put", "k", range(80))):
+        await fleet.send("kit", call | {"id": str(n)}, partition=n % 4)
+    assert {result["status"] for result in (await fleet.results(80)).values()} == {"ok"}
+    assert all(alone == [n] for n, alone, _ in ran)
+    for partition in range(4):
+        assert [n for n, *_ in ran if n % 4 == partition] == list(range(partition, 80, 4))
+    tokens = [token for *_, token in ran]
+    assert tokens == sorted(set(tokens))
