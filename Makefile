@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
 
-.PHONY: demo test check bench install lock
+.PHONY: demo test check bench schemas install lock
 
 demo: install
 	$(BIN)/toolrail demo
@@ -21,6 +21,9 @@ check: install
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+schemas: install
+	$(BIN)/python docs/schemas/generate.py
 
 install: $(UV)
 	@$(UV) pip install --quiet --python $(BIN)/python -r requirements.txt -e .
