@@ -11,6 +11,8 @@ from ...contracts.records import validate_call
 from ...infra.errors import ToolrailError
 from ...producers.agent.repeats import first_repeated
 
+MAX_PROBLEMS = 20  # a file with more is most likely of another format
+
 _FORMS = (
     'it is no call. Write one call a line, as {"id": ..., "tool": ..., "arguments": ...} '
     "or as OpenAI or Anthropic send a tool call"
@@ -24,7 +26,7 @@ class Line(NamedTuple):
 
 
 def read_calls(data: bytes, principal: Principal | None) -> list[Line]:
-    """Read every line, or raise an error that names all that can't be read.
+    """Read every line, or raise an error that names those that can't be read.
 
     `principal` is for the calls that name none.
     """
@@ -39,6 +41,13 @@ def read_calls(data: bytes, principal: Principal | None) -> list[Line]:
             problems.append(f"line {number}: it is not JSON (column {error.colno}: {error.msg})")
         except ValueError as error:
             problems.append(f"line {number}: {printable(str(error))}")
+    if problems and _is_one_document(data):
+        raise ToolrailError(
+            "Nothing was sent. The file is JSON, and not JSON Lines. Write one call a line, "
+            "as `jq -c '.[]'` does for an array and `jq -c .` for one call."
+        )
+    if len(problems) > MAX_PROBLEMS:
+        problems[MAX_PROBLEMS:] = [f"and {len(problems) - MAX_PROBLEMS:,} more"]
     if problems:
         # Mending a line changes the hash, so calls that were sent now would then run again.
         raise ToolrailError("\n".join(["Nothing was sent. Mend these lines:", *problems]))
@@ -50,6 +59,15 @@ def read_calls(data: bytes, principal: Principal | None) -> list[Line]:
         }
         lines[index] = line._replace(call=line.call.model_copy(update=update))
     return lines
+
+
+def _is_one_document(data: bytes) -> bool:
+    """Whether it is an array, or one value over several lines."""
+    try:
+        text = data.decode("utf-8-sig").strip()
+        return isinstance(loads(text), list) or "\n" in text
+    except ValueError:
+        return False
 
 
 def _read_line(number: int, text: str) -> Line:

@@ -16,6 +16,7 @@ from filelock import AsyncFileLock
 
 from ...infra.errors import ToolrailError
 from ...infra.kafka.connection import CONNECT_SECONDS, KAFKA_ERRORS, SEND_SECONDS, Connection
+from ...infra.ledger import Ledger
 from ...infra.settings import Settings
 from ...infra.stack import Stack
 from ...infra.stack.files import locked
@@ -49,6 +50,8 @@ async def set_stage(undo: AsyncExitStack) -> Stage:
         namespace=f"demo_{secrets.token_hex(4)}",
         logbook=Logbook(Path(folder)),
     )
+    async with Ledger(stage.postgres, stage.namespace, label="demo", patience_seconds=SEND_SECONDS):
+        pass  # a wrong address is told now, and not by a worker's log
     kafka = Connection(settings.kafka_servers)
     undo.push_async_callback(kafka.stop)
     await kafka.start()

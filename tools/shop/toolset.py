@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field, PositiveInt
+from pydantic import AfterValidator, Field, PositiveInt
 
 from .. import Context, Principal, ToolError, Toolset
 from .records import Order, OrderHistory, OrderStatus, Receipt, Refund
@@ -10,7 +10,15 @@ from .tables import open_tables
 
 MAX_FOUND = 20  # all of them go into the model's context
 
-Text = Annotated[str, Field(min_length=1, max_length=1000)]
+
+def _storable(text: str) -> str:
+    if "\0" in text:  # PostgreSQL would fail on it, in every attempt
+        raise ValueError("has a NUL character; send it without")
+    return text
+
+
+Name = Annotated[str, AfterValidator(_storable)]
+Text = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_storable)]
 
 shop = Toolset("shop", lifespan=open_tables)
 
@@ -25,7 +33,7 @@ async def owns_order(principal: Principal | None, arguments: dict[str, Any], ctx
 
 
 @shop.read(key="order:{order_id}")
-async def get_order(ctx: Context, order_id: str, history: bool = False) -> OrderHistory | Order:
+async def get_order(ctx: Context, order_id: Name, history: bool = False) -> OrderHistory | Order:
     """Return one order's status, items, address and amounts. Does not change it.
 
     Args:
@@ -47,9 +55,9 @@ async def get_order(ctx: Context, order_id: str, history: bool = False) -> Order
 @shop.read
 async def search_orders(
     ctx: Context,
-    customer_id: str | None = None,
+    customer_id: Name | None = None,
     status: OrderStatus | None = None,
-    item: str | None = None,
+    item: Name | None = None,
 ) -> list[Order]:
     """Find up to 20 orders that match every filter given. Use it when you have no order id.
 
@@ -73,7 +81,7 @@ async def search_orders(
 
 
 @shop.write(key="order:{order_id}", effect="transactional", authorize=owns_order)
-async def change_address(ctx: Context, order_id: str, address: Text) -> Order:
+async def change_address(ctx: Context, order_id: Name, address: Text) -> Order:
     """Change where an order that has not shipped is delivered. Only its owner may.
 
     Args:
@@ -92,7 +100,7 @@ async def change_address(ctx: Context, order_id: str, address: Text) -> Order:
 
 
 @shop.write(key="order:{order_id}", effect="transactional", authorize=owns_order)
-async def refund_order(ctx: Context, order_id: str, cents: PositiveInt) -> Refund:
+async def refund_order(ctx: Context, order_id: Name, cents: PositiveInt) -> Refund:
     """Pay back part or all of an order, up to what is left to refund. Only its owner may ask.
 
     Args:
@@ -117,7 +125,7 @@ async def refund_order(ctx: Context, order_id: str, cents: PositiveInt) -> Refun
 
 
 @shop.write(key="order:{order_id}", effect="idempotent")
-async def notify_customer(ctx: Context, order_id: str, message: Text) -> Receipt:
+async def notify_customer(ctx: Context, order_id: Name, message: Text) -> Receipt:
     """Queue a message about an order for its owner. Does not change the order.
 
     Args:
