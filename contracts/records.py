@@ -69,11 +69,13 @@ def _salvage(fields: dict[str, Any]) -> Call | None:
     if isinstance(fields, Repeated) and {"id", "principal"} & set(fields.names):
         return None
     kept = {"id": fields.get("id"), "tool": "?", "principal": fields.get("principal")}
+    if type(principal := kept["principal"]) is dict:  # its tenant is all that an answer needs
+        kept["principal"] = {"tenant": principal.get("tenant")}
     try:
         call = validate_call(kept)
     except ValueError:
         return None
-    for name in ("tool", "arguments", "run_id", "metadata", "reply"):
+    for name in ("principal", "tool", "arguments", "run_id", "metadata", "reply"):
         try:
             call = validate_call(kept | {name: fields.get(name)})
         except ValueError:

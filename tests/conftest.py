@@ -1,11 +1,14 @@
+import asyncio
 import os
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
 from tests.support.fleet import Fleet
 from toolrail.infra.stack import Stack
+from toolrail.tools import Toolset
 
 
 def pytest_collection_modifyitems(items):
@@ -35,3 +38,15 @@ def stack():
 async def fleet(stack, tmp_path):
     async with Fleet(stack.running() or stack.up(), tmp_path) as fleet:
         yield fleet
+
+
+@pytest.fixture
+def tools():
+    """A toolset for the test to fill. One partition, so that every key shares it."""
+    return Toolset("kit", partitions=1)
+
+
+@pytest.fixture
+def signals():
+    """Events by name."""
+    return defaultdict(asyncio.Event)

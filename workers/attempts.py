@@ -92,6 +92,10 @@ class Attempts:
         ending.witnessed = True
         if isinstance(outcome, Failed):
             log.warning("%s, call %r: %s", entry.tool, entry.sent().id, outcome.message)
+        elif ending.status == "ok" and ending.event:
+            log.warning(
+                "%s, call %r: output left out. %s", entry.tool, entry.sent().id, ending.event[1]
+            )
         del self.running[attempt.token]
         self.slots.give_back(entry.tool)
         self.on_finish(Finished(ending, outcome, grant, stored is not None))

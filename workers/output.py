@@ -15,12 +15,19 @@ from ..contracts.bounds import (
 )
 from ..contracts.jsontext import deeper_than
 from ..contracts.messages import Error
+from ..infra.ledger import Row
 from ..tools import ToolError
 
 
 def encode(value: Any) -> bytes:
     """JSON has no NaN, and null would say something else."""
-    return to_json(value, inf_nan_mode="strings")
+    return to_json(value, inf_nan_mode="strings", fallback=_row_as_object)
+
+
+def _row_as_object(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Row):
+        raise TypeError(f"JSON has nothing for a {type(value).__name__}")
+    return dict(value)
 
 
 def encode_output(output: Any) -> tuple[bytes | None, str]:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
-from ..infra.errors import ToolrailError, Unreachable
-from ..infra.kafka.connection import KAFKA_ERRORS, Connection
+from ..infra.errors import ToolrailError
+from ..infra.kafka.connection import Connection
 from ..infra.ledger import Ledger
 from ..infra.ledger.migrate import migrate
 from ..infra.settings import WorkerSettings
@@ -79,7 +79,7 @@ class Worker:
         stack.callback(pool.terminate)
         deps = await stack.enter_async_context(toolset.open(pool))
         catalog = Catalog(toolset, settings, ledger, kafka)
-        with _explained(ledger, kafka):
+        with ledger.explained(), kafka.explained():
             await catalog.register()
         lease = Lease(ledger, self._id, toolset, settings.lease_seconds)
         stack.push_async_callback(lambda: lease.stop(give_up=not self._is_running_tools()))
@@ -102,7 +102,7 @@ class Worker:
         self._spawn(stack, writer.publisher.run())
         self._spawn(stack, writer.run())
         stack.push_async_callback(self._drain, writer, group)
-        with _explained(ledger, kafka):
+        with ledger.explained(), kafka.explained():
             await catalog.publish()
             await self._consume(stack, writer, group)
         janitor = Janitor(
@@ -167,17 +167,6 @@ class Worker:
     def _fail(self, error: BaseException) -> None:
         if not self._fault.done():
             self._fault.set_result(error)
-
-
-@contextlib.contextmanager
-def _explained(ledger: Ledger, kafka: Connection) -> Any:
-    with ledger.explained():
-        try:
-            yield
-        except KAFKA_ERRORS as error:
-            if isinstance(error, OSError):
-                raise
-            raise Unreachable(f"Kafka at {kafka.address} failed: {error!r}") from error
 
 
 def _is_flushed(writer: Writer) -> bool:

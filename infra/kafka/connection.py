@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaConsumer
@@ -56,6 +56,13 @@ class Connection:
                 f"Can't reach Kafka at {self.address}. Check TOOLRAIL_KAFKA, or run `toolrail up`."
             ) from None
 
+    @contextlib.contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except KafkaError as error:
+            raise Unreachable(f"Kafka at {self.address} failed: {error!r}") from error
+
     @property
     def admin(self) -> Any:
         return self._broker.config.admin_client
@@ -98,23 +105,34 @@ class Connection:
 
     async def _hand_over(self, record: Record) -> asyncio.Future[Any]:
         try:
-            return await self._broker.publish(
-                record.value,
-                record.topic,
-                key=record.key,
-                partition=record.partition,
-                correlation_id="-",
-                no_confirm=True,
-            )
-        except (*KAFKA_ERRORS, AssertionError) as error:  # it asserts that the partition exists
+            try:
+                return await self._publish(record)
+            except AssertionError:  # that the partition exists, and it may have just been added
+                await self._producer.client.force_metadata_update()
+                return await self._publish(record)
+        except (*KAFKA_ERRORS, AssertionError) as error:
             refused: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
             refused.set_exception(error)
             return refused
 
+    async def _publish(self, record: Record) -> asyncio.Future[Any]:
+        return await self._broker.publish(
+            record.value,
+            record.topic,
+            key=record.key,
+            partition=record.partition,
+            correlation_id="-",
+            no_confirm=True,
+        )
+
+    @property
+    def _producer(self) -> Any:
+        state = getattr(self._broker.config.producer, "_producer", None)
+        return state.producer if state else None
+
     async def stop(self) -> None:
         consumers = [getattr(each, "consumer", None) for each in self._broker.subscribers]
-        state = getattr(self._broker.config.producer, "_producer", None)
-        producer = state.producer if state else None
+        producer = self._producer
         try:
             async with asyncio.timeout(STOP_SECONDS):
                 await self._broker.stop()

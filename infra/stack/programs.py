@@ -81,6 +81,7 @@ def _copy_dependencies(mvn: str | Path, java_home: Path, *, project: Path) -> No
         trust = system_trust_options(java_home, project)
         env["MAVEN_OPTS"] = f"{trust} {os.environ.get('MAVEN_OPTS', '')}"
     options = ["-DincludeScope=runtime", "-DoutputDirectory=."]
+    options.append(f"-Duser.home={Path.home()}")  # Java would ignore HOME
     with progress_bar("Kafka"):
         run(
             [mvn, "--batch-mode", "--quiet", COPY_DEPENDENCIES, *options],

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from ...infra.errors import ToolrailError
-from . import calls, chat, dead_letters, demo, stack, submit, tools, worker
+from . import calls, chat, dead_letters, demo, fleet, stack, submit, tools, worker
 from .terminal import set_up_logging, tell
 
 app = typer.Typer(
@@ -20,6 +20,10 @@ app.command()(worker.worker)
 app.command()(calls.call)
 app.command()(submit.submit)
 app.command()(chat.chat)
+app.command()(fleet.pause)
+app.command()(fleet.resume)
+app.command()(fleet.repartition)
+app.command()(fleet.redefine)
 app.add_typer(tools.app, name="tools")
 app.add_typer(dead_letters.app, name="dlq")
 

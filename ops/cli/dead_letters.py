@@ -1,6 +1,5 @@
 """`toolrail dlq`."""
 
-import asyncio
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,8 +8,10 @@ import typer
 from ...contracts.jsontext import printable
 from ...infra.errors import ToolrailError
 from .terminal import JsonFlag, print_json, print_table, say, tell
+from .using import with_admin
 
 if TYPE_CHECKING:
+    from ..admin import Admin
     from ..admin.letters import Filter, Letter
     from ..admin.replay import Replay
 
@@ -24,13 +25,11 @@ Tenant = Annotated[str | None, typer.Option("--tenant", help="Only this tenant's
 @app.command("list")
 def list_letters(tool: Tool = None, json: JsonFlag = False) -> None:
     """List the open dead letters, oldest first."""
-    from ..admin import Admin
 
-    async def fetch() -> list["Letter"]:
-        async with Admin() as admin:
-            return [letter async for letter in admin.dead_letters(tool=tool)]
+    async def fetch(admin: "Admin") -> list["Letter"]:
+        return [letter async for letter in admin.dead_letters(tool=tool)]
 
-    letters = asyncio.run(fetch())
+    letters = with_admin(fetch)
     if json:
         print_json(letters)
     elif not letters:
@@ -56,13 +55,7 @@ def list_letters(tool: Tool = None, json: JsonFlag = False) -> None:
 @app.command()
 def show(id: str, toolset: Toolset = None, tenant: Tenant = None, json: JsonFlag = False) -> None:
     """Show a dead letter's record, and what became of each attempt."""
-    from ..admin import Admin
-
-    async def fetch() -> "Letter":
-        async with Admin() as admin:
-            return await admin.dead_letter(id, toolset=toolset, tenant=tenant)
-
-    letter = asyncio.run(fetch())
+    letter = with_admin(lambda admin: admin.dead_letter(id, toolset=toolset, tenant=tenant))
     if json:
         print_json(letter)
         return
@@ -86,12 +79,12 @@ def replay(
 ) -> None:
     """Run dead letters again, in their order on each key."""
     where: Filter = {"tool": tool}
-    if not yes and (count := asyncio.run(_replay(where, include_unknown, dry_run=True)).replayed):
+    if not yes and (count := _replay(where, include_unknown, dry_run=True).replayed):
         if not sys.stdin.isatty():
             raise ToolrailError(f"{count:,} dead letters would be replayed. Pass --yes to do it.")
         typer.confirm(f"Replay {count:,} dead letters?", abort=True, err=True)
         yes = True
-    report = asyncio.run(_replay(where, include_unknown, dry_run=not yes))
+    report = _replay(where, include_unknown, dry_run=not yes)
     if json:
         print_json(report)
     else:
@@ -102,8 +95,7 @@ def replay(
         tell(f"Left {report.skipped_expired:,} whose deadline has passed.")
 
 
-async def _replay(where: "Filter", include_unknown: bool, *, dry_run: bool) -> "Replay":
-    from ..admin import Admin
-
-    async with Admin() as admin:
-        return await admin.replay(include_unknown=include_unknown, dry_run=dry_run, **where)
+def _replay(where: "Filter", include_unknown: bool, *, dry_run: bool) -> "Replay":
+    return with_admin(
+        lambda admin: admin.replay(include_unknown=include_unknown, dry_run=dry_run, **where)
+    )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...infra.errors import ToolrailError
+from .supervisor import LIFELINE_VARIABLE, Supervisor
 from .target import Target, load_toolset
 from .terminal import tell
 
@@ -21,11 +22,18 @@ log = logging.getLogger("toolrail")
 
 def worker(
     target: Target,
+    processes: Annotated[
+        int | None, typer.Option(min=1, help="Run this many processes, and restart any that dies.")
+    ] = None,
     create: Annotated[
         bool | None, typer.Option(help="Create missing topics and tables.", show_default="create")
     ] = None,
 ) -> None:
     """Run a toolset's calls until SIGTERM or Ctrl-C. Start more workers to share the load."""
+    if processes:
+        flags = [] if create is None else ["--create" if create else "--no-create"]
+        raise typer.Exit(not asyncio.run(Supervisor([*flags, "--", target]).run(processes)))
+
     import uvloop
 
     from ...workers import Worker
@@ -60,5 +68,15 @@ async def _serve(worker: "Worker") -> None:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop, number)
+    lifeline = int(os.environ.pop(LIFELINE_VARIABLE, 0))
+
+    def orphaned() -> None:
+        loop.remove_reader(lifeline)
+        stop(signal.SIGTERM)
+
+    if lifeline:
+        loop.add_reader(lifeline, orphaned)
     async with worker:
+        if lifeline:
+            os.write(lifeline, b".")
         await worker.serve()

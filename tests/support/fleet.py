@@ -154,6 +154,22 @@ class Fleet:
         """Run a query in which {schema} is this namespace's."""
         return await self.db.fetch(query.replace("{schema}", self.namespace), *values)
 
+    async def holds(self, condition, *values):
+        """Wait until a condition in SQL is true."""
+
+        async def check():
+            return (await self.sql(f"SELECT {condition}", *values))[0][0]
+
+        await until(check)
+
+    async def shared_by(self, workers):
+        """Wait until so many live workers own all the partitions between them."""
+        await self.holds(
+            """(SELECT count(DISTINCT w.id) = $1 AND count(w.id) = count(*)
+            FROM {schema}.partitions LEFT JOIN {schema}.workers AS w ON w.id = worker)""",
+            workers,
+        )
+
     async def client(self, **options):
         client = Client(**{"kafka": self.kafka, "namespace": self.namespace} | options)
         return await self._exit.enter_async_context(client)

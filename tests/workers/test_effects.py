@@ -152,12 +152,13 @@ async def test_other_tools_borrow_a_connection_only_while_they_use_it(fleet, too
     @tools.read
     async def scan(ctx: Context):
         async with ctx.db.transaction():
-            return [row[0] async for row in ctx.db.cursor("SELECT generate_series(1, 3)")]
+            return [row async for row in ctx.db.cursor("SELECT generate_series(1, 2) AS n")]
 
     await fleet.serve(tools, connections=2)
     client = await fleet.client()
     assert {each.output for each in await client.call_many([{"tool": "look"}] * 12)} == {1}
-    assert [e.output for e in await client.call_many([{"tool": "scan"}] * 5)] == [[1, 2, 3]] * 5
+    scans = await client.call_many([{"tool": "scan"}] * 5)
+    assert [each.output for each in scans] == [[{"n": 1}, {"n": 2}]] * 5
     with pytest.raises(Exception, match="after its attempt had ended"):
         await leaked[0].fetch("SELECT 1")
 

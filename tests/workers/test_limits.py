@@ -27,12 +27,7 @@ async def serve_each(fleet, count, declare):
     tools = Toolset("kit", lifespan=lifespan, partitions=8)
     declare(tools)
     await asyncio.gather(*(fleet.serve(tools) for _ in range(count)))
-    owners = "SELECT count(DISTINCT worker) = $1 FROM {schema}.partitions"
-
-    async def spread():
-        return (await fleet.sql(owners, count))[0][0]
-
-    await until(spread)
+    await fleet.shared_by(count)
     return await fleet.client()
 
 

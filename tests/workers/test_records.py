@@ -54,6 +54,7 @@ async def test_a_call_that_cannot_run_is_still_answered(fleet, tools, ran):
     sent = {
         "version": (call("", v=2), "dead", "malformed"),
         "deadline": (call("", deadline="tomorrow"), "dead", "malformed"),
+        "user": (call("", principal={"id": 7, "tenant": "t"}), "dead", "malformed"),
         "large": (call("", metadata={"pad": "x" * 600_000}), "dead", "malformed"),
         "tool": (call("", tool="echoo\0"), "error", "unknown_tool"),
         "cut": (call("", arguments='{"key": "k'), "error", "invalid_arguments"),
