@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
 
-.PHONY: demo test check bench schemas install lock
+.PHONY: demo test check bench chaos schemas install lock
 
 demo: install
 	$(BIN)/toolrail demo
@@ -24,6 +24,9 @@ bench: install
 
 schemas: install
 	$(BIN)/python docs/schemas/generate.py
+
+chaos: install
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 install: $(UV)
 	@$(UV) pip install --quiet --python $(BIN)/python -r requirements.txt -e .

@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 from ..contracts.arguments import InvalidArguments
 from ..contracts.bounds import MAX_CALL_BYTES, MAX_DEPTH
 from ..contracts.jsontext import deeper_than
-from ..contracts.messages import Call
+from ..contracts.messages import Call, Principal
 from ..contracts.records import validate_call
 
 _FIELDS = frozenset(Call.model_fields)
@@ -24,6 +24,9 @@ def make_call(given: Mapping[str, Any]) -> Call:
     """Unlike a worker, refuse an unknown field: here it is a slip, and not a newer producer."""
     if unknown := given.keys() - _FIELDS:
         raise TypeError(f"a call has no field {', '.join(sorted(map(repr, unknown)))}")
+    principal = given.get("principal")
+    if isinstance(principal, Mapping) and (unknown := principal.keys() - Principal.model_fields):
+        raise TypeError(f"a principal has no field {', '.join(sorted(map(repr, unknown)))}")
     fields = dict(given)
     if fields.get("id") is None:
         fields["id"] = str(uuid.uuid4())

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from aiokafka import AIOKafkaConsumer
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer
 from aiokafka.errors import KafkaError
 from faststream import AckPolicy
 from faststream.kafka import KafkaBroker
@@ -49,12 +49,21 @@ class Connection:
     async def start(self) -> None:
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
+                await self._probe()
                 await self._broker.connect()
         except (*KAFKA_ERRORS, ValueError):
             await self.stop()
             raise Unreachable(
                 f"Can't reach Kafka at {self.address}. Check TOOLRAIL_KAFKA, or run `toolrail up`."
             ) from None
+
+    async def _probe(self) -> None:
+        """FastStream would drop, unclosed, a producer that can't connect."""
+        client = AIOKafkaClient(bootstrap_servers=self.address)
+        try:
+            await client.bootstrap()
+        finally:
+            await client.close()
 
     @contextlib.contextmanager
     def explained(self) -> Iterator[None]:

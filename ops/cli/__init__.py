@@ -29,6 +29,7 @@ app.add_typer(dead_letters.app, name="dlq")
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     set_up_logging()
     try:
         app(prog_name="toolrail")

@@ -109,13 +109,14 @@ class Faults:
         await newcomer.logged("ready:")
 
     async def restart_postgres(self):
-        await self._restart(self._servers.postgres)
+        postgres = self._servers.postgres
+        await self._restart(postgres, [postgres.stop, postgres.kill])
 
     async def restart_kafka(self):
-        await self._restart(await self._servers.broker(self._fleet))
+        await self._restart(*await self._servers.broker(self._fleet))
 
-    async def _restart(self, server):
-        await asyncio.to_thread(self._random.choice([server.stop, server.kill]))
+    async def _restart(self, server, ways):
+        await asyncio.to_thread(self._random.choice(ways))
         try:
             await self._a_while()
         finally:

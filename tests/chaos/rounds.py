@@ -13,17 +13,6 @@ from tests.chaos.faults import WEIGHTS, Faults
 from tests.chaos.load import Load, pick
 
 
-class OneBroker:
-    """The servers that faults can restart."""
-
-    def __init__(self, stack):
-        self.postgres = stack.postgres
-        self._kafka = stack.kafka
-
-    async def broker(self, fleet):
-        return self._kafka
-
-
 @dataclass
 class Verdict:
     seed: int

@@ -1,4 +1,6 @@
-from tests.chaos.rounds import OneBroker, play
+from tests.chaos.mutants import MUTANTS
+from tests.chaos.rounds import play
+from tests.chaos.servers import OneBroker
 
 
 async def test_thousands_of_mixed_calls_on_two_workers_keep_their_order(fleet, stack):
@@ -12,3 +14,10 @@ async def test_a_round_with_every_fault_of_a_worker(fleet, stack):
     faults = ["kill", "freeze", "lose_commit", "stall_in_turn", "drain", "cut", "stall"]
     verdict = await play(fleet, OneBroker(stack), seed=2, calls=4000, faults=faults, workers=2)
     assert not verdict.violations, str(verdict)
+
+
+async def test_the_checker_catches_a_retry_that_leaves_its_lane(fleet, stack, tmp_path):
+    envs = {name: mutant.install(tmp_path / name) for name, mutant in MUTANTS.items()}
+    env = envs["a retry leaves its lane"]
+    verdict = await play(fleet, OneBroker(stack), seed=3, calls=600, faults=0, workers=1, env=env)
+    assert any("reordered" in text for text in verdict.violations), str(verdict)

@@ -1,6 +1,5 @@
 """Offsets, records and partitions that change under the workers."""
 
-
 import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import NewPartitions, NewTopic, RecordsToDelete

@@ -1,0 +1,84 @@
+"""`make chaos`: long seeded rounds, one on three brokers, and the mutants."""
+
+import argparse
+import contextlib
+import io
+import logging
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import uvloop
+
+from benchmarks.rig import fresh_stack
+from tests.chaos.mutants import MUTANTS
+from tests.chaos.rounds import play
+from tests.chaos.servers import OneBroker, ThreeBrokers
+from tests.support.fleet import Fleet
+
+PARTS = ("seeds", "cluster", "mutants")
+MUTANT_SEEDS = 3  # a fault meets the missing safeguard by chance
+
+
+async def one_round(servers, mutant=None, **options):
+    """A round that fails keeps its folder, with the workers' logs and histories."""
+    folder = Path(tempfile.mkdtemp(prefix="toolrail-chaos-"))
+    env = mutant and mutant.install(folder / "mutant")
+    with contextlib.redirect_stdout(io.StringIO()):
+        async with Fleet(servers.addresses, folder) as fleet:
+            verdict = await play(fleet, servers, env=env, **options)
+    print(verdict, flush=True)
+    if verdict.violations and not mutant:
+        print(f"  see {folder}, and rerun with ARGS='seeds --first {verdict.seed} --seeds 1'")
+    else:
+        shutil.rmtree(folder)
+    return verdict
+
+
+async def main(stack, options):
+    verdicts, survivors = [], []
+    size = {"calls": options.calls, "faults": options.faults}
+    if "seeds" in options.parts:
+        for seed in range(options.first, options.first + options.seeds):
+            print(f"playing seed {seed}", flush=True)
+            verdicts.append(await one_round(OneBroker(stack), seed=seed, **size))
+    if "cluster" in options.parts:
+        print("playing on three brokers, with the leader killed", flush=True)
+        servers = ThreeBrokers(stack)
+        servers.cluster.start()
+        try:
+            faults = ["restart_kafka", "kill", "restart_kafka", "freeze", "restart_kafka"]
+            verdicts.append(
+                await one_round(servers, seed=options.first, **size | {"faults": faults})
+            )
+        finally:
+            servers.cluster.stop()
+    for name, mutant in MUTANTS.items() if "mutants" in options.parts else ():
+        print(f"playing a mutant, which must fail: {name}", flush=True)
+        brief = {"calls": 6000, "faults": mutant.faults, "quiet_seconds": 10}
+        for seed in range(options.first, options.first + MUTANT_SEEDS):
+            if (await one_round(OneBroker(stack), mutant, seed=seed, **brief)).violations:
+                break
+        else:
+            survivors.append(name)
+    failed = [verdict.seed for verdict in verdicts if verdict.violations]
+    calls = sum(len({call["id"] for call in each.history.calls}) for each in verdicts)
+    faults = sum(len(each.faults) for each in verdicts)
+    print(f"{len(verdicts)} rounds, {calls:,} calls, {faults} faults. Failed seeds: {failed}.")
+    print(f"Mutants that were not caught: {survivors}.")
+    return bool(failed or survivors)
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", default=PARTS, help=f"any of {', '.join(PARTS)}")
+parser.add_argument("--first", type=int, default=1, help="the first seed")
+parser.add_argument("--seeds", type=int, default=20)
+parser.add_argument("--calls", type=int, default=10_000, help="in each round")
+parser.add_argument("--faults", type=int, default=10, help="in each round")
+arguments = parser.parse_args()
+if unknown := set(arguments.parts).difference(PARTS):
+    parser.error(f"there is no part named {unknown.pop()}")
+logging.disable()  # the load's own clients would report every outage
+with fresh_stack() as stack:
+    sys.exit(uvloop.run(main(stack, arguments)))
