@@ -8,6 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import asyncpg
+
 from toolrail.infra.stack import Stack
 from toolrail.producers import Client
 
@@ -40,9 +42,24 @@ class Rig:
             if worker.returncode is None:
                 worker.terminate()
         await asyncio.gather(*(worker.wait() for worker in self.workers))
+        await self.sql("DROP SCHEMA IF EXISTS {schema} CASCADE")
 
     def client(self):
         return Client(kafka=self.addresses.kafka, namespace=self.namespace)
+
+    async def sql(self, query, *values):
+        db = await asyncpg.connect(self.addresses.postgres)
+        try:
+            return await db.fetchval(query.replace("{schema}", self.namespace), *values)
+        finally:
+            await db.close()
+
+    async def fleet(self, count, **settings):
+        """Start workers, and wait until all of them have partitions."""
+        workers = await asyncio.gather(*(self.worker(**settings) for _ in range(count)))
+        while await self.sql("SELECT count(DISTINCT worker) FROM {schema}.partitions") < count:
+            await asyncio.sleep(0.1)
+        return workers
 
     async def worker(self, target="benchmarks.toolset:bench", **settings):
         settings |= vars(self.addresses) | {"namespace": self.namespace}

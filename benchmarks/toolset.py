@@ -1,6 +1,10 @@
-"""Tools that cost nothing, so that what is measured is toolrail."""
+"""Tools that cost nothing but time, so that what is measured is toolrail."""
 
-from toolrail.tools import Toolset
+import asyncio
+import os
+import time
+
+from toolrail.tools import Limit, Toolset, TryAgain
 
 bench = Toolset("bench")
 
@@ -13,3 +17,24 @@ async def read(key: int, n: int) -> int:
 @bench.write(key="k:{key}", effect="idempotent")
 async def write(key: int, n: int) -> int:
     return n
+
+
+async def sleep(key: int, ms: int) -> tuple[float, float, int]:
+    began = time.monotonic()
+    await asyncio.sleep(ms / 1000)
+    return began, time.monotonic(), os.getpid()
+
+
+LIMITS = {
+    "slow_rate": Limit("slow_rate", rate="10/s"),
+    "fast_rate": Limit("fast_rate", rate="200/s"),
+    "few_at_once": Limit("few_at_once", concurrency=4),
+}
+bench.write(key="k:{key}", effect="idempotent")(sleep)
+for name, limit in LIMITS.items():
+    bench.write(name=name, key="k:{key}", effect="idempotent", limits=[limit])(sleep)
+
+
+@bench.write(key="k:{key}")
+async def stick(key: int) -> None:
+    raise TryAgain(after=3600)

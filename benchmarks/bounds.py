@@ -1,0 +1,60 @@
+"""Other keys' latency and a worker's memory, with a large backlog that can't move."""
+
+import asyncio
+import contextlib
+import itertools
+import time
+
+import psutil
+
+from .rig import Rig
+
+BACKLOG, BATCH = 200_000, 1_000
+BACKLOGS = {
+    "on one key": lambda n: {"tool": "write", "arguments": {"key": -1, "n": n}},
+    "behind one limit": lambda n: {"tool": "slow_rate", "arguments": {"key": -2 - n, "ms": 0}},
+}
+
+
+@contextlib.asynccontextmanager
+async def watched(client, worker, name):
+    """Call other keys, on every partition, for as long as the block lasts."""
+    process, slowest, most = psutil.Process(worker.pid), 0, 0
+
+    async def probe():
+        nonlocal slowest, most
+        for n in itertools.count():
+            began = time.monotonic()
+            assert (await client.call("write", {"key": n, "n": n})).output == n
+            slowest = max(slowest, time.monotonic() - began)
+            most = max(most, process.memory_info().rss)
+            await asyncio.sleep(0.02)
+
+    probing = asyncio.create_task(probe())
+    yield
+    assert probing.cancel(), probing.exception()
+    print(f"{name}: other keys took at most {slowest:.2f} s, and the worker {most / 1e6:.0f} MB")
+
+
+async def flood(rig, make):
+    """Paced by admission: a record that is still in Kafka holds up those behind it."""
+    admitted = "SELECT coalesce(sum(next_offset), 0) FROM {schema}.partitions"
+    async with rig.client() as client:
+        await client.submit("stick", {"key": -1})
+        for start in range(0, BACKLOG, BATCH):
+            await client.submit_many(map(make, range(start, start + BATCH)))
+            while await rig.sql(admitted) < start:
+                await asyncio.sleep(0.02)
+
+
+async def bounds(stack):
+    for name, make in BACKLOGS.items():
+        async with Rig(stack) as rig:
+            first = await rig.worker()
+            async with rig.client() as client:
+                async with watched(client, first, f"{BACKLOG:,} calls {name}"):
+                    await flood(rig, make)
+                first.terminate()
+                await first.wait()
+                async with watched(client, await rig.worker(), "  through a takeover"):
+                    await asyncio.sleep(20)
