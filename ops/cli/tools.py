@@ -5,7 +5,8 @@ import asyncio
 import typer
 
 from ...contracts.messages import CatalogEntry
-from .terminal import JsonFlag, print_json, print_table
+from .target import Target, load_toolset
+from .terminal import JsonFlag, print_json, print_table, tell
 
 app = typer.Typer(help="See the tools that workers offer.", no_args_is_help=True)
 
@@ -18,9 +19,34 @@ def list_tools(json: JsonFlag = False) -> None:
         print_json(entries)
         return
     print_table(
-        ("tool", "toolset", "effect", "key", "arguments"),
-        ((each.name, each.toolset, each.effect, each.key, _arguments(each)) for each in entries),
+        ("tool", "version", "toolset", "effect", "key", "arguments"),
+        ((e.name, e.version, e.toolset, e.effect, e.key, _arguments(e)) for e in entries),
     )
+
+
+@app.command()
+def diff(target: Target, json: JsonFlag = False) -> None:
+    """Compare code with the live catalog. Exit with 1 if a change would break callers."""
+    from ...contracts.changes import changes
+
+    toolset = load_toolset(target)
+    code = [tool.spec for tool in toolset.versions.values()]
+    found = changes(toolset.name, asyncio.run(_catalog()), code)
+    if json:
+        print_json(found)
+    elif found:
+        print_table(
+            ("tool", "version", "verdict", "change"),
+            ((c.tool, c.version, "breaking" if c.breaking else "ok", c.message) for c in found),
+        )
+    else:
+        tell("The code and the catalog agree.")
+    if broken := sorted({change.tool for change in found if change.breaking}):
+        tell(
+            f"This would break calls of {', '.join(broken)}. Keep each live version as it is, "
+            "and declare the change beside it with a new version=."
+        )
+        raise typer.Exit(1)
 
 
 async def _catalog() -> list[CatalogEntry]:
