@@ -4,6 +4,8 @@
 MAX_CALL_BYTES = 512 * 1024
 # Levels of objects and arrays in `arguments`, `metadata` or an output. Parsers stop near 200.
 MAX_DEPTH = 64
+# A deeper record is unreadable, so that reading it never depends on how much stack is left.
+MAX_RECORD_DEPTH = 150
 # Ids, tenants, principals' ids, run ids, tool names and reply tokens.
 MAX_ID_CHARS = 256
 # A key is indexed, and a PostgreSQL index entry holds about 2,690 bytes.

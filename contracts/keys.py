@@ -101,6 +101,13 @@ class KeyReader:
         return template.render(reader.read(raw), principal)
 
 
+def key_shape(template: str | None) -> str | None:
+    """A template without the names of its arguments, which one version of a tool may change."""
+    return template and _PLACEHOLDER.sub(
+        lambda found: found[0] if found[1] in _PRINCIPAL_FIELDS else "{}", template
+    )
+
+
 def pick(arguments: Any, names: Sequence[str]) -> Any:
     """The value that the names lead to, or None."""
     for name in names:

@@ -101,6 +101,8 @@ class Result(BaseModel):
     output_omitted: bool = Field(default=False, description="Too large to send, or not JSON.")
     error: Error | None = None
     attempts: int = 0
+    duplicate_of: str | None = Field(default=None, description="The call whose outcome this is.")
+    cached: bool = Field(default=False, description="The output is that of an earlier read.")
     finished_at: datetime
     run_id: str | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)
@@ -116,9 +118,12 @@ class Notice(BaseModel):
     tenant: str | None = None
     tool: str
     key: str | None = None
-    kind: Literal["started", "retrying", "throttled"]
+    kind: Literal["started", "retrying", "throttled", "informed", "awaiting_approval"]
     attempt: int = Field(description="How many attempts have started.")
     message: str
+    preview: str | None = Field(default=None, description="What the call does, for a person.")
+    autonomy: Literal["inform", "confirm", "escalate"] | None = None
+    expires_at: datetime | None = Field(default=None, description="When it is too late to decide.")
     at: datetime
     run_id: str | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)
@@ -153,6 +158,7 @@ class ToolSpec(BaseModel):
     input_schema: dict[str, Any] = Field(description="The JSON Schema of the arguments.")
     key: str | None = Field(description="The key template.")
     effect: Effect
+    sensitive: list[str] = Field(default=[], description="Fields to keep out of logs, by name.")
 
 
 class CatalogEntry(ToolSpec):

@@ -7,7 +7,13 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from .bounds import MAX_CALL_BYTES, MAX_DEPTH, MAX_MESSAGE_CHARS, MAX_METADATA_BYTES
+from .bounds import (
+    MAX_CALL_BYTES,
+    MAX_DEPTH,
+    MAX_MESSAGE_CHARS,
+    MAX_METADATA_BYTES,
+    MAX_RECORD_DEPTH,
+)
 from .jsontext import Repeated, deeper_than, loads, printable
 from .messages import Call
 from .names import tool_name
@@ -24,6 +30,8 @@ class Malformed(ValueError):
 def read_call(record: bytes) -> Call:
     try:
         fields = loads(record.decode("utf-8-sig"))
+        if len(record) > 2 * MAX_RECORD_DEPTH and deeper_than(fields, MAX_RECORD_DEPTH):
+            raise ValueError("nested too deeply")
     except ValueError as error:
         raise Malformed(f"The record is not UTF-8 JSON: {error}.") from None
     if not isinstance(fields, dict):

@@ -1,6 +1,7 @@
 """Declaring tools."""
 
 from ..contracts.messages import Principal
+from .autonomy import progressive
 from .context import Context
 from .errors import ToolError, TryAgain
 from .limits import Limit
@@ -16,4 +17,5 @@ __all__ = [
     "ToolError",
     "Toolset",
     "TryAgain",
+    "progressive",
 ]

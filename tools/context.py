@@ -26,3 +26,6 @@ class Context:
     """The same for every attempt of a call, and after a replay."""
     fencing_token: int = 0
     """Grows with every attempt on the key."""
+    approved_successes: int = 0
+    """For an autonomy function: the principal's approved calls of this tool that have succeeded
+    since the last denial."""

@@ -2,31 +2,19 @@
 
 import functools
 import inspect
-from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, TypedDict, Unpack, get_args
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any, Unpack, get_args
 
 from ..contracts.keys import KeyTemplate
 from ..contracts.messages import Effect, Principal, ToolSpec
 from ..contracts.names import TOOL_NAME
+from ..contracts.redaction import field_names, sensitive_names
 from .binding import Binding
-from .checks import check_seconds, takes
 from .context import Context
 from .limits import Limit
-from .policies import Breaker, RetryPolicy
-
-Authorize = Callable[[Principal | None, dict[str, Any], Context], bool | Awaitable[bool]]
-
-
-class Options(TypedDict, total=False):
-    """What `read`, `write` and `add` all take."""
-
-    limits: Iterable[Limit]
-    timeout: float
-    """Seconds for one attempt; 30 unless given."""
-    retry: RetryPolicy
-    breaker: Breaker | None
-    authorize: Authorize | None
-    """Takes (principal, arguments, ctx), and says whether the call may run."""
+from .options import Options, check_options
+from .policies import RetryPolicy
 
 
 class Tool:
@@ -49,12 +37,9 @@ class Tool:
             raise ValueError(f"{effect!r} is no effect; use one of {', '.join(get_args(Effect))}")
         if not isinstance(key, str | None):
             raise ValueError('its key must be a template such as "order:{order_id}", or None')
-        if unknown := options.keys() - Options.__annotations__.keys():
-            known = ", ".join(Options.__annotations__)
-            raise ValueError(f"there is no option {min(unknown)}=; the options are {known}")
         self._binding = binding
         self._key = None if key is None else KeyTemplate(key, schema=binding.schema)
-        self.spec = ToolSpec(
+        spec = ToolSpec(
             name=name,
             toolset=toolset,
             description=description,
@@ -62,25 +47,41 @@ class Tool:
             key=key,
             effect=effect,
         )
+        check_options(options, spec)
+        spec.version = options.get("version", 1)
+        spec.sensitive = self._sensitive(options.get("sensitive", ()))
+        self.spec = spec
         self.is_async = is_async(binding.function)
         self.limits = _limits(options.get("limits", ()))
         self.timeout: float = options.get("timeout", 30)
         self.retry = options.get("retry", RetryPolicy())
         self.breaker = options.get("breaker")
+        self.fallback = options.get("fallback")
         self.authorize = options.get("authorize")
-        self._check()
-
-    def _check(self) -> None:
-        check_seconds("timeout", self.timeout)
-        if not isinstance(self.retry, RetryPolicy):
-            raise ValueError("retry must be a RetryPolicy, such as RetryPolicy(attempts=3)")
-        if not isinstance(self.breaker, Breaker | None):
-            raise ValueError("breaker must be a Breaker, such as Breaker(failures=5)")
-        if self.authorize is not None and not takes(self.authorize, 3):
-            raise ValueError("authorize must take three arguments: (principal, arguments, ctx)")
+        self.autonomy = options.get("autonomy", "auto")
+        self.preview = options.get("preview")
+        self.approval_timeout: float = options.get("approval_timeout", 7 * 86_400)
+        self.cache = options.get("cache")
+        self.dedupe = options.get("dedupe")
+        self.key_memory = options.get("key_memory")
+        self.holds_key = options.get("on_dead") == "hold"
+        self.is_guarded = bool(
+            self.authorize or self.cache or self.dedupe or self.autonomy != "auto"
+        )
         function = self._binding.function
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ValueError("a call has one result; return it instead of yielding")
+
+    def _sensitive(self, given: Iterable[str]) -> list[str]:
+        schema = self._binding.schema
+        if isinstance(given, str):
+            raise ValueError(f"sensitive must be a list, such as [{given!r}]")
+        names = set(given) | sensitive_names(schema)
+        if missing := names - field_names(schema):
+            raise ValueError(f"sensitive names {min(missing)!r}, which is no argument or field")
+        if self._key and (keyed := names.intersection(chain(*self._key.paths.values()))):
+            raise ValueError(f"{min(keyed)} is sensitive, and keys are logged; key it by an id")
+        return sorted(names)
 
     def bind(self, raw: object, principal: Principal | None) -> tuple[dict[str, Any], str | None]:
         """Return the validated arguments by parameter name, and the key.

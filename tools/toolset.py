@@ -8,12 +8,14 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, context
 from types import MappingProxyType
 from typing import Any, Literal, TypeVar, Unpack, overload
 
+from ..contracts.keys import key_shape
 from ..contracts.messages import Effect
 from .binding import HintsBinding, SchemaBinding
 from .checks import check_count, takes
 from .context import Context
 from .hints import Hints
-from .tool import Options, Tool
+from .options import Options
+from .tool import Tool
 
 F = TypeVar("F", bound=Callable[..., Any])
 Lifespan = Callable[..., AbstractAsyncContextManager[Any] | AsyncIterator[Any]]
@@ -34,7 +36,14 @@ class Toolset:
     `ctx.deps`. It takes no argument, or the asyncpg pool on the ledger's database.
     """
 
-    def __init__(self, name: str, *, lifespan: Lifespan | None = None, partitions: int = 12):
+    def __init__(
+        self,
+        name: str,
+        *,
+        lifespan: Lifespan | None = None,
+        partitions: int = 12,
+        require_principal: bool = False,
+    ) -> None:
         if not isinstance(name, str) or not _NAME.fullmatch(name):
             raise ValueError(
                 f"{name!r} can't be part of a topic's name; use 1 to 64 of A-Z, a-z, 0-9, _ and -"
@@ -52,9 +61,13 @@ class Toolset:
             )
         self.name = name
         self.partitions = partitions
+        self.require_principal = require_principal
         self._lifespan = lifespan
         self._tools: dict[str, Tool] = {}
         self.tools: Mapping[str, Tool] = MappingProxyType(self._tools)
+        """The lowest version of each."""
+        self._versions: dict[tuple[str, int], Tool] = {}
+        self.versions: Mapping[tuple[str, int], Tool] = MappingProxyType(self._versions)
 
     @asynccontextmanager
     async def open(self, db: Any) -> AsyncIterator[Any]:
@@ -180,10 +193,18 @@ class Toolset:
             raise ValueError(message) from error.__cause__
 
     def _register(self, tool: Tool) -> None:
-        if tool.spec.name in self._tools:
-            raise ValueError("that name is taken; rename the function, or pass name=")
-        limits = {limit.name: limit for other in self._tools.values() for limit in other.limits}
+        name, version = tool.spec.name, tool.spec.version
+        if (name, version) in self._versions:
+            raise ValueError("that name is taken; rename the function, or pass name= or version=")
+        other = self._tools.get(name, tool)
+        if key_shape(other.spec.key) != key_shape(tool.spec.key):
+            raise ValueError(
+                f"its versions must give a record one key, but have {other.spec.key!r} and "
+                f"{tool.spec.key!r}; only the arguments' names may differ"
+            )
+        limits = {limit.name: limit for each in self._versions.values() for limit in each.limits}
         for limit in tool.limits:
             if (first := limits.setdefault(limit.name, limit)) != limit:
                 raise ValueError(f"{limit} and {first} share a name; use one Limit, or rename one")
-        self._tools[tool.spec.name] = tool
+        self._versions[name, version] = tool
+        self._tools[name] = min(other, tool, key=lambda each: each.spec.version)

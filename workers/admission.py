@@ -21,7 +21,7 @@ from .turn import MAX_ADOPTIONS, Turn
 _FORGOTTEN = Dead(
     Error(
         code="outcome_unknown",
-        message="The call is older than the memory of ids, so it may have run before. "
+        message="The call waited in Kafka for too long to tell whether it has run before. "
         "It was not run now. Do not send it again: a person must check.",
     ),
     doubtful=True,
@@ -87,13 +87,18 @@ class Admission:
         sql = self.ledger.sql
         rows = await turn.db.fetch(sql.incoming, self.toolset, list(turn.owned), MAX_ADOPTIONS)
         self.has_incoming = len(rows) == MAX_ADOPTIONS
-        arrivals = [self.reader.read(r["record"], r["partition"], r["id"].decode()) for r in rows]
+        arrivals = [
+            self.reader.read(r["record"], r["partition"], r["id"].decode(), r["version"])
+            for r in rows
+        ]
         await self._place_foreign(turn, arrivals)
         refusals, placed = [], []
         for row, arrival in zip(rows, arrivals, strict=True):
             entry = arrival.entry
-            entry.seq, entry.revision = row["seq"], row["revision"]
-            entry.take_counts(Entry.of(row))
+            stored = Entry.of(row)
+            entry.seq, entry.revision, entry.forced = stored.seq, stored.revision, stored.forced
+            entry.admitted_at = stored.admitted_at
+            entry.take_counts(stored)
             self.backlog.remove(entry.ident)  # from its place before a replay, if it is still there
             if arrival.refusal:
                 refusals.append(conclude(entry, arrival.refusal))
@@ -153,9 +158,10 @@ class Admission:
             entry.call.id.encode(),
             encoded(entry.tenant),
             encoded(entry.principal),
+            encoded(entry.call.run_id),
             entry.record,
             ending.doubtful if ending else False,
-            ending and self.recorder.replies.result(ending),
+            ending and self.recorder.result(ending),
             ending and ending.code,
             ending and ending.applied,
         )
@@ -166,6 +172,11 @@ class Admission:
         resends = [entry for entry in resends if entry.tool != UNREADABLE]
         rows = await turn.db.fetch(sql.lock_for_resend, [entry.ident for entry in resends])
         stored = {row["ident"]: row for row in rows}
+        requests = {}
+        if awaiting := [row["ident"] for row in rows if row["state"] == "awaiting"]:
+            requests = {
+                row[0]: row[1] for row in await turn.db.fetch(sql.approval_notices, awaiting)
+            }
         senders = []
         for entry in resends:
             call, row = entry.sent(), stored.get(entry.ident)
@@ -177,8 +188,10 @@ class Admission:
                     turn.records.append(replies.conflict(entry))
                     continue
             sender = replies.sender(call)
-            if row["state"] in ("done", "dead"):
+            if row["result"]:
                 turn.records.append(sender.record(call.id, row["result"]))
+            elif entry.ident in requests:
+                turn.records.append(replies.notice_to(sender, call.id, requests[entry.ident]))
             if row["state"] != "done":
                 senders.append((entry.ident, *sender))
         if senders:
@@ -197,5 +210,5 @@ class Admission:
 def _identity(entry: Entry) -> tuple[Any, ...]:
     """The columns that come of reading the record."""
     deadline = entry.sent().deadline
-    key = encoded(entry.key)
-    return entry.tool, entry.version, entry.effect, key, deadline and deadline.timestamp()
+    key, action = encoded(entry.key), entry.action if entry.writes else None
+    return entry.tool, entry.version, entry.effect, key, action, deadline and deadline.timestamp()

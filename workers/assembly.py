@@ -11,7 +11,9 @@ from ..tools import Toolset
 from .admission import Admission
 from .attempts import Attempts
 from .backlog import Backlog
+from .cache import Cache
 from .claims import Claims
+from .guards import Guards
 from .lease import Lease
 from .limits import Limits
 from .ownership import Ownership
@@ -41,22 +43,29 @@ def assemble(
     deps: Any,
 ) -> Writer:
     name, names, reader = toolset.name, Names(settings.namespace), Reader(toolset)
-    backlog = Backlog(reader, max_reads=max(settings.slots // 4, MIN_PARALLEL_READS))
+    cache = Cache()
+    backlog = Backlog(reader, cache, max_reads=max(settings.slots // 4, MIN_PARALLEL_READS))
     slots = Slots(toolset, per_tool=settings.slots, connections=settings.connections)
     limits = Limits(ledger, worker)
     claims = Claims(ledger, worker, backlog, slots, limits)
     paging = Paging(ledger, name, reader, backlog, settings.deploy_wait_seconds)
-    recorder = Recorder(ledger, Replies(names, name))
+    recorder = Recorder(ledger, Replies(names, name), reader.secrets)
     publisher = Publisher(ledger, kafka, names)
     attempts = Attempts(
         namespace=settings.namespace,
         reader=reader,
         replies=recorder.replies,
-        slots=slots,
         lease=lease,
         pool=pool,
         threads=threads,
         transactions=Transactions(ledger=ledger, pool=pool, recorder=recorder, publisher=publisher),
+        guards=Guards(
+            ledger=ledger,
+            cache=cache,
+            replies=recorder.replies,
+            secrets=reader.secrets,
+            notify=publisher.send,
+        ),
         deps=deps,
     )
     shared: dict[str, Any] = {
@@ -71,8 +80,9 @@ def assemble(
         lease=lease,
         ownership=Ownership(ledger, name, worker),
         admission=Admission(**shared, reader=reader, claims=claims, recorder=recorder),
-        survey=Survey(**shared, reader=reader, is_running=attempts.running.__contains__),
+        survey=Survey(**shared, reader=reader, attempts=attempts),
         claims=claims,
+        slots=slots,
         limits=limits,
         recorder=recorder,
         attempts=attempts,

@@ -6,21 +6,19 @@ import contextvars
 import inspect
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
-from ..infra.ledger import DB_ERRORS
 from ..tools import Context, ToolError, TryAgain
 from ..tools.tool import Tool, is_async
+from .endings import Ending, conclude
 from .entry import Entry
-from .handle import Handle, is_outage
+from .handle import Handle
 from .limits import Grant
-from .outcomes import Busy, Failed, Interrupted, Outcome, Refused, Returned, refused
+from .outcomes import Busy, Failed, Interrupted, Outcome, Refused, Returned, Unstarted
 from .output import encode_output, tool_error, trace, unicode
-
-_FORBIDDEN = "This call is not allowed for this principal. Nothing was run."
 
 
 class Attempt:
@@ -35,11 +33,13 @@ class Attempt:
         self.announced = False
         self.task: asyncio.Task[None]
         self._threads = threads
-        self._interruption: Failed | Interrupted | None = None
+        self._interruption: Failed | Interrupted | Refused | None = None
         self._cancellable = False
-        self._authorized = False
+        self._invoked = False
+        self.checks: list[str] = []  # those that it passed, for the audit
+        self.approved = False
 
-    def interrupt(self, why: Failed | Interrupted) -> None:
+    def interrupt(self, why: Failed | Interrupted | Refused) -> None:
         """Cancel a coroutine. A thread can only be waited for."""
         if self._interruption is None:
             self._interruption, self.interrupted_at = why, time.monotonic()
@@ -50,40 +50,76 @@ class Attempt:
     def interrupted(self) -> bool:
         return self._interruption is not None
 
-    async def call(self, ctx: Context, arguments: dict[str, Any], handle: Handle) -> Outcome:
-        """Authorize and run the tool. `ctx.db` is for coroutines, and `handle` for threads."""
+    async def call(
+        self,
+        ctx: Context,
+        arguments: dict[str, Any],
+        handle: Handle,
+        guard: Callable[["Attempt"], Awaitable[Outcome | None]],
+    ) -> Outcome:
+        """Run the guards and the tool. `ctx.db` is for coroutines, and `handle` for threads."""
+        self.ctx, self.arguments, self._handle = ctx, arguments, handle
         self.started_at = time.monotonic()
         timer = asyncio.get_running_loop().call_later(self.tool.timeout, self._time_out)
         outcome: Outcome | None = None
         try:
-            if self.tool.authorize:
-                outcome = await self._authorize(ctx, arguments, handle)
+            if self.tool.is_guarded:
+                outcome = await guard(self)
             if outcome is None and not self._interruption:
-                self._authorized = True
+                self._invoked = True
                 if self.tool.is_async:
                     output = await self._await(lambda: self.tool.invoke(ctx, arguments))
                 else:
-                    output = await self._in_thread(self.tool.invoke, _with(ctx, handle), arguments)
+                    output = await self._in_thread(self.tool.invoke, self._for_thread(), arguments)
                 outcome = Returned(output)
-        except ToolError as error:
-            outcome = Refused(tool_error(error))
-        except TryAgain as error:
-            outcome = Busy(unicode(error.message), error.after, trace(error))
         except BaseException as error:
-            # Its text was not written for the model, and may hold anything.
-            outcome = Failed(f"The tool failed ({unicode(type(error).__name__)}).", trace(error))
+            outcome = self._outcome_of(error)
         timer.cancel()
         if self._interruption:
             return self._as_interrupted(self._interruption, outcome)
         assert outcome
         return outcome
 
+    def conclude(self, outcome: Outcome) -> Ending:
+        ending = conclude(self.entry, outcome, self.tool, probe=self.grant.probe)
+        ending.witnessed, ending.approved = True, self.approved
+        if self.checks and not isinstance(outcome, Unstarted):
+            ending.events.insert(0, ("checked", ", ".join(self.checks)))
+        return ending
+
+    async def consult(self, function: Any) -> Any:
+        """Call one of the tool's functions of (principal, arguments, ctx)."""
+        if self._interruption:
+            raise asyncio.CancelledError
+        principal, arguments = self.ctx.principal, self.arguments
+        if is_async(function):
+            return await self._await(lambda: function(principal, arguments, self.ctx))
+        return await self._in_thread(function, principal, arguments, self._for_thread())
+
+    def _outcome_of(self, error: BaseException) -> Outcome:
+        with contextlib.suppress(Exception):  # a subclass may lack the fields
+            if isinstance(error, ToolError):
+                return Refused(tool_error(error))
+            if isinstance(error, TryAgain):
+                after = None if error.after is None else max(0.0, float(error.after))
+                return Busy(unicode(error.message), after, trace(error))
+        # Its text was not written for the model, and may hold anything.
+        kind = unicode(type(error).__name__)
+        if self._invoked:
+            return Failed(f"The tool failed ({kind}).", trace(error))
+        return Busy(f"A check before the tool failed ({kind}).", None, trace(error))
+
+    def _for_thread(self) -> Context:
+        return replace(self.ctx, db=self._handle)  # type: ignore[arg-type]
+
     def _time_out(self) -> None:
         self.interrupt(Failed(f"The tool did not finish within {self.tool.timeout:g} s."))
 
-    def _as_interrupted(self, why: Failed | Interrupted, late: Outcome | None) -> Outcome:
-        if not self._authorized:
-            return Busy(why.message)
+    def _as_interrupted(self, why: Failed | Interrupted | Refused, late: Outcome | None) -> Outcome:
+        if isinstance(why, Refused):
+            return why
+        if not self._invoked:
+            return Busy(why.message) if isinstance(why, Failed) else Unstarted()
         match late:
             case Returned(output):
                 text, problem = encode_output(output)
@@ -95,28 +131,6 @@ class Attempt:
             case _:
                 seen = ""
         return replace(why, detail=f"{why.message}\n{seen}")
-
-    async def _authorize(
-        self, ctx: Context, arguments: dict[str, Any], handle: Handle
-    ) -> Outcome | None:
-        """Fails closed. Only a check that could not be made is tried again."""
-        check, principal = self.tool.authorize, ctx.principal
-        assert check
-        try:
-            if is_async(check):
-                verdict = await self._await(lambda: check(principal, arguments, ctx))
-            else:
-                verdict = await self._in_thread(check, principal, arguments, _with(ctx, handle))
-        except TryAgain:
-            raise
-        except BaseException as error:
-            if isinstance(error, DB_ERRORS) and is_outage(error):
-                return Busy("The call could not be authorized just now.", None, trace(error))
-            return refused("forbidden", _FORBIDDEN, trace(error))
-        if verdict is True:
-            return None
-        detail = f"authorize gave a {type(verdict).__name__}, not True." if verdict else ""
-        return refused("forbidden", _FORBIDDEN, detail)
 
     async def _await(self, start: Callable[[], Any]) -> Any:
         self._cancellable = True
@@ -153,7 +167,3 @@ def _boxed(
         return function(*arguments), None
     except BaseException as error:
         return None, error
-
-
-def _with(ctx: Context, handle: Any) -> Context:
-    return replace(ctx, db=handle)

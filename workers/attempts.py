@@ -15,21 +15,32 @@ from ..infra.kafka.connection import Record
 from ..infra.ledger import Db, Pool
 from ..tools import Context
 from .attempt import Attempt
-from .endings import Ending, conclude
+from .endings import Ending
 from .entry import Entry
+from .guards import Guards
 from .handle import Handle, release
 from .lease import Lease
 from .limits import Grant
-from .outcomes import Failed, Interrupted, Misplaced, Outcome, Unstarted, expired
+from .outcomes import (
+    Failed,
+    Interrupted,
+    Misplaced,
+    Outcome,
+    Returned,
+    Unstarted,
+    cancelled,
+    expired,
+    refused,
+)
 from .reader import Reader, is_late, refusal_for
 from .replies import Replies
-from .slots import Slots
 from .transactional import Transactions
 
 log = logging.getLogger("toolrail")
 
 ANNOUNCE_SECONDS = 0.25  # a quicker call's result says all that a `started` notice would
 _LEASE_LOST = Interrupted("The worker lost its lease while the call was running.")
+_KEY_FORGOTTEN = refused("expired", "Its provider no longer remembers its idempotency key.")
 _STOPPING = Interrupted("The worker had to stop while the call was running.")
 
 
@@ -39,6 +50,7 @@ class Finished:
     outcome: Outcome
     grant: Grant
     stored: bool = False
+    holds_slot: bool = True  # until the turn that stores it, so that a suspect is alone there too
 
 
 @dataclass(kw_only=True)
@@ -46,11 +58,11 @@ class Attempts:
     namespace: str
     reader: Reader
     replies: Replies
-    slots: Slots
     lease: Lease
     pool: Pool
     threads: Executor
     transactions: Transactions
+    guards: Guards
     deps: Any
     on_finish: Callable[[Finished], None] = lambda finished: None
     on_fault: Callable[[BaseException], None] = lambda error: None
@@ -61,54 +73,72 @@ class Attempts:
         tool = self.reader.tool(entry)
         assert tool
         attempt = self.running[entry.token] = Attempt(entry, tool, grant, term, self.threads)
+        if entry.writes and entry.key is not None:
+            self.guards.cache.drop(entry.key)
         attempt.task = asyncio.create_task(self._run(attempt), name=entry.tool)
 
-    def review(self) -> list[Record]:
-        """Stop what another worker may now repeat, and give the `started` notices that are due."""
-        term, early = self.lease.term(), time.monotonic() - ANNOUNCE_SECONDS
-        notices = []
+    def stop_lapsed(self) -> None:
+        """Stop what another worker may now repeat."""
+        term = self.lease.term()
+        for attempt in self.running.values():
+            if attempt.term != term and attempt.entry.effect == "idempotent":
+                attempt.interrupt(_LEASE_LOST)
+
+    def announce(self) -> list[Record]:
+        """Give the `started` notices that are due."""
+        early, notices = time.monotonic() - ANNOUNCE_SECONDS, []
         for attempt in self.running.values():
             entry = attempt.entry
-            if attempt.term != term and entry.effect == "idempotent":
-                attempt.interrupt(_LEASE_LOST)
             if attempt.started_at < early and not attempt.announced:
                 attempt.announced = True
                 message = "The call is running."
                 notices.append(self.replies.notice(entry, "started", entry.attempts, message))
         return notices
 
+    def long_reads(self) -> list[bytes]:
+        """Those that it is worth asking whether an operator has cancelled."""
+        return [a.entry.ident for a in self.running.values() if a.announced and not a.entry.writes]
+
+    def cancel(self, token: int) -> None:
+        if attempt := self.running.get(token):
+            attempt.interrupt(cancelled())
+
     def interrupt_all(self) -> None:
         for attempt in self.running.values():
             attempt.interrupt(_STOPPING)
 
     async def _run(self, attempt: Attempt) -> None:
-        entry, grant = attempt.entry, attempt.grant
+        entry, grant, era = attempt.entry, attempt.grant, self.guards.cache.era
         try:
             outcome, stored = await self._perform(attempt)
-            ending = stored or conclude(entry, outcome, None if grant.probe else attempt.tool.retry)
+            ending = stored or attempt.conclude(outcome)
         except Exception as error:
             self.on_fault(error)
             return
-        ending.witnessed = True
+        if attempt.tool.cache and isinstance(outcome, Returned) and ending.output:
+            self.guards.cache.put(
+                entry, ending.output, attempt.started_at + attempt.tool.cache, era
+            )
         if isinstance(outcome, Failed):
             log.warning("%s, call %r: %s", entry.tool, entry.sent().id, outcome.message)
-        elif ending.status == "ok" and ending.event:
-            log.warning(
-                "%s, call %r: output left out. %s", entry.tool, entry.sent().id, ending.event[1]
-            )
+        elif ending.status == "ok" and ending.output is None:
+            log.warning("%s, call %r: its output is not JSON", entry.tool, entry.sent().id)
         del self.running[attempt.token]
-        self.slots.give_back(entry.tool)
         self.on_finish(Finished(ending, outcome, grant, stored is not None))
 
     async def _perform(self, attempt: Attempt) -> tuple[Outcome, Ending | None]:
         entry, call = attempt.entry, attempt.entry.sent()
+        memory = attempt.tool.key_memory
+        at_risk = entry.doubtful and not entry.forced
+        if memory and at_risk and time.monotonic() - entry.admitted_at > memory:
+            return _KEY_FORGOTTEN, None
         arguments, entry.arguments = entry.arguments, None  # the tool may change them
         if arguments is None:
             try:
                 arguments, key = attempt.tool.bind(call.arguments, call.principal)
             except (InvalidArguments, MissingPrincipal) as error:
                 return refusal_for(error), None
-            if key != entry.key:
+            if key != entry.key or attempt.tool.spec.effect != entry.effect:
                 return Misplaced(), None
         ctx = Context(
             call_id=call.id,
@@ -125,7 +155,7 @@ class Attempts:
                 return held_back
             handle: Any = Handle(self.pool, db)
             ctx.db = db or handle  # type: ignore[assignment]
-            outcome = await attempt.call(ctx, arguments, handle)
+            outcome = await attempt.call(ctx, arguments, handle, self.guards.check)
             if (borrowed := handle.detach()) and borrowed is not db:
                 await release(self.pool, borrowed)
             return outcome

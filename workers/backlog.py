@@ -5,6 +5,7 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from .buckets import buckets_of, per_principal
+from .cache import Cache
 from .endings import SUSPECT_CRASHES
 from .entry import Counts, Entry
 from .gates import Gate, GateKey, Wheel, take_idents
@@ -33,8 +34,9 @@ class Backlog:
     A parked lane is out of memory but for an ident, by which a gate or a timer brings it back.
     """
 
-    def __init__(self, reader: Reader, *, max_reads: int) -> None:
+    def __init__(self, reader: Reader, cache: Cache, *, max_reads: int) -> None:
         self._reader = reader
+        self._cache = cache
         self._max_reads = max_reads
         self.entries: dict[bytes, Entry] = {}
         self.hungry: dict[Window, None] = {}  # want more calls from the ledger
@@ -44,6 +46,7 @@ class Backlog:
         self._backoffs = Wheel()
         self._revisits = Wheel()
         self._overflowing: set[Gate] = set()
+        self._held: dict[bytes, int] = {}  # lanes behind a dead write, with their partitions
 
     @property
     def has_parked(self) -> bool:
@@ -56,14 +59,16 @@ class Backlog:
     def admit(self, entry: Entry, *, maybe_behind: bool) -> None:
         """Add a new call. `maybe_behind` says that the ledger may hold lanes that memory lacks."""
         window = self.open(entry.lane, entry.partition, more=maybe_behind)
+        if window is None:
+            return
         if window.more or len(window.behind) >= LANE_WINDOW:
             window.more = True
         else:
             self._join(window, entry)
 
-    def open(self, lane: bytes, partition: int, *, more: bool = True) -> Window:
+    def open(self, lane: bytes, partition: int, *, more: bool = True) -> Window | None:
         window = self._windows.get(lane)
-        if window is None:
+        if window is None and lane not in self._held:
             window = self._windows[lane] = Window(lane, partition, self._max_reads, more=more)
             if more:
                 self.hungry[window] = None
@@ -74,9 +79,22 @@ class Backlog:
         window.more = more
         for entry in entries:
             self._join(window, entry)
+            if entry.state == "held":
+                return self.hold(entry)
             if entry.state == "running":
                 self.watched.add(entry.ident)
         self._tend(window)
+
+    def hold(self, entry: Entry) -> None:
+        """Let go of a lane that only an operator can set moving."""
+        self._evict(self._windows[entry.lane])
+        self._held[entry.lane] = entry.partition
+
+    def reload(self, lane: bytes, partition: int) -> None:
+        if window := self._windows.get(lane):
+            self._evict(window)
+        self._held.pop(lane, None)
+        self.open(lane, partition)
 
     def remove(self, ident: bytes) -> None:
         if entry := self.entries.get(ident):
@@ -96,6 +114,10 @@ class Backlog:
             self._queue(entry)
 
     def drop(self, partitions: Collection[int]) -> None:
+        if not partitions:
+            return
+        self._cache.clear()
+        self._held = {lane: each for lane, each in self._held.items() if each not in partitions}
         for window in [each for each in self._windows.values() if each.partition in partitions]:
             self._evict(window)
 
@@ -213,10 +235,14 @@ class Backlog:
         if tool is None or entry.ready_at > time.monotonic():
             self._backoffs.add(entry.ready_at, entry.ident)
             return
+        if tool.cache:
+            self._unqueue(entry)
+            entry.cached = self._cache.has(entry)
         key = self._gate_key(entry)
         gate = self.gates.get(key)
         if gate is None:
-            gate = self.gates[key] = Gate(key, tool, buckets_of(tool, key.tenant, key.principal))
+            buckets = () if key.cached else buckets_of(tool, key.tenant, key.principal)
+            gate = self.gates[key] = Gate(key, tool, buckets)
         gate.queue[entry] = None
         if entry.call:
             gate.unnoticed[entry] = None
@@ -234,7 +260,8 @@ class Backlog:
     def _gate_key(self, entry: Entry) -> GateKey:
         tool = self._reader.tool(entry)
         principal = entry.principal if tool and tool.limits and per_principal(tool) else None
-        return GateKey(entry.tool, entry.tenant, principal, entry.crashes >= SUSPECT_CRASHES)
+        suspect = entry.crashes >= SUSPECT_CRASHES
+        return GateKey(entry.tool, entry.version, entry.cached, entry.tenant, principal, suspect)
 
     def _close_if_empty(self, gate: Gate) -> None:
         if not gate.queue and not gate.parked:

@@ -1,7 +1,9 @@
 """Making a toolset known: its topics, its tools in the ledger, and the catalog for producers."""
 
+import json
 import logging
 
+from ..contracts.keys import key_shape
 from ..contracts.messages import CatalogEntry, ToolSpec
 from ..infra.errors import ToolrailError, Unreachable
 from ..infra.kafka.connection import Connection, Record
@@ -10,8 +12,11 @@ from ..infra.kafka.topics import ensure_topics, toolset_topics
 from ..infra.ledger import Ledger, Row
 from ..infra.settings import WorkerSettings
 from ..tools import Toolset
+from ..tools.tool import Tool
 
 log = logging.getLogger("toolrail")
+
+_LIMIT_FIELDS = ("name", "rate", "burst", "concurrency", "per")
 
 
 class Catalog:
@@ -23,7 +28,6 @@ class Catalog:
         self._ledger = ledger
         self._kafka = kafka
         self._names = Names(settings.namespace)
-        self._specs = [tool.spec for tool in toolset.tools.values()]
         self._partitions = toolset.partitions
 
     async def ensure_topics(self) -> int:
@@ -47,10 +51,7 @@ class Catalog:
                     f"{' '.join(changes)} Calls that are under way depend on that. Let the old "
                     "workers finish them and stop, then run `toolrail redefine MODULE:TOOLSET`."
                 )
-            rows = [
-                (s.name, s.version, s.key, s.effect, self._entry(s).model_dump_json().encode())
-                for s in self._specs
-            ]
+            rows = map(self._row, self._toolset.versions.values())
             await db.execute(sql.save_tools, name, *zip(*rows, strict=True))
         if self._partitions < self._toolset.partitions:
             log.info(
@@ -70,12 +71,24 @@ class Catalog:
         values: dict[str, bytes | None] = dict.fromkeys(
             {f"{row['name']}@{row['version']}" for row in known} - offered
         )
-        for spec in self._specs:
+        for spec in (tool.spec for tool in self._toolset.versions.values()):
             values[f"{spec.name}@{spec.version}"] = self._entry(spec).model_dump_json().encode()
         records = [Record(self._names.catalog, 0, k.encode(), value) for k, value in values.items()]
         for error in await self._kafka.send(records):
             if error:
                 raise Unreachable(f"Can't publish to {self._names.catalog}: {error!r}") from error
+
+    def _row(self, tool: Tool) -> tuple[object, ...]:
+        spec = tool.spec
+        policy = {
+            "limits": [
+                {name: getattr(each, name) for name in _LIMIT_FIELDS} for each in tool.limits
+            ],
+            "breaker": tool.breaker and vars(tool.breaker),
+            "key_memory": tool.key_memory,
+        }
+        entry = self._entry(spec).model_dump_json().encode()
+        return spec.name, spec.version, spec.key, spec.effect, entry, json.dumps(policy)
 
     def _entry(self, spec: ToolSpec) -> CatalogEntry:
         return CatalogEntry(
@@ -88,8 +101,16 @@ class Catalog:
 
 def change(toolset: Toolset, known: Row) -> str | None:
     """How a tool differs from the ledger's, in what a deploy alone may not change."""
-    spec = toolset.tools[known["name"]].spec
-    for field in ("toolset", "key", "effect"):
-        if getattr(spec, field) != known[field]:
+    same_version = toolset.versions.get((known["name"], known["version"]))
+    spec = (same_version or toolset.tools[known["name"]]).spec
+    differs = {
+        "toolset": spec.toolset != known["toolset"],
+        "key": spec.key != known["key"]
+        if same_version
+        else key_shape(spec.key) != key_shape(known["key"]),
+        "effect": same_version and spec.effect != known["effect"],
+    }
+    for field in differs:
+        if differs[field]:
             return f"The {field} of {spec.name} is {known[field]!r}, not {getattr(spec, field)!r}."
     return None

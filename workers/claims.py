@@ -55,6 +55,8 @@ class Claims:
         draw = None
         if limited or self._limits.has_news:
             draw = await self._limits.draw(turn.db, limited)
+        for gate in limited if draw and draw.levels and len(limited) == MAX_GATES else ():
+            self._backlog.gates.move_to_end(gate.key)  # even if denied, or the rest would starve
         self._pick(turn, gates, draw)
         if entries := list(turn.unclaimed):
             rows = await turn.db.fetch(

@@ -1,13 +1,15 @@
 """From an outcome to the call's next state: the table of effects in docs/guarantees.md."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import assert_never
 
 from ..contracts.jsontext import printable
 from ..contracts.messages import Applied, Error, Status
 from ..tools import RetryPolicy
+from ..tools.tool import Tool
 from .entry import Entry, State
 from .outcomes import (
+    Awaiting,
     Busy,
     Crashed,
     Dead,
@@ -15,6 +17,7 @@ from .outcomes import (
     Interrupted,
     Misplaced,
     Outcome,
+    Recalled,
     Refused,
     Returned,
     Unstarted,
@@ -25,6 +28,7 @@ from .output import encode_output
 SUSPECT_CRASHES = 2
 MAX_DELAY_SECONDS = 10 * 365 * 86_400  # more would overflow the ledger's times
 
+_UNAVAILABLE = ("retries_exhausted", "worker_crashed", "expired")
 _CHECK_FIRST = "It may or may not have taken effect. Do not send it again: a person must check."
 
 
@@ -45,7 +49,11 @@ class Ending:
     applied: Applied | None = None
     error: Error | None = None
     output: bytes | None = None
-    event: tuple[str, str] | None = None  # its kind and its detail, for the operator
+    events: list[tuple[str, str]] = field(default_factory=list)  # kinds and details
+    recalled: Recalled | None = None
+    awaiting: Awaiting | None = None
+    approved: bool = False
+    redacted: bool = False
     retrying: str | None = None  # why, for the sender
     result: bytes | None = None  # once it is encoded
     witnessed: bool = False  # this worker ran the attempt
@@ -55,8 +63,11 @@ class Ending:
         return printable(self.error.code) if self.error else None
 
 
-def conclude(entry: Entry, outcome: Outcome, retry: RetryPolicy | None = None) -> Ending:
-    """With no `retry` policy a failure is not counted, as for a breaker's probe."""
+def conclude(
+    entry: Entry, outcome: Outcome, tool: Tool | None = None, *, probe: bool = False
+) -> Ending:
+    """`tool` is None if this process lacks it. A breaker's probe spends none of its attempts."""
+    retry = tool.retry if tool and not probe else None
     ending = Ending(
         entry=entry,
         was=entry.state,
@@ -70,11 +81,11 @@ def conclude(entry: Entry, outcome: Outcome, retry: RetryPolicy | None = None) -
     match outcome:
         case Returned(output):
             ending.output, problem = encode_output(output)
-            ending.event = ("output_omitted", problem) if problem else None
+            _note(ending, "output_omitted", problem)
             ending.state, ending.status = "done", "ok"
             ending.applied = "yes" if entry.writes else None
         case Refused(error, detail):
-            ending.event = (error.code, detail) if detail else None
+            _note(ending, error.code, detail)
             if error.source == "toolrail":
                 ending.attempts -= claimed
             if ending.doubtful:
@@ -83,14 +94,14 @@ def conclude(entry: Entry, outcome: Outcome, retry: RetryPolicy | None = None) -
             else:
                 _finish(ending, "error", error)
         case Busy(message, after, detail):
-            ending.event = "try_again", detail or message
+            _note(ending, "try_again", detail or message)
             _retry(ending, message or "The tool asked to be tried again.", retry, after)
         case Failed(message, detail):
-            ending.event = "failed", detail or message
+            _note(ending, "failed", detail or message)
             if _may_repeat(ending, message):
                 _retry(ending, message, retry)
         case Interrupted(message, detail):
-            ending.event = "interrupted", detail or message
+            _note(ending, "interrupted", detail or message)
             if _may_repeat(ending, message):
                 ending.retrying = message
         case Crashed():
@@ -101,13 +112,41 @@ def conclude(entry: Entry, outcome: Outcome, retry: RetryPolicy | None = None) -
         case Misplaced():
             ending.attempts -= claimed
             ending.state = "incoming"
+        case Recalled(output, error):
+            ending.attempts -= claimed
+            ending.recalled, ending.output, ending.error = outcome, output, error
+            ending.state, ending.status = ("dead", "dead") if error else ("done", "ok")
+            ending.applied = None if not entry.writes else "unknown" if error else "yes"
+        case Awaiting(autonomy, preview, _, seconds):
+            _note(ending, "awaiting_approval", f"{autonomy}: {preview}")
+            ending.attempts -= claimed
+            ending.state, ending.awaiting = "awaiting", outcome
+            ending.delay = min(seconds, MAX_DELAY_SECONDS)
         case Dead(error, doubtful, detail):
-            ending.event = (error.code, detail) if detail else None
+            _note(ending, error.code, detail)
             ending.doubtful |= doubtful and entry.writes
             _finish(ending, "dead", error)
         case _:
             assert_never(outcome)
+    if tool and ending.error:
+        _follow_options(ending, ending.error, tool)
     return ending
+
+
+def _follow_options(ending: Ending, error: Error, tool: Tool) -> None:
+    in_lane = ending.was in ("waiting", "running")
+    if tool.holds_key and ending.state == "dead" and in_lane:
+        ending.state = "held"
+    unavailable = error.source == "toolrail" and error.code in _UNAVAILABLE and in_lane
+    if tool.fallback and unavailable and not ending.doubtful:
+        message = f"{error.message} This tool is unavailable. Use {tool.fallback} instead."
+        details = {"fallback": tool.fallback}
+        ending.error = error.model_copy(update={"message": message, "details": details})
+
+
+def _note(ending: Ending, kind: str, detail: str) -> None:
+    if detail:
+        ending.events.append((printable(kind), detail))
 
 
 def _may_repeat(ending: Ending, why: str) -> bool:
@@ -138,7 +177,7 @@ def _retry(ending: Ending, why: str, retry: RetryPolicy | None, after: float | N
 
 def _crashed(ending: Ending) -> None:
     why = "The worker was lost while the call was running."
-    ending.event = "crashed", why
+    _note(ending, "crashed", why)
     ending.crashes += 1
     if not _may_repeat(ending, why):
         return

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol, Self
 
 from ..contracts.messages import Call, Effect
-from ..contracts.records import Malformed, read_call
+from ..contracts.records import Malformed, identify, read_call
 from ..infra.ledger import Row
 
-State = Literal["incoming", "waiting", "running", "done", "dead"]
+State = Literal["incoming", "waiting", "running", "awaiting", "done", "dead", "held"]
 
 MAX_KEPT_RECORD_BYTES = 2048  # of a call that waits
 
@@ -41,6 +41,9 @@ class Entry:
     failures: int = 0
     crashes: int = 0
     doubtful: bool = False
+    forced: bool = False
+    action: int | None = None  # in memory, a cached read has one too
+    cached: bool = False  # its output was in the cache when it joined its gate
     admitted_at: float = 0
     ready_at: float = 0
     # A call that waits may let go of these. Its claim fetches the record again.
@@ -68,6 +71,8 @@ class Entry:
             failures=row["failures"],
             crashes=row["crashes"],
             doubtful=row["doubtful"],
+            forced=row["forced"],
+            action=row["action"],
             admitted_at=now - row["age"],
             ready_at=now + (row["ready_in"] or 0),
             record=row.get("record"),
@@ -81,6 +86,11 @@ class Entry:
     def lane(self) -> bytes:
         """A keyless call has a lane to itself, under a name that no UTF-8 key can have."""
         return b"\xff" + self.ident if self.key is None else self.key.encode()
+
+    @property
+    def who(self) -> bytes | None:
+        """Stands for its principal, whose id is unique only within the tenant."""
+        return identify("", self.tenant, self.principal) if self.principal else None
 
     def sent(self) -> Call:
         """The call as it was first sent."""

@@ -17,6 +17,8 @@ _TICKS_PER_SECOND = 200
 
 class GateKey(NamedTuple):
     tool: str
+    version: int
+    cached: bool  # such a call needs no token
     tenant: str | None
     principal: str | None  # only where a limit is per principal
     suspect: bool

@@ -80,7 +80,12 @@ class _Transaction:
         self._handle, self._options = handle, options
 
     async def start(self) -> None:
-        db = self._handle._db = await self._handle._borrow()
+        handle = self._handle
+        db = await handle._borrow()
+        if handle._closed or handle._db not in (None, db):
+            await release(handle._pool, db)
+            raise asyncpg.InterfaceError("ctx.db is one connection, with one transaction at a time")
+        handle._db = db
         self._inner = db.transaction(**self._options)
         await self._inner.start()
 

@@ -14,6 +14,7 @@ from ..infra.kafka.headers import tolerate_broken_names
 from ..infra.kafka.names import Names
 from ..infra.settings import WorkerSettings
 from .admission import Batch
+from .lease import Lease
 from .ownership import Owned, Ownership
 from .reader import Reader
 from .turn import MAX_ARRIVALS
@@ -24,6 +25,7 @@ POLL_MS = 100  # how soon a partition that was just taken is read
 ASK_SECONDS = 3  # for one question to the broker
 COMMIT_SECONDS = 1
 AUDIT_SECONDS = 5
+LEASE_CHECK_SECONDS = 0.25
 FETCH_BYTES = 128 * 1024  # from one partition, so that a flood delays the others by little
 
 
@@ -108,6 +110,19 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
             if batches:
                 await hand_over(batches)
 
+    async def follow_lease(self, lease: Lease) -> None:
+        """A worker that can't reach the ledger leaves the group, for others may still reach it."""
+        lapsed = 0
+        while True:
+            await asyncio.sleep(LEASE_CHECK_SECONDS)
+            lapsed = 0 if lease.term() else lapsed + 1
+            if lapsed == 2:  # one that has only been frozen renews at once
+                self._consumer.unsubscribe()
+                self.on_partitions_revoked(())
+                self._ownership.assign((), 1)
+            elif not lapsed and not self._consumer.subscription():
+                self._consumer.subscribe([self._topic], listener=self)
+
     async def commit_offsets(self) -> None:
         while True:
             await asyncio.sleep(COMMIT_SECONDS)
@@ -168,7 +183,7 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def _batch(self, owned: Owned, records: list[ConsumerRecord]) -> Batch:
         lost = await self._lost_before(owned, records[0].offset)
-        horizon_ms = (time.time() - self._settings.id_memory_seconds) * 1000
+        horizon_ms = (time.time() - self._settings.retention_seconds) * 1000
         arrivals = []
         for record in records:
             stand_in = f"record-{record.partition}-{record.offset}-{record.timestamp}"

@@ -10,6 +10,7 @@ from ..infra.errors import ToolrailError
 from ..infra.kafka.connection import KAFKA_ERRORS
 from ..infra.ledger import DB_ERRORS, Ledger
 from .catalog import Catalog
+from .reader import Reader
 
 log = logging.getLogger("toolrail")
 
@@ -26,7 +27,8 @@ class Janitor:
     toolset: str
     worker: int
     catalog: Catalog
-    id_memory_seconds: float
+    reader: Reader
+    keep_seconds: float
     _fleet: tuple[int, ...] = ()
     _republish_at: float = 0
 
@@ -34,12 +36,21 @@ class Janitor:
         async with asyncio.TaskGroup() as chores:
             chores.create_task(_every(WATCH_SECONDS, self._keep_catalog))
             chores.create_task(_every(TOPICS_SECONDS, self.catalog.ensure_topics))
-            chores.create_task(_every(min(PRUNE_SECONDS, self.id_memory_seconds), self._prune))
+            chores.create_task(_every(min(PRUNE_SECONDS, self.keep_seconds), self._prune))
+
+    async def meet_fleet(self) -> tuple[int, ...]:
+        """Tell the reader of other workers' tools, and give the live workers, newest last."""
+        rows = await self.ledger.fetch(self.ledger.sql.live_workers, self.toolset)
+        fleet = tuple(row["id"] for row in rows)
+        if fleet != self._fleet:
+            known = await self.ledger.fetch(self.ledger.sql.tools_of, self.toolset)
+            offered = {tool for row in rows for tool in row["tools"]}
+            self.reader.meet(offered, (row["spec"] for row in known))
+        return fleet
 
     async def _keep_catalog(self) -> None:
         """The newest worker speaks for the toolset, so a deploy and a rollback both show."""
-        rows = await self.ledger.fetch(self.ledger.sql.live_workers, self.toolset)
-        fleet = tuple(row["id"] for row in rows)
+        fleet = await self.meet_fleet()
         if fleet != self._fleet or time.monotonic() > self._republish_at:
             if fleet[-1:] == (self.worker,):
                 await self.catalog.publish()
@@ -50,9 +61,7 @@ class Janitor:
         await self.ledger.fetch(sql.prune_buckets, PRUNE_ROWS)
         while True:
             began = time.monotonic()
-            rows = await self.ledger.fetch(
-                sql.prune, self.toolset, self.id_memory_seconds, PRUNE_ROWS
-            )
+            rows = await self.ledger.fetch(sql.prune, self.toolset, self.keep_seconds, PRUNE_ROWS)
             if rows[0]["count"] < PRUNE_ROWS:
                 return
             await asyncio.sleep(2 * (time.monotonic() - began))  # leave the database to the calls

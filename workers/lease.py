@@ -25,7 +25,7 @@ class Lease:
         self._ledger = ledger
         self._worker = worker
         self._seconds = seconds
-        offered = [f"{tool.spec.name}@{tool.spec.version}" for tool in toolset.tools.values()]
+        offered = [f"{tool.spec.name}@{tool.spec.version}" for tool in toolset.versions.values()]
         self._row = worker, toolset.name, offered, socket.gethostname(), os.getpid(), seconds
         self._held = 0, 0.0  # the term, and until when it surely lasts
         self._steady_since: float | None = None

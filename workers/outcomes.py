@@ -1,7 +1,7 @@
 """Everything that can come of a call's turn. endings.py says what follows from each."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from ..contracts.messages import Error
 
@@ -63,6 +63,25 @@ class Misplaced:
 
 
 @dataclass(slots=True)
+class Recalled:
+    """Answered by the cache, or with the outcome of the call that it repeats."""
+
+    output: bytes | None
+    error: Error | None = None  # then that call's outcome is unknown
+    duplicate_of: str | None = None
+
+
+@dataclass(slots=True)
+class Awaiting:
+    """Someone must agree first."""
+
+    autonomy: Literal["confirm", "escalate"]
+    preview: str
+    action: int
+    seconds: float
+
+
+@dataclass(slots=True)
 class Dead:
     """Only a person can take it further."""
 
@@ -71,7 +90,19 @@ class Dead:
     detail: str = ""
 
 
-Outcome = Returned | Refused | Busy | Failed | Interrupted | Crashed | Unstarted | Misplaced | Dead
+Outcome = (
+    Returned
+    | Refused
+    | Busy
+    | Failed
+    | Interrupted
+    | Crashed
+    | Unstarted
+    | Misplaced
+    | Recalled
+    | Awaiting
+    | Dead
+)
 
 
 def refused(code: str, message: str, detail: str = "") -> Refused:
@@ -80,3 +111,11 @@ def refused(code: str, message: str, detail: str = "") -> Refused:
 
 def expired() -> Refused:
     return refused("expired", "The call's deadline passed before it could run.")
+
+
+def undecided() -> Refused:
+    return refused("expired", "Nobody approved the call in time. Nothing was run.")
+
+
+def cancelled(reason: str = "") -> Refused:
+    return refused("cancelled", f"An operator cancelled the call. {reason}".strip())

@@ -66,6 +66,8 @@ def trace(error: BaseException) -> str:
     return type(error).__name__
 
 
-def unicode(text: str) -> str:
-    """Bounded, and with lone surrogates written as escapes."""
-    return text[:MAX_MESSAGE_CHARS].encode(errors="backslashreplace").decode()
+def unicode(text: str, *, cut: str = "") -> str:
+    """Bounded, and with lone surrogates written as escapes. `cut` marks a text that was longer."""
+    if len(text) > MAX_MESSAGE_CHARS:
+        text = text[: MAX_MESSAGE_CHARS - len(cut)] + cut
+    return text.encode(errors="backslashreplace").decode()

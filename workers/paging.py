@@ -23,10 +23,12 @@ class Paging:
         self._reader = reader
         self._backlog = backlog
         self._deploy_wait = deploy_wait
+        self.nudged = False
 
     def is_due(self, owned: dict[int, Owned], now: float) -> bool:
         sweeping = any(each.sweep_from is not None for each in owned.values())
-        return sweeping or bool(self._backlog.hungry) or self._backlog.wants_parked(now)
+        backlog = self._backlog
+        return sweeping or self.nudged or bool(backlog.hungry) or backlog.wants_parked(now)
 
     def admit(self, entry: Entry, owned: Owned) -> None:
         unswept = owned.sweep_from is not None
@@ -37,6 +39,15 @@ class Paging:
         entry = Entry.of(row)
         self._await_tool(entry, owned)
         return entry
+
+    async def follow_nudges(self, turn: Turn) -> None:
+        """Forget the lanes that operators have changed. No call of the turn may be picked yet."""
+        rows = await turn.db.fetch(
+            self._sql.take_nudges, self._toolset, list(turn.owned), PAGE_LANES
+        )
+        self.nudged = len(rows) == PAGE_LANES
+        for partition, lane in rows:
+            self._backlog.reload(lane, partition)
 
     async def page(self, turn: Turn) -> None:
         if len(self._backlog.hungry) < PAGE_LANES:

@@ -47,11 +47,7 @@ class Publisher:
 
     async def keep_due(self, db: Db, records: list[Record]) -> list[Parcel]:
         """Store records in the caller's transaction. Send them only once it has committed."""
-        add = self._ledger.sql.add_parcel
-        return [
-            Parcel(await db.fetchval(add, DUE_SECONDS, *zip(*part, strict=True)), part)
-            for part in _split(records)
-        ]
+        return await keep_due(self._ledger, db, records, DUE_SECONDS)
 
     def send_due(self, parcels: list[Parcel]) -> None:
         for parcel in parcels:
@@ -146,6 +142,14 @@ class Publisher:
         if 0 <= record.partition < count:
             return record if topic is record.topic else record._replace(topic=topic)
         return record._replace(topic=topic, partition=partition_for(record.key.decode(), count))
+
+
+async def keep_due(ledger: Ledger, db: Db, records: list[Record], seconds: float) -> list[Parcel]:
+    """Put records in the outbox, for any worker to send after so many seconds."""
+    return [
+        Parcel(await db.fetchval(ledger.sql.add_parcel, seconds, *zip(*part, strict=True)), part)
+        for part in _split(records)
+    ]
 
 
 def _size(record: Record) -> int:

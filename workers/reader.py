@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ..contracts.actions import fingerprint
 from ..contracts.arguments import InvalidArguments
 from ..contracts.jsontext import printable
 from ..contracts.keys import KeyReader, MissingPrincipal
@@ -15,6 +16,7 @@ from ..tools.tool import Tool
 from .entry import Entry
 from .outcomes import Dead, Refused, expired, refused
 from .output import unicode
+from .secrets import Secrets
 
 # The tool of a record so broken that nobody can be answered. No call can have an empty name.
 UNREADABLE = ""
@@ -25,19 +27,29 @@ class Arrival:
     entry: Entry
     refusal: Refused | Dead | None = None
     foreign: bool = False  # this worker lacks the tool, and `Reader.place` has yet to look it up
-    forgotten: bool = False  # the record is older than the memory of ids
+    forgotten: bool = False  # the record is so old that its id may have been pruned
 
 
 class Reader:
     def __init__(self, toolset: Toolset) -> None:
         self._toolset = toolset
+        self._lowest = {name: tool.spec.version for name, tool in toolset.tools.items()}
+        self.secrets = Secrets(self.tool)
+        self.secrets.learn(tool.spec for tool in toolset.versions.values())
+
+    def meet(self, offered: Iterable[str], specs: Iterable[bytes]) -> None:
+        """Learn what the live workers offer, as `name@version`, and the ledger's specs."""
+        lowest = {name: tool.spec.version for name, tool in self._toolset.tools.items()}
+        for name, _, version in (each.partition("@") for each in offered):
+            lowest[name] = min(int(version), lowest.get(name, int(version)))
+        self._lowest = lowest
+        self.secrets.learn(map(ToolSpec.model_validate_json, specs))
 
     def tool(self, entry: Entry) -> Tool | None:
         """The entry's tool, if this worker has it in that version."""
-        tool = self._toolset.tools.get(entry.tool)
-        return tool if tool and tool.spec.version == entry.version else None
+        return self._toolset.versions.get((entry.tool, entry.version))
 
-    def read(self, record: bytes, partition: int, stand_in_id: str) -> Arrival:
+    def read(self, record: bytes, partition: int, stand_in_id: str, pinned: int = 0) -> Arrival:
         """Never raises. `stand_in_id` is for a record with no id that can be read."""
         try:
             call = read_call(record)
@@ -47,13 +59,19 @@ class Reader:
             malformed = Dead(Error(code="malformed", message=f"{error}{advice}"))
             return Arrival(self._entry(call, record, partition), malformed)
         entry = self._entry(call, record, partition)
+        entry.version = pinned or call.tool_version or self._lowest.get(entry.tool, 0)
+        if self._toolset.require_principal and not entry.principal:
+            return Arrival(entry, refused("forbidden", "This tool needs a principal with an id."))
         tool = self.tool(entry)
         if tool is None:
             return Arrival(entry, foreign=True)
+        entry.effect = tool.spec.effect
         try:
             entry.arguments, entry.key = tool.bind(call.arguments, call.principal)
         except (InvalidArguments, MissingPrincipal) as error:
             return Arrival(entry, refusal_for(error))
+        if entry.writes or tool.cache:
+            entry.action = action_of(entry, entry.arguments)
         return Arrival(entry, expired() if is_late(call) else None)
 
     def place(self, arrivals: Iterable[Arrival], known: Iterable[bytes]) -> None:
@@ -61,6 +79,7 @@ class Reader:
         specs: dict[str, dict[int, ToolSpec]] = {}
         for spec in map(ToolSpec.model_validate_json, known):
             specs.setdefault(spec.name, {})[spec.version] = spec
+            self.secrets.learn([spec])
         keys: dict[tuple[str, int], KeyReader] = {}
         for arrival in arrivals:
             entry, call = arrival.entry, arrival.entry.sent()
@@ -68,7 +87,7 @@ class Reader:
                 message = unknown_tool_message(call.tool, self._toolset.tools)
                 arrival.refusal = refused("unknown_tool", message)
                 continue
-            entry.version = call.tool_version or min(versions)
+            entry.version = entry.version or min(versions)
             spec = versions.get(entry.version) or versions[max(versions)]
             entry.effect = spec.effect
             if (spec.name, spec.version) not in keys:
@@ -87,7 +106,6 @@ class Reader:
             tool=tool.spec.name if tool else printable(name),
             tenant=call.tenant,
             principal=call.principal.id if call.principal else None,
-            version=call.tool_version or (tool.spec.version if tool else 1),
             effect=tool.spec.effect if tool else None,
             admitted_at=time.monotonic(),
             record=record,
@@ -98,6 +116,13 @@ class Reader:
 def refusal_for(error: InvalidArguments | MissingPrincipal) -> Refused:
     code = "forbidden" if isinstance(error, MissingPrincipal) else "invalid_arguments"
     return refused(code, unicode(str(error)))
+
+
+def action_of(entry: Entry, arguments: object) -> int:
+    try:
+        return fingerprint(entry.tool, entry.tenant, entry.principal, arguments)
+    except Exception:  # a validator has made something that has no plain form
+        return fingerprint(entry.tool, entry.tenant, entry.principal, entry.sent().arguments)
 
 
 def is_late(call: Call) -> bool:

@@ -1,19 +1,23 @@
 """Storing endings in the ledger, with the records that must then be published."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from ..contracts.bounds import MAX_OUTPUT_BYTES
 from ..infra.kafka.connection import Record
 from ..infra.ledger import Db, Ledger
 from .endings import Ending
+from .outcomes import Awaiting
 from .reader import UNREADABLE
 from .replies import Replies, Sender
+from .secrets import Secrets
 
 
 class Recorder:
-    def __init__(self, ledger: Ledger, replies: Replies) -> None:
+    def __init__(self, ledger: Ledger, replies: Replies, secrets: Secrets) -> None:
         self._sql = ledger.sql
+        self._secrets = secrets
         self.replies = replies
 
     async def store(
@@ -30,22 +34,39 @@ class Recorder:
             # A later statement than the update, so that it sees whoever held the row before.
             for ident, *sender in await db.fetch(self._sql.senders, resent):
                 senders.setdefault(ident, []).append(Sender(*sender))
-        events = []
+        events, requests, trusted = [], [], []
         for ending in stored:
-            entry = ending.entry
+            entry, others = ending.entry, senders.get(ending.entry.ident, ())
             if ending.status:
-                records += self.answers(ending, senders.get(entry.ident, ()))
+                records += self.answers(ending, others)
+            elif ask := ending.awaiting:
+                text, call = self._request(ending, ask), entry.sent()
+                requests.append((entry.ident, ask.action, ask.autonomy, text))
+                everyone = dict.fromkeys((self.replies.sender(call), *others))
+                records += (self.replies.notice_to(each, call.id, text) for each in everyone)
             elif ending.retrying:
                 message = f"{ending.retrying} The call will be tried again."
                 notices.append(self.replies.notice(entry, "retrying", ending.attempts, message))
-            if ending.event:
-                kind, detail = ending.event
+            if ending.approved and ending.status == "ok" and entry.who:
+                trusted.append((entry.tool, entry.who))
+            for kind, detail in ending.events:
                 events.append((entry.ident, entry.revision, ending.attempts, kind, detail.encode()))
-        if events:
-            await db.execute(self._sql.add_events, *zip(*events, strict=True))
+        sql = self._sql
+        for query, added in (
+            (sql.add_events, events),
+            (sql.ask_approval, requests),
+            (sql.raise_trust, trusted),
+        ):
+            if added:
+                await db.execute(query, *zip(*added, strict=True))
         if len(stored) < len(endings):
             await self._keep_evidence(db, set(endings).difference(stored))
         return set(stored)
+
+    def result(self, ending: Ending) -> bytes | None:
+        """Every ending passes through here before any of it is stored or sent."""
+        self._secrets.redact(ending)
+        return self.replies.result(ending) if ending.status else None
 
     def answers(self, ending: Ending, others: Iterable[Sender]) -> list[Record]:
         """The result for each sender, and the dead letter if there is one."""
@@ -55,8 +76,22 @@ class Recorder:
             senders = dict.fromkeys((self.replies.sender(call), *others))
             records = [sender.record(call.id, result) for sender in senders]
         if ending.status == "dead":
-            records.append(self.replies.dead_letter(ending))
+            records.append(self.replies.dead_letter(ending, self._secrets.record(ending)))
         return records
+
+    def _request(self, ending: Ending, ask: Awaiting) -> bytes:
+        expires_at = datetime.now(UTC) + timedelta(seconds=ending.delay)
+        deadline = ending.entry.sent().deadline
+        who = "someone other than the caller" if ask.autonomy == "escalate" else "someone"
+        return self.replies.notice_text(
+            ending.entry,
+            "awaiting_approval",
+            ending.attempts,
+            f"The call waits for {who} to approve it.",
+            preview=ask.preview,
+            autonomy=ask.autonomy,
+            expires_at=min(expires_at, deadline or expires_at),
+        )
 
     def _row(self, ending: Ending) -> tuple[Any, ...]:
         output = ending.output
@@ -69,8 +104,8 @@ class Recorder:
             ending.failures,
             ending.crashes,
             ending.doubtful,
-            ending.delay if ending.state == "waiting" else None,
-            self.replies.result(ending) if ending.status else None,
+            None if ending.status else ending.delay,
+            self.result(ending),
             output if output and len(output) > MAX_OUTPUT_BYTES else None,
             ending.code,
             ending.applied,

@@ -64,6 +64,11 @@ class Replies:
                 "finished_at": datetime.now(UTC),
                 "output_omitted": ending.status == "ok" and not sendable,
             }
+            if recalled := ending.recalled:
+                fields |= {
+                    "duplicate_of": recalled.duplicate_of,
+                    "cached": not recalled.duplicate_of,
+                }
             body = output if output and sendable else b"null"
             ending.result = b'%b,"output":%b}' % (encode(fields)[:-1], body)
         return ending.result
@@ -86,7 +91,8 @@ class Replies:
         }
         return self.sender(entry.sent()).record(entry.sent().id, encode(fields))
 
-    def dead_letter(self, ending: Ending) -> Record:
+    def dead_letter(self, ending: Ending, shown: bytes) -> Record:
+        """`shown` is the call's record, as far as operators may see it."""
         entry, record = ending.entry, ending.entry.record or b""
         assert ending.error
         letter = DeadLetter.model_validate(
@@ -97,17 +103,25 @@ class Replies:
                 "error": ending.error,
                 "attempts": ending.attempts,
                 "finished_at": datetime.now(UTC),
-                "record_base64": base64.b64encode(record[:MAX_LETTER_RECORD_BYTES]).decode(),
+                "record_base64": base64.b64encode(shown[:MAX_LETTER_RECORD_BYTES]).decode(),
                 "record_bytes": len(record),
             }
         )
         return Record(self._names.dead_letters, ANY_PARTITION, letter.id.encode(), encode(letter))
 
-    def notice(self, entry: Entry, kind: str, attempt: int, message: str) -> Record:
-        call = entry.sent()
+    def notice(self, entry: Entry, kind: str, attempt: int, message: str, **more: object) -> Record:
+        """For the call's first sender."""
+        text = self.notice_text(entry, kind, attempt, message, **more)
+        return self.notice_to(self.sender(entry.sent()), entry.sent().id, text)
+
+    def notice_text(
+        self, entry: Entry, kind: str, attempt: int, message: str, **more: object
+    ) -> bytes:
         fields = {"kind": kind, "attempt": attempt, "message": message, "at": datetime.now(UTC)}
-        record = self.sender(call).record(call.id, encode(self._about(entry) | fields))
-        return record._replace(topic=self._names.notices_beside(record.topic))
+        return encode(self._about(entry) | fields | more)
+
+    def notice_to(self, sender: Sender, id: str, text: bytes) -> Record:
+        return sender._replace(topic=self._names.notices_beside(sender.topic)).record(id, text)
 
     def _about(self, entry: Entry) -> dict[str, object]:
         return {

@@ -10,7 +10,7 @@ class Slots:
     """Each tool has slots of its own, so that a slow tool holds up no other."""
 
     def __init__(self, toolset: Toolset, *, per_tool: int, connections: int) -> None:
-        tools = toolset.tools.values()
+        tools = toolset.versions.values()
         self._transactional = {t.spec.name for t in tools if t.spec.effect == "transactional"}
         # These hold a connection for the whole attempt, and must leave some to the other tools.
         self._connections = max(1, connections * 3 // 4)

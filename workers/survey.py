@@ -1,15 +1,15 @@
 """Polling the ledger for what other workers, operators and the clock have changed."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..contracts.messages import Error
 from ..infra.ledger import Db, Ledger, Row
+from .attempts import Attempts
 from .backlog import Backlog
 from .endings import Ending, conclude
 from .entry import Entry
-from .outcomes import Crashed, Dead, expired
+from .outcomes import Crashed, Dead, cancelled, expired, undecided
 from .ownership import Owned
 from .paging import Paging
 from .reader import Reader
@@ -36,7 +36,7 @@ class Survey:
     reader: Reader
     backlog: Backlog
     paging: Paging
-    is_running: Callable[[int], bool]  # by token, in this process
+    attempts: Attempts
     next_at: float = 0
     _busy_until: float = 0
     _watched: int = 0
@@ -48,11 +48,16 @@ class Survey:
         late = (
             await db.fetch(sql.expired, self.toolset, mine, MAX_EXPIRED) if row["expired"] else []
         )
-        findings.endings += [conclude(Entry.of(each), expired()) for each in late]
+        findings.endings += map(self._give_up, late)
+        self.paging.nudged = row["nudged"]
+        if reads := self.attempts.long_reads():
+            for (token,) in await db.fetch(sql.cancelled_among, reads):
+                self.attempts.cancel(token)
         if watched := list(self.backlog.watched):
             rows = {each["ident"]: each for each in await db.fetch(sql.look_at, watched)}
             for ident in watched:
-                if ending := self._reconcile(self.backlog.entries[ident], rows.get(ident), owned):
+                entry = self.backlog.entries.get(ident)
+                if entry and (ending := self._reconcile(entry, rows.get(ident), owned)):
                     findings.endings.append(ending)
         now = time.monotonic()
         if findings.incoming or len(watched) != self._watched:
@@ -61,16 +66,24 @@ class Survey:
         self.next_at = now if len(late) == MAX_EXPIRED else now + pause
         return findings
 
+    def _give_up(self, row: Row) -> Ending:
+        entry = Entry.of(row)
+        why = cancelled if row["cancelled"] else undecided if entry.state == "awaiting" else expired
+        return conclude(entry, why(), self.reader.tool(entry))
+
     def _reconcile(self, entry: Entry, row: Row | None, owned: dict[int, Owned]) -> Ending | None:
-        if self.is_running(entry.token):
+        if entry.token in self.attempts.running:
             return None
-        if row is None or row["state"] not in ("waiting", "running"):
+        if row is None or row["state"] not in ("waiting", "running", "held"):
             self.backlog.remove(entry.ident)
+            return None
+        if row["state"] == "held" or (row["revision"], row["seq"]) != (entry.revision, entry.seq):
+            self.backlog.reload(entry.lane, entry.partition)
             return None
         stored = self.paging.entry(row, owned[entry.partition])
         if stored.state == "running":
             lost = row["orphan"] and row["worker"] != self.worker
-            return conclude(stored, Crashed()) if lost else None
+            return conclude(stored, Crashed(), self.reader.tool(stored)) if lost else None
         if self.reader.tool(stored) is None and stored.ready_at <= time.monotonic():
             return conclude(stored, _unavailable(stored))
         self.backlog.requeue(entry, stored, stored.ready_at)

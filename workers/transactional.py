@@ -12,7 +12,7 @@ from ..infra.kafka.connection import Record
 from ..infra.ledger import DB_ERRORS, Db, Ledger, Pool
 from ..infra.ledger.database import terminate
 from .attempt import Attempt
-from .endings import Ending, conclude
+from .endings import Ending
 from .handle import release
 from .outcomes import Dead, Failed, Outcome, Returned, Unstarted
 from .output import trace
@@ -77,7 +77,7 @@ class Transactions:
         self, db: Db, transaction: Transaction, attempt: Attempt, outcome: Outcome
     ) -> tuple[Outcome, Ending | None]:
         if isinstance(outcome, Returned):
-            ending = conclude(attempt.entry, outcome)
+            ending = attempt.conclude(outcome)
             records: list[Record] = []
             try:
                 await self.ledger.adopt_settings(db, self.ledger.sql.lift_guard)

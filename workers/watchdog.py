@@ -64,8 +64,9 @@ class Watchdog:
         return f"{who} has blocked the event loop for {seconds:g} s, in {where}"
 
     def _review(self) -> None:
-        """Runs on the event loop."""
+        """Runs on the event loop, even while the writer waits for the ledger."""
         self._answered.set()
+        self._attempts.stop_lapsed()
         now, running = time.monotonic(), self._attempts.running
         self._named &= running.keys()
         for token, attempt in running.items():

@@ -39,6 +39,12 @@ class Worker:
     def __init__(self, toolset: Toolset, **settings: Any) -> None:
         if not toolset.tools:
             raise ToolrailError(f"The toolset {toolset.name!r} has no tools.")
+        for tool in toolset.versions.values():
+            if tool.fallback and tool.fallback not in toolset.tools:
+                raise ToolrailError(
+                    f"The fallback of {tool.spec.name} is {tool.fallback!r}, which is no tool of "
+                    f"the toolset {toolset.name!r}."
+                )
         self._toolset = toolset
         self._settings = WorkerSettings.load(**settings)
         self._id = secrets.randbits(62) + 1
@@ -100,18 +106,21 @@ class Worker:
         writer.attempts.on_fault = self._fail
         stack.enter_context(Watchdog(writer.attempts, settings.stuck_seconds, self._fail))
         self._spawn(stack, writer.publisher.run())
-        self._spawn(stack, writer.run())
-        stack.push_async_callback(self._drain, writer, group)
-        with ledger.explained(), kafka.explained():
-            await catalog.publish()
-            await self._consume(stack, writer, group)
+        writing = self._spawn(stack, writer.run())
+        stack.push_async_callback(self._drain, writer, writing, group)
         janitor = Janitor(
             ledger=ledger,
             toolset=toolset.name,
             worker=self._id,
             catalog=catalog,
-            id_memory_seconds=settings.id_memory_seconds,
+            reader=writer.attempts.reader,
+            # A resend that was in time may wait in Kafka for as long as the retention.
+            keep_seconds=settings.id_memory_seconds + settings.retention_seconds,
         )
+        with ledger.explained(), kafka.explained():
+            await janitor.meet_fleet()
+            await catalog.publish()
+            await self._consume(stack, writer, group)
         self._spawn(stack, janitor.run())
         log.info(
             "ready: toolset %s in namespace %s, with %s",
@@ -127,22 +136,26 @@ class Worker:
         stack.callback(intake.leave)
         self._spawn(stack, ownership.run(intake.is_member))
         self._spawn(stack, intake.commit_offsets())
+        self._spawn(stack, intake.follow_lease(writer.lease))
         self._spawn(stack, intake.run(writer.take))
         await _until(lambda: ownership.complete.is_set() or self._fault.done())
         if self._fault.done():
             raise self._fault.result()
 
-    async def _drain(self, writer: Writer, group: Connection) -> None:
+    async def _drain(self, writer: Writer, writing: asyncio.Task[None], group: Connection) -> None:
         """Leave the group at once. The new owners keep a lane shut until its attempt here ends."""
         attempts = writer.attempts
         attempts.closed = True
         if attempts.running:
             log.info("stopping: %d attempts may finish first", len(attempts.running))
+        drained_by = time.monotonic() + self._settings.drain_seconds
         leaving = asyncio.create_task(group.stop())
         if not await _until(lambda: not attempts.running, self._settings.drain_seconds):
             log.warning("interrupting %d attempts", len(attempts.running))
             attempts.interrupt_all()
             await _until(lambda: not attempts.running, UNWIND_SECONDS)
+        # An outcome that is only in memory is worth the rest of the wait for the ledger.
+        await _until(lambda: writer.is_idle or writing.done(), drained_by - time.monotonic())
         if not await _until(lambda: _is_flushed(writer), FLUSH_SECONDS):
             log.warning("other workers must finish what could not be stored or published")
         await leaving
@@ -150,7 +163,9 @@ class Worker:
     def _is_running_tools(self) -> bool:
         return bool(self._writer and self._writer.attempts.running)
 
-    def _spawn(self, stack: contextlib.AsyncExitStack, work: Coroutine[Any, Any, None]) -> None:
+    def _spawn(
+        self, stack: contextlib.AsyncExitStack, work: Coroutine[Any, Any, None]
+    ) -> asyncio.Task[None]:
         def ended(task: asyncio.Task[None]) -> None:
             if not task.cancelled() and (error := task.exception()):
                 self._fail(error)
@@ -163,6 +178,7 @@ class Worker:
         task = asyncio.create_task(work)
         task.add_done_callback(ended)
         stack.push_async_callback(stop)
+        return task
 
     def _fail(self, error: BaseException) -> None:
         if not self._fault.done():

@@ -20,12 +20,14 @@ from .ownership import Owned, Ownership
 from .paging import Paging
 from .publisher import Publisher
 from .recorder import Recorder
+from .slots import Slots
 from .survey import Survey
 from .turn import MAX_ARRIVALS, Turn
 
 log = logging.getLogger("toolrail")
 
 RETRY_SECONDS = 0.25
+MAX_OUTPUT_BYTES = 32 * 1024 * 1024  # in one turn, or one that is too slow would fail for ever
 
 
 @dataclass(kw_only=True)
@@ -42,6 +44,7 @@ class Writer:
     paging: Paging
     survey: Survey
     claims: Claims
+    slots: Slots
     limits: Limits
     recorder: Recorder
     attempts: Attempts
@@ -101,7 +104,7 @@ class Writer:
             self._check_epochs(findings.epochs)
             self.claims.paused, found = findings.paused, findings.endings
             self.admission.has_incoming = findings.incoming
-            self.publisher.send(self.attempts.review())
+            self.publisher.send(self.attempts.announce())
         now, term = time.monotonic(), self.lease.term()
         self.claims.allowed = term is not None and not self.attempts.closed
         self.backlog.wake(now)
@@ -129,9 +132,11 @@ class Writer:
         try:
             async with self.ledger.transaction(db):
                 await self._fence(turn)
-                finished = self._finished[:]
+                finished = _bounded(self._finished)
                 batches = self._take_batches(turn)
                 await self._end(turn, finished, found)
+                if self.paging.nudged:
+                    await self.paging.follow_nudges(turn)
                 if self.admission.has_incoming:
                     await self.admission.adopt(turn)
                 if batches:
@@ -142,8 +147,7 @@ class Writer:
                 parcels = await self.publisher.keep_due(db, turn.records)
         except DB_ERRORS:
             # The commit may have happened, so give back every claim. None of them has started.
-            for entry, grant in list(turn.claims.items()):
-                self.claims.unpick(turn, entry)
+            for entry, grant in turn.claims.items():
                 self._finished.append(Finished(conclude(entry, Unstarted()), Unstarted(), grant))
             raise
         finally:
@@ -187,6 +191,10 @@ class Writer:
         stored = {each.ending for each in finished if each.stored}
         if unstored := [each for each in endings.values() if each not in stored]:
             stored |= await self.recorder.store(turn.db, unstored, turn.records, turn.notices)
+        for each in finished:
+            if each.holds_slot:
+                each.holds_slot = False
+                self.slots.give_back(each.ending.entry.tool)
         if limited := [each for each in finished if each.grant.buckets]:
             tokens = [each.ending.token for each in limited]
             await turn.db.execute(self.ledger.sql.return_permits, tokens)
@@ -201,6 +209,8 @@ class Writer:
             elif ending.state == "waiting":
                 self.backlog.requeue(entry, ending, time.monotonic() + ending.delay)
                 turn.queued.append(entry)
+            elif ending.state == "held":
+                self.backlog.hold(entry)
             else:
                 self.backlog.remove(entry.ident)
 
@@ -239,4 +249,8 @@ class Writer:
         self._room.set()
         self.ownership.lose(self.ownership.owned.values())
         self._follow_ownership()
-        self.attempts.review()
+
+
+def _bounded(finished: list[Finished]) -> list[Finished]:
+    sizes = itertools.accumulate(len(each.ending.output or b"") for each in finished)
+    return finished[: sum(size <= MAX_OUTPUT_BYTES for size in sizes)]

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -32,7 +33,7 @@ class Connection:
     def __init__(self, servers: list[str], *, ordered: bool = False) -> None:
         """With `ordered`, a partition takes no record before those that were sent earlier."""
         self.address = ",".join(servers)
-        self._turn = asyncio.Lock()
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # by topic
         self._broker = KafkaBroker(
             servers,
             client_id="toolrail",
@@ -99,10 +100,20 @@ class Connection:
         A record with an error may still be stored, even later.
         """
         records = list(records)
+        topics = {record.topic for record in records}
+        if len(topics) < 2:
+            return await self._send_to_one(records) if records else []
+        # Apart, since a topic that was deleted holds its records up until they time out.
+        parts = [self._send_to_one([r for r in records if r.topic == topic]) for topic in topics]
+        errors = dict(zip(topics, map(iter, await asyncio.gather(*parts)), strict=True))
+        return [next(errors[record.topic]) for record in records]
+
+    async def _send_to_one(self, records: list[Record]) -> list[BaseException | None]:
         acks: list[asyncio.Future[Any]] = []
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(SEND_SECONDS):
-                async with self._turn:  # concurrent sends pass each other when a batch fills
+                # Concurrent sends would pass each other when a batch fills.
+                async with self._turns[records[0].topic]:
                     for record in records:
                         acks.append(await self._hand_over(record))
                 for ack in acks:

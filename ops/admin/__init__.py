@@ -1,5 +1,14 @@
 """What an operator can see and decide. Decisions are written to the ledger, never to a topic."""
 
-from .api import Admin
+from .approvals import Approvals
+from .calls import Calls
+from .fleet import Fleet
+from .letters import Letters
+from .replay import Replays
+from .status import Status
 
 __all__ = ["Admin"]
+
+
+class Admin(Letters, Replays, Approvals, Calls, Status, Fleet):
+    """Use as `async with Admin() as admin`."""

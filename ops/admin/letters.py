@@ -1,37 +1,26 @@
-"""Dead letters, as an operator reads and picks them."""
+"""Reading dead letters, and closing them by hand."""
 
 import json
+from collections.abc import AsyncIterator
 from datetime import datetime
-from typing import Any, TypedDict
+from typing import Any, Unpack
 
 from pydantic import BaseModel
 
-from ...contracts.jsontext import printable
 from ...contracts.messages import Applied, Error, Principal
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
-from ...workers.entry import answerable
+from ...workers.endings import conclude
+from ...workers.outcomes import Returned, refused
+from ...workers.output import encode_output
+from ...workers.reader import UNREADABLE
+from ...workers.secrets import Secrets
+from .decisions import deciding
+from .filters import Filter, filter_values
+from .session import LETTER, Session
+from .views import Event, entry_of, shown_call
 
-
-class Filter(TypedDict, total=False):
-    """A letter must match every field that is given. The tenant "" stands for none."""
-
-    toolset: str | None
-    tool: str | None
-    code: str | None
-    key: str | None
-    tenant: str | None
-    id: str | None
-    since: datetime | None
-    until: datetime | None
-
-
-class Event(BaseModel):
-    at: datetime
-    revision: int
-    attempt: int
-    kind: str
-    detail: str
+PAGE_LETTERS = 100
 
 
 class Letter(BaseModel):
@@ -46,32 +35,111 @@ class Letter(BaseModel):
     attempts: int
     finished_at: datetime
     principal: Principal | None
-    record: str
-    """As it was sent. Bytes that are not UTF-8 are written as escapes."""
+    arguments: Any
+    holds_key: bool
+    record: str | None = None
+    """Only of a malformed one. Bytes that are not UTF-8 are written as escapes."""
     events: list[Event] | None = None
-    """Each failed attempt and each decision. A list of letters leaves them out."""
+    """A list of letters leaves them out."""
 
 
-def letter_of(row: Row) -> Letter:
-    call = answerable(row["record"])
-    return Letter(
+class Cause(BaseModel):
+    """The open dead letters of one tool with one code."""
+
+    toolset: str
+    tool: str
+    code: str
+    count: int
+    unknown: int
+    """How many of them may have taken effect."""
+    first_at: datetime
+    last_at: datetime
+    example_id: str
+    example_message: str
+
+
+class Letters(Session):
+    async def dead_letters(self, **where: Unpack[Filter]) -> AsyncIterator[Letter]:
+        """The open dead letters, oldest first."""
+        query, values, after = self._ledger.sql.letters_after, filter_values(where), 0
+        secrets = await self._secrets()
+        while page := await self._fetch(query, *values, after, PAGE_LETTERS):
+            after = page[-1]["seq"]
+            for row in page:
+                yield _letter(row, secrets)
+
+    async def dead_letter(
+        self, id: str, *, toolset: str | None = None, tenant: str | None = None
+    ) -> Letter:
+        """One open dead letter with its events. Name the toolset or tenant if ids are shared."""
+        row = await self._find(id, toolset, tenant, LETTER)
+        letter = _letter(row, await self._secrets())
+        events = await self._fetch(self._ledger.sql.events_of, row["ident"])
+        letter.events = [Event(**each) for each in events]
+        return letter
+
+    async def dead_letter_summary(self, **where: Unpack[Filter]) -> list[Cause]:
+        """The open dead letters by tool and cause, the most frequent first."""
+        causes = []
+        for row in await self._fetch(self._ledger.sql.letter_summary, *filter_values(where)):
+            example = json.loads(row["result"])
+            message = example["error"]["message"]
+            causes.append(Cause(**row, example_id=example["id"], example_message=message))
+        return causes
+
+    async def resolve(
+        self,
+        id: str,
+        *,
+        applied: bool,
+        output: Any = None,
+        by: str | None = None,
+        toolset: str | None = None,
+        tenant: str | None = None,
+    ) -> None:
+        """Settle a letter with a new revision: `ok` with this output, or else `cancelled`."""
+        if problem := encode_output(output)[1]:
+            raise ToolrailError(f"The output can't be sent. {problem.splitlines()[0]}")
+        if output is not None and not applied:
+            raise ToolrailError("A call that did not take effect has no output.")
+        seen = await self._find(id, toolset, tenant, LETTER)
+        if seen["tool"] == UNREADABLE:
+            raise ToolrailError("That record has nobody to answer. Discard it instead.")
+        async with deciding(self, seen, by) as decision:
+            entry = entry_of(decision.row)
+            entry.revision = await decision.db.fetchval(self._ledger.sql.revise, entry.ident)
+            entry.doubtful = applied and entry.writes  # so that `dedupe` counts it
+            undone = refused(
+                "cancelled", "An operator has found that the call did not take effect."
+            )
+            await decision.end(conclude(entry, Returned(output) if applied else undone))
+            await decision.note("resolved", "It took effect." if applied else "It had no effect.")
+
+    async def discard(
+        self,
+        id: str,
+        *,
+        by: str | None = None,
+        toolset: str | None = None,
+        tenant: str | None = None,
+    ) -> None:
+        """Close a letter, and publish nothing. A resend still gets the dead result."""
+        sql, seen = self._ledger.sql, await self._find(id, toolset, tenant, LETTER)
+        async with deciding(self, seen, by) as decision:
+            await decision.db.execute(sql.nudge, [seen["ident"]])
+            await decision.db.execute(sql.discard, seen["ident"])
+            await decision.note("discarded")
+
+
+def _letter(row: Row, secrets: Secrets) -> Letter:
+    principal, arguments, redactor = shown_call(row, secrets)
+    letter = Letter(
         **json.loads(row["result"]),
-        principal=call.principal if call else None,
-        record=row["record"].decode(errors="backslashreplace"),
+        principal=principal,
+        arguments=arguments,
+        holds_key=row["state"] == "held",
     )
-
-
-def filter_values(where: Filter) -> list[Any]:
-    """The parameters of the query `letter_filter`."""
-    if unknown := where.keys() - Filter.__optional_keys__:
-        raise TypeError(f"unexpected filter: {', '.join(sorted(unknown))}")
-    times = [where.get("since"), where.get("until")]
-    if any(time and time.tzinfo is None for time in times):
-        raise ToolrailError("since and until need a time zone.")
-    texts = where.get("toolset"), where.get("tool"), where.get("code")
-    blobs = where.get("key"), where.get("tenant"), where.get("id")
-    return [
-        *(text and printable(text) for text in texts),
-        *(None if text is None else text.encode(errors="surrogatepass") for text in blobs),
-        *times,
-    ]
+    if row["code"] == "malformed":
+        record = redactor.record(row["record"]) if redactor else row["record"]
+        letter.record = record.decode(errors="backslashreplace")
+    return letter

@@ -5,7 +5,19 @@ import sys
 import typer
 
 from ...infra.errors import ToolrailError
-from . import calls, chat, dead_letters, demo, fleet, stack, submit, tools, worker
+from . import (
+    approvals,
+    calls,
+    chat,
+    dead_letters,
+    demo,
+    fleet,
+    seeing,
+    stack,
+    submit,
+    tools,
+    worker,
+)
 from .terminal import set_up_logging, tell
 
 app = typer.Typer(
@@ -24,6 +36,10 @@ app.command()(fleet.pause)
 app.command()(fleet.resume)
 app.command()(fleet.repartition)
 app.command()(fleet.redefine)
+app.command()(seeing.status)
+seeing.app.command()(approvals.cancel)
+app.add_typer(seeing.app, name="calls")
+app.add_typer(approvals.app, name="approvals")
 app.add_typer(tools.app, name="tools")
 app.add_typer(dead_letters.app, name="dlq")
 

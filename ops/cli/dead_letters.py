@@ -1,101 +1,184 @@
-"""`toolrail dlq`."""
+"""`toolrail dlq`: reading dead letters, and closing them by hand."""
 
-import sys
-from typing import TYPE_CHECKING, Annotated
+import json as jsonlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from pydantic_core import from_json
 
 from ...contracts.jsontext import printable
 from ...infra.errors import ToolrailError
+from .options import By, Code, Id, Key, Since, Tenant, Tool, Toolset, Until
+from .replay import replay
 from .terminal import JsonFlag, print_json, print_table, say, tell
 from .using import with_admin
 
 if TYPE_CHECKING:
     from ..admin import Admin
-    from ..admin.letters import Filter, Letter
-    from ..admin.replay import Replay
+    from ..admin.letters import Letter
 
-app = typer.Typer(help="See and replay dead letters.", no_args_is_help=True)
+app = typer.Typer(help="See, replay and settle dead letters.", no_args_is_help=True)
+app.command()(replay)
 
-Tool = Annotated[str | None, typer.Option("--tool", help="Only this tool's.")]
-Toolset = Annotated[str | None, typer.Option("--toolset", help="Only this toolset's.")]
-Tenant = Annotated[str | None, typer.Option("--tenant", help="Only this tenant's.")]
+TABLE_ROWS = 200  # a table is drawn whole, so a long list is drawn as several
 
 
-@app.command("list")
-def list_letters(tool: Tool = None, json: JsonFlag = False) -> None:
-    """List the open dead letters, oldest first."""
-
-    async def fetch(admin: "Admin") -> list["Letter"]:
-        return [letter async for letter in admin.dead_letters(tool=tool)]
-
-    letters = with_admin(fetch)
+@app.command()
+def summary(tenant: Tenant = None, since: Since = None, json: JsonFlag = False) -> None:
+    """Count the open dead letters by tool and cause."""
+    causes = with_admin(lambda admin: admin.dead_letter_summary(tenant=tenant, since=since))
     if json:
-        print_json(letters)
-    elif not letters:
+        print_json(causes)
+    elif not causes:
         tell("There are no open dead letters.")
     else:
         print_table(
-            ("id", "tool", "key", "code", "applied", "attempts", "died"),
+            ("tool", "code", "letters", "may have applied", "first", "last", "example"),
             (
                 (
-                    e.id,
-                    e.tool,
-                    e.key,
-                    e.error.code,
-                    e.applied,
-                    e.attempts,
-                    f"{e.finished_at:%F %TZ}",
+                    *(e.tool, e.code, e.count, e.unknown),
+                    *(f"{e.first_at:%F %TZ}", f"{e.last_at:%F %TZ}"),
+                    f"{e.example_id}: {e.example_message}",
                 )
-                for e in letters
+                for e in causes
             ),
         )
 
 
+@app.command("list")
+def list_letters(
+    tool: Tool = None,
+    code: Code = None,
+    key: Key = None,
+    tenant: Tenant = None,
+    toolset: Toolset = None,
+    since: Since = None,
+    until: Until = None,
+    json: JsonFlag = False,
+) -> None:
+    """List the open dead letters, oldest first."""
+    rows: list[tuple[object, ...]] = []
+
+    def flush() -> None:
+        print_table(("id", "tool", "key", "code", "applied", "attempts", "died"), rows)
+        rows.clear()
+
+    def show(number: int, e: "Letter") -> None:
+        if json:
+            print("," if number else "[", e.model_dump_json(ensure_ascii=True), sep="", end="")
+            return
+        rows.append(
+            (e.id, e.tool, e.key, e.error.code, e.applied, e.attempts, f"{e.finished_at:%F %TZ}")
+        )
+        if len(rows) == TABLE_ROWS:
+            flush()
+
+    count = _each(
+        show,
+        tool=tool,
+        code=code,
+        key=key,
+        tenant=tenant,
+        toolset=toolset,
+        since=since,
+        until=until,
+    )
+    if json:
+        print("]" if count else "[]")
+    elif rows:
+        flush()
+    elif not count:
+        tell("No open dead letter matches.")
+
+
 @app.command()
-def show(id: str, toolset: Toolset = None, tenant: Tenant = None, json: JsonFlag = False) -> None:
-    """Show a dead letter's record, and what became of each attempt."""
+def export(
+    tool: Tool = None,
+    code: Code = None,
+    key: Key = None,
+    tenant: Tenant = None,
+    toolset: Toolset = None,
+    since: Since = None,
+    until: Until = None,
+    json: Annotated[bool, typer.Option("--json", hidden=True)] = True,
+) -> None:
+    """Write the open dead letters to stdout, as JSON Lines."""
+    _each(
+        lambda _, letter: print(letter.model_dump_json(ensure_ascii=True)),
+        tool=tool,
+        code=code,
+        key=key,
+        tenant=tenant,
+        toolset=toolset,
+        since=since,
+        until=until,
+    )
+
+
+@app.command()
+def show(id: Id, toolset: Toolset = None, tenant: Tenant = None, json: JsonFlag = False) -> None:
+    """Show a dead letter's arguments, and what became of each attempt."""
     letter = with_admin(lambda admin: admin.dead_letter(id, toolset=toolset, tenant=tenant))
     if json:
         print_json(letter)
         return
-    for name in ("id", "toolset", "tenant", "tool", "key", "applied", "attempts", "record"):
-        if (value := getattr(letter, name)) is not None:
-            say(printable(f"{name:<9}{value}"))
-    say(printable(f"error    {letter.error.code}: {letter.error.message}"))
+    fields = letter.model_dump(
+        include={"id", "toolset", "tenant", "tool", "key", "applied", "attempts", "record"}
+    )
+    fields["principal"] = letter.principal and letter.principal.id
+    fields["arguments"] = jsonlib.dumps(letter.arguments, ensure_ascii=False)
+    fields["error"] = f"{letter.error.code}: {letter.error.message}"
+    fields["holds"] = (
+        "its key, until it is replayed, resolved or discarded" if letter.holds_key else None
+    )
+    for name, value in fields.items():
+        if value is not None:
+            say(printable(f"{name:<10}{value}"))
     for event in letter.events or ():
-        say(printable(f"{event.at:%F %TZ}  attempt {event.attempt}: {event.kind}"))
-        say("    " + event.detail.rstrip().replace("\n", "\n    "))
+        by = f" by {event.actor}" if event.actor else ""
+        say(printable(f"{event.at:%F %TZ}  attempt {event.attempt}: {event.kind}{by}"))
+        if event.detail:
+            say("    " + event.detail.rstrip().replace("\n", "\n    "))
 
 
 @app.command()
-def replay(
-    tool: Tool = None,
-    include_unknown: Annotated[
-        bool, typer.Option("--include-unknown", help="Also writes that may have taken effect.")
-    ] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Don't ask.")] = False,
-    json: JsonFlag = False,
+def resolve(
+    id: Id,
+    applied: Annotated[
+        bool, typer.Option("--applied/--not-applied", help="Whether it took effect.")
+    ],
+    output: Annotated[str | None, typer.Option(help="What it gave, as JSON.")] = None,
+    by: By = None,
+    toolset: Toolset = None,
+    tenant: Tenant = None,
 ) -> None:
-    """Run dead letters again, in their order on each key."""
-    where: Filter = {"tool": tool}
-    if not yes and (count := _replay(where, include_unknown, dry_run=True).replayed):
-        if not sys.stdin.isatty():
-            raise ToolrailError(f"{count:,} dead letters would be replayed. Pass --yes to do it.")
-        typer.confirm(f"Replay {count:,} dead letters?", abort=True, err=True)
-        yes = True
-    report = _replay(where, include_unknown, dry_run=not yes)
-    if json:
-        print_json(report)
-    else:
-        say(f"Replayed {report.replayed:,}.")
-    if report.skipped_unknown:
-        tell(f"Left {report.skipped_unknown:,} that may have taken effect: see --include-unknown.")
-    if report.skipped_expired:
-        tell(f"Left {report.skipped_expired:,} whose deadline has passed.")
-
-
-def _replay(where: "Filter", include_unknown: bool, *, dry_run: bool) -> "Replay":
-    return with_admin(
-        lambda admin: admin.replay(include_unknown=include_unknown, dry_run=dry_run, **where)
+    """Settle a dead letter by what you have found out. Its senders get a new result."""
+    try:
+        value = None if output is None else from_json(output, allow_inf_nan=False)
+    except ValueError as error:
+        raise ToolrailError(f"--output is not JSON ({error}). Put text in double quotes.") from None
+    with_admin(
+        lambda admin: admin.resolve(
+            id, applied=applied, output=value, by=by, toolset=toolset, tenant=tenant
+        )
     )
+    tell(f"Resolved {id!r} as {'ok' if applied else 'cancelled'}.")
+
+
+@app.command()
+def discard(id: Id, by: By = None, toolset: Toolset = None, tenant: Tenant = None) -> None:
+    """Close a dead letter, and tell nobody."""
+    with_admin(lambda admin: admin.discard(id, by=by, toolset=toolset, tenant=tenant))
+    tell(f"Discarded {id!r}.")
+
+
+def _each(show: Callable[[int, "Letter"], None], **where: Any) -> int:
+    async def walk(admin: "Admin") -> int:
+        count = 0
+        async for letter in admin.dead_letters(**where):
+            show(count, letter)
+            count += 1
+        return count
+
+    return with_admin(walk)

@@ -2,10 +2,8 @@
 
 import asyncio
 import contextlib
-import sys
-import time
 from collections import Counter
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,7 +11,8 @@ import typer
 from ...contracts.messages import Call, Result
 from ...infra.errors import ToolrailError
 from .calls import PrincipalOption, TenantOption, describe, principal_of
-from .terminal import JsonFlag, err, print_json, tell
+from .progress import progress
+from .terminal import JsonFlag, print_json, tell
 
 if TYPE_CHECKING:
     from ...producers import Client, Pending
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 
 # Enough to fill the workers' batches, and all that may still run after an interruption.
 MAX_IN_FLIGHT = 1000
-LOG_SECONDS = 5  # between lines of progress, where there is no terminal to draw a bar on
 
 
 def submit(
@@ -103,7 +101,7 @@ async def _send(lines: list["Line"], wait: float, report: _Report) -> None:
     async with Client() as client:
         report.begun = True
         results = _results(client, [line.call for line in lines], wait)
-        with _progress(len(lines)) as show:
+        with progress("calls", len(lines), "have a result") as show:
             async with contextlib.aclosing(results):
                 async for index, result in results:
                     report.add(index, result)
@@ -141,25 +139,3 @@ async def _results(
     finally:
         for task in waiting.values():
             task.cancel()
-
-
-@contextlib.contextmanager
-def _progress(total: int) -> Iterator[Callable[[int], None]]:
-    if err.is_terminal:
-        from rich.progress import MofNCompleteColumn, Progress
-
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        shared = sys.stdout.isatty()
-        with Progress(*columns, console=err, transient=True, redirect_stdout=shared) as bar:
-            task = bar.add_task("calls", total=total)
-            yield lambda done: bar.update(task, completed=done)
-        return
-    logged = time.monotonic()
-
-    def log(done: int) -> None:
-        nonlocal logged
-        if time.monotonic() - logged > LOG_SECONDS:
-            logged = time.monotonic()
-            tell(f"{done:,} of {total:,} calls have a result.")
-
-    yield log

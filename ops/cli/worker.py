@@ -58,13 +58,17 @@ async def _serve(worker: "Worker") -> None:
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task
 
+    interrupted = False
+
     def stop(number: int) -> None:
+        nonlocal interrupted
+        if number == signal.SIGINT:
+            if interrupted:
+                os._exit(128 + number)
+            interrupted = True
+            tell("Stopping. Press Ctrl-C again to stop at once.")
         if not task.cancelling():
             task.cancel()
-            if number == signal.SIGINT:
-                tell("Stopping. Press Ctrl-C again to stop at once.")
-        elif number == signal.SIGINT:
-            os._exit(128 + number)
 
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop, number)

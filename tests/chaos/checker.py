@@ -1,10 +1,12 @@
 """Judges a recorded history against the promises. It imports nothing from toolrail."""
 
+import bisect
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 OUTSIDE = ("charge", "push", "limited")  # their effects are beyond the ledger's reach
+ADDS = ("add", "add_if_approved", "add_or_hold")
 # A rate-limited attempt may start 0.05 s late, and the scheduler can add to that.
 LATE_SECONDS = 0.1
 # A worker that thaws may go on with an attempt for this long before it sees that its lease is gone.
@@ -14,6 +16,7 @@ THAW_SECONDS = 1
 @dataclass
 class Attempt:
     id: str
+    number: int
     token: int
     pid: int
     idempotency_key: str
@@ -31,6 +34,7 @@ class History:
     attempts: list[Attempt]
     additions: list[tuple[str, int]]  # the id and the token of each committed row
     limit: tuple[float, int, int]  # rate, burst and concurrency
+    approved: dict[str, float] = field(default_factory=dict)  # when, by id
     kills: dict[int, float] = field(default_factory=dict)  # by pid
     freezes: list[tuple[int, float, float]] = field(default_factory=list)
 
@@ -45,10 +49,11 @@ class _Judge:
         self.calls = {}
         for call in history.calls:
             self.calls.setdefault(call["id"], call)
-        self.final = {}
+        self.final, self.first = {}, {}
         for result in sorted(history.results, key=lambda result: result["revision"]):
             if result["status"] != "rejected":
                 self.final[result["id"]] = result
+                self.first.setdefault(result["id"], result)
         self.attempts = defaultdict(list)
         for attempt in sorted(history.attempts, key=lambda attempt: attempt.token):
             attempt.end = min(attempt.end, history.kills.get(attempt.pid, math.inf))
@@ -92,12 +97,12 @@ class _Judge:
     def an_id_acts_once(self, id):
         tool, result, attempts = self.calls[id]["tool"], self.final[id], self.attempts[id]
         applied = result["applied"]
-        effects = len(self.rows[id]) if tool == "add" else sum(each.effects for each in attempts)
-        if effects > 1 and tool in ("add", "charge"):
+        effects = len(self.rows[id]) if tool in ADDS else sum(each.effects for each in attempts)
+        if effects > 1 and tool in (*ADDS, "charge"):
             yield f"doubled: took effect {effects} times"
         if (applied == "yes" and not effects) or (applied == "no" and effects):
             yield f"applied is {applied}, but it took effect {effects} times"
-        if applied == "unknown" and tool == "add":
+        if applied == "unknown" and tool in ADDS:
             yield "a transactional write's outcome is unknown"
         if (applied is None) != (tool == "count"):
             yield f"applied is {applied} for {tool}"
@@ -105,41 +110,59 @@ class _Judge:
             yield "its idempotency key changed"
         if len(attempts) > result["attempts"]:
             yield f"{len(attempts)} attempts ran, but {result['attempts']} were counted"
+        approved_at = self.history.approved.get(id, math.inf)
+        if tool == "add_if_approved" and any(each.start < approved_at for each in attempts):
+            yield "it ran unapproved"
         counted = self.rows[id] or [each.token for each in attempts[-1:]]
         if applied == "yes" and result["output"] not in counted:
             yield "its output is not that of the attempt that counted"
 
     def one_order(self, ids):
-        """Each attempt must begin after all that it must follow have ended, with a higher token."""
-        after_write = after_any = (-math.inf, 0, None)
-        for id in ids:
-            writes = self.calls[id]["tool"] != "count"
-            for attempt in self.binding_attempts(id):
-                end, token, other = after_any if writes else after_write
-                if attempt.start < end:
-                    yield f"reordered: {id} began {end - attempt.start:.4f} s before {other} ended"
-                elif attempt.token <= token:
-                    yield f"reordered: {id} has a lower fencing token than {other}"
-                mark = attempt.end, attempt.token, id
-                after_any = max(after_any, mark)
-                after_write = max(after_write, mark) if writes else after_write
+        """Fencing tokens must follow the topic's order, and time must follow the tokens."""
+        attempts = [attempt for id in ids for attempt in self.binding_attempts(id)]
+        in_place = [attempt for attempt in attempts if not self.was_moved(attempt)]
+        for before, after in self.must_follow(in_place, lambda attempt: attempt.token):
+            if after.token <= before.token:
+                yield f"reordered: {after.id} has a lower fencing token than {before.id}"
+        attempts.sort(key=lambda attempt: attempt.token)
+        for before, after in self.must_follow(attempts, lambda attempt: attempt.end):
+            if (early := before.end - after.start) > 0:
+                yield f"overlap: {after.id} began {early:.4f} s before {before.id} ended"
+
+    def must_follow(self, attempts, measure):
+        """Pair each attempt with the furthest of those before it that it may not run beside."""
+        last_write = last = None
+        for attempt in attempts:
+            writes = self.calls[attempt.id]["tool"] != "count"
+            if before := last if writes else last_write:
+                yield before, attempt
+            last = max(last or attempt, attempt, key=measure)
+            if writes:
+                last_write = max(last_write or attempt, attempt, key=measure)
+
+    def was_moved(self, attempt):
+        """A call that a person approves or replays joins the back, unless it has held its key."""
+        tool, first = self.calls[attempt.id]["tool"], self.first.get(attempt.id)
+        replayed = first and first["status"] == "dead" and attempt.number > first["attempts"]
+        return tool == "add_if_approved" or (replayed and tool != "add_or_hold")
 
     def binding_attempts(self, id):
         """Those that could leave a trace. A frozen process's are a stated limit."""
         tool, attempts = self.calls[id]["tool"], self.attempts[id]
         if tool in OUTSIDE:
             return [each for each in attempts if not self.was_frozen(each)]
-        if tool == "add":
+        if tool in ADDS:
             return [each for each in attempts if each.token in self.rows[id]]
         return attempts[-1:] if self.final.get(id, {}).get("status") == "ok" else []
 
     def reads_see_earlier_writes(self, ids):
-        additions = 0
+        additions = sorted(token for id in ids for token in self.rows[id])
         for id in ids:
-            additions += len(self.rows[id])
             seen = self.final.get(id, {}).get("output")
-            if self.calls[id]["tool"] == "count" and seen not in (None, [additions, additions]):
-                yield f"reordered: {id} saw {seen} additions, not {additions}"
+            if self.calls[id]["tool"] == "count" and seen is not None:
+                earlier = bisect.bisect(additions, self.attempts[id][-1].token)
+                if seen != [earlier, earlier]:
+                    yield f"{id} saw {seen} additions, not {earlier}"
 
     def limits_hold(self):
         rate, burst, concurrency = self.history.limit

@@ -27,10 +27,11 @@ WEIGHTS = {
 class Faults:
     """Each method is one fault, and undoes it as far as an operator would."""
 
-    def __init__(self, fleet, servers, random, env=None):
+    def __init__(self, fleet, servers, random, burst, env=None):
         self._fleet = fleet
         self._servers = servers
         self._random = random
+        self._burst = burst
         self._env = env
         self.workers = {}  # each with its own proxy to the ledger
         self.kills = {}
@@ -100,9 +101,11 @@ class Faults:
         await self.add(ready=False)
         *_, newcomer = self.workers
         await until((self._fleet.folder / f"history-{newcomer.pid}.jsonl").exists)
-        await asyncio.gather(
-            *(_briefly(p.trap(b'"arguments"', action="hold_reply")) for p in proxies)
-        )
+        traps = [
+            proxy.trap(b'"arguments"', action="hold_reply", min_bytes=4000) for proxy in proxies
+        ]
+        self._burst()
+        await asyncio.gather(*map(_briefly, traps))
         await asyncio.sleep(self._random.uniform(1, 2))
         for proxy in proxies:
             proxy.resume()

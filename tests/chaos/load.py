@@ -10,13 +10,14 @@ from aiokafka.errors import KafkaError
 from toolrail.contracts.keys import partition_for
 from toolrail.producers import StillPending, ToolrailError
 
-TOOLS = {"count": 40, "add": 20, "push": 20, "charge": 15, "limited": 5}
+TOOLS = {"count": 40, "add": 15, "push": 20, "charge": 15, "limited": 5}
+OPERATED_TOOLS = TOOLS | {"add_if_approved": 1, "add_or_hold": 4}
 FAULTS = {"": 88, "busy": 5, "raise": 5, "refuse": 2}
-BATCH = 25
+BATCH, MAX_BATCH = 25, 500
 PARTITIONS = 12
 
 
-def make_calls(random, count):
+def make_calls(random, count, tools):
     """Most keys are cool and a few are hot. Those that begin with "astray" are sent wrongly."""
     calls = []
     for number in range(count):
@@ -26,8 +27,9 @@ def make_calls(random, count):
             "ms": random.choices([0, 4, 20, 150], [60, 25, 14, 1])[0],
             "fault": pick(random, FAULTS),
             "times": random.choice([1, 1, 2, 4]),
+            "n": number,
         }
-        calls.append({"id": f"c{number}", "tool": pick(random, TOOLS), "arguments": arguments})
+        calls.append({"id": f"c{number}", "tool": pick(random, tools), "arguments": arguments})
     return calls
 
 
@@ -36,10 +38,10 @@ def pick(random, weights):
 
 
 class Load:
-    def __init__(self, fleet, random, count):
+    def __init__(self, fleet, random, count, tools):
         self._fleet = fleet
         self._random = random
-        self.calls = make_calls(random, count)
+        self.calls = make_calls(random, count, tools)
         self.sent = 0
         self._pendings = []
 
@@ -50,14 +52,15 @@ class Load:
         while self.sent < len(self.calls):
             while self.sent >= may_send():
                 await asyncio.sleep(0.01)
-            batch = self.calls[self.sent : self.sent + BATCH]
+            size = min(max(BATCH, int(may_send()) - self.sent), MAX_BATCH)
+            batch = self.calls[self.sent : self.sent + size]
             self.sent += len(batch)
             recent = self.calls[max(0, self.sent - 10 * BATCH) : self.sent]
-            batch += self._random.choices(recent, k=2)
-            for call in filter(is_astray, batch):
-                await until_sent(lambda call=call: self._send_astray(stray, call))
+            batch += self._random.choices(recent, k=len(batch) // 12)
             proper = [call for call in batch if not is_astray(call)]
             self._pendings += await until_sent(lambda calls=proper: client.submit_many(calls))
+            for call in filter(is_astray, batch):
+                await until_sent(lambda call=call: self._send_astray(stray, call))
 
     async def unanswered(self, quiet_seconds):
         """Wait until every send is answered, or until nothing has been for a long while."""

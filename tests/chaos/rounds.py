@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from tests.chaos import toolset
 from tests.chaos.checker import Attempt, History, violations
 from tests.chaos.faults import WEIGHTS, Faults
-from tests.chaos.load import Load, pick
+from tests.chaos.load import OPERATED_TOOLS, TOOLS, Load, pick
+from tests.chaos.operator import operate
 
 
 @dataclass
@@ -21,33 +22,45 @@ class Verdict:
     violations: list[str]
 
     def __str__(self):
-        final = {result["id"]: result for result in self.history.results}
+        results = sorted(self.history.results, key=lambda result: result["revision"])
+        final = {result["id"]: result for result in results}
         ends = Counter((r["error"] or {}).get("code", "ok") for r in final.values())
+        ends["of them replayed"] = sum(result["revision"] > 0 for result in final.values())
         lines = [f"seed {self.seed}: {len(self.violations)} violations"]
         lines += [f"  faults: {' '.join(self.faults)}", f"  calls: {dict(ends.most_common())}"]
         return "\n".join(lines + [f"  {text}" for text in self.violations[:15]])
 
 
-async def play(fleet, servers, *, seed, calls, faults, workers=3, env=None, quiet_seconds=45):
+async def play(
+    fleet, servers, *, seed, calls, faults, workers=3, operated=True, env=None, quiet_seconds=45
+):
     """`faults` is a count, or their names."""
     chance = random.Random(f"faults {seed}")
     plan = [pick(chance, WEIGHTS) for _ in range(faults)] if isinstance(faults, int) else faults
     print(f"seed {seed}: {' '.join(plan)}", flush=True)
-    inflict = Faults(fleet, servers, chance, env)
+    load = Load(fleet, random.Random(f"load {seed}"), calls, OPERATED_TOOLS if operated else TOOLS)
+    pace, approved = Pace(calls, len(plan)), {}
+    inflict = Faults(fleet, servers, chance, pace.burst, env)
     await asyncio.gather(*(inflict.add() for _ in range(workers)))
     await fleet.sql("CREATE TABLE {schema}.additions (key text, id text, token bigint)")
     await fleet.sql("CREATE INDEX ON {schema}.additions (key)")
-    load, pace = Load(fleet, random.Random(f"load {seed}"), calls), Pace(calls, len(plan))
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(load.send(pace.allowed))
+        sending = tasks.create_task(load.send(pace.allowed))
+        if operated:
+            work = operate(fleet, random.Random(f"operator {seed}"), load, approved)
+            operator = tasks.create_task(work)
         for name in plan:
             pace.next_fault()
             await asyncio.sleep(chance.uniform(0.2, 0.8))
             await getattr(inflict, name)()
         pace.finish()
-    unanswered = await load.unanswered(quiet_seconds)
-    await converge(fleet, quiet_seconds)
-    history = await record(fleet, inflict, unanswered)
+        await sending
+        unanswered = await load.unanswered(quiet_seconds)
+        await converge(fleet, quiet_seconds)
+        if operated:
+            operator.cancel()
+    await converge(fleet, quiet_seconds)  # its last replay
+    history = await record(fleet, inflict, unanswered, approved)
     found = violations(history)
     found += [f"worker {w.pid} ended by itself" for w in inflict.workers if not w.alive]
     if missing := {call["id"] for call in load.calls} - {call["id"] for call in history.calls}:
@@ -67,6 +80,9 @@ class Pace:
     def next_fault(self):
         self._faults, self._since = self._faults + 1, time.monotonic()
 
+    def burst(self):
+        self._since -= self.SECONDS_PER_FAULT / 2
+
     def finish(self):
         self._faults = self._calls
 
@@ -85,13 +101,13 @@ async def converge(fleet, seconds):
         await asyncio.sleep(0.1)
 
 
-async def record(fleet, inflict, unanswered):
+async def record(fleet, inflict, unanswered, approved):
     attempts = {}
     for path in fleet.folder.glob("history-*.jsonl"):
         for line in path.read_text().splitlines():
-            kind, id, token, idempotency_key, pid, at = json.loads(line)
+            kind, id, number, token, idempotency_key, pid, at = json.loads(line)
             if kind == "start":
-                attempts[id, token, pid] = Attempt(id, token, pid, idempotency_key, at)
+                attempts[id, token, pid] = Attempt(id, number, token, pid, idempotency_key, at)
             elif kind == "effect":
                 attempts[id, token, pid].effects += 1
             else:
@@ -106,6 +122,7 @@ async def record(fleet, inflict, unanswered):
             tuple(row) for row in await fleet.sql("SELECT id, token FROM {schema}.additions")
         ],
         limit=(toolset.RATE, toolset.BURST, toolset.CONCURRENCY),
+        approved=approved,
         kills=inflict.kills,
         freezes=inflict.freezes,
     )

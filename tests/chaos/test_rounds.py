@@ -4,7 +4,9 @@ from tests.chaos.servers import OneBroker
 
 
 async def test_thousands_of_mixed_calls_on_two_workers_keep_their_order(fleet, stack):
-    verdict = await play(fleet, OneBroker(stack), seed=1, calls=3000, faults=0, workers=2)
+    verdict = await play(
+        fleet, OneBroker(stack), seed=1, calls=3000, faults=0, workers=2, operated=False
+    )
     assert not verdict.violations, str(verdict)
     assert len({attempt.pid for attempt in verdict.history.attempts}) == 2
     assert any(r["status"] == "ok" and r["attempts"] > 1 for r in verdict.history.results)

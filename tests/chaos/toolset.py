@@ -24,7 +24,15 @@ chaos = Toolset("chaos", lifespan=lifespan)
 
 
 def note(ctx, kind):
-    event = kind, ctx.call_id, ctx.fencing_token, ctx.idempotency_key, os.getpid(), time.monotonic()
+    event = (
+        kind,
+        ctx.call_id,
+        ctx.attempt,
+        ctx.fencing_token,
+        ctx.idempotency_key,
+        os.getpid(),
+        time.monotonic(),
+    )
     ctx.deps.write(json.dumps(event).encode() + b"\n")
 
 
@@ -45,7 +53,7 @@ def attempt(ctx, fault, times):
 
 
 @chaos.read(**OPTIONS)
-async def count(ctx: Context, key: str, ms: int, fault: str, times: int) -> list[int]:
+async def count(ctx: Context, key: str, ms: int, fault: str, times: int, n: int) -> list[int]:
     """How many additions the key has, before and after a pause."""
     with attempt(ctx, fault, times):
         before = await ctx.db.fetchval(f"SELECT count(*) FROM {TABLE} WHERE key = $1", key)
@@ -54,7 +62,7 @@ async def count(ctx: Context, key: str, ms: int, fault: str, times: int) -> list
 
 
 @chaos.write(effect="transactional", **OPTIONS)
-async def add(ctx: Context, key: str, ms: int, fault: str, times: int) -> int:
+async def add(ctx: Context, key: str, ms: int, fault: str, times: int, n: int) -> int:
     with attempt(ctx, fault, times):
         insert = f"INSERT INTO {TABLE} (key, id, token) VALUES ($1, $2, $3)"
         await ctx.db.execute(insert, key, ctx.call_id, ctx.fencing_token)
@@ -62,7 +70,7 @@ async def add(ctx: Context, key: str, ms: int, fault: str, times: int) -> int:
         return ctx.fencing_token
 
 
-async def outside(ctx: Context, key: str, ms: int, fault: str, times: int) -> int:
+async def outside(ctx: Context, key: str, ms: int, fault: str, times: int, n: int) -> int:
     with attempt(ctx, fault, times):
         await asyncio.sleep(ms / 2000)
         note(ctx, "effect")
@@ -71,7 +79,7 @@ async def outside(ctx: Context, key: str, ms: int, fault: str, times: int) -> in
 
 
 @chaos.write(effect="at_most_once", **OPTIONS)
-def charge(ctx: Context, key: str, ms: int, fault: str, times: int) -> int:
+def charge(ctx: Context, key: str, ms: int, fault: str, times: int, n: int) -> int:
     with attempt(ctx, fault, times):
         time.sleep(ms / 2000)
         note(ctx, "effect")
@@ -82,3 +90,5 @@ def charge(ctx: Context, key: str, ms: int, fault: str, times: int) -> int:
 limit = Limit("provider", rate=f"{RATE}/s", burst=BURST, concurrency=CONCURRENCY)
 chaos.write(name="push", effect="idempotent", **OPTIONS)(outside)
 chaos.write(name="limited", effect="idempotent", limits=[limit], **OPTIONS)(outside)
+chaos.write(name="add_if_approved", effect="transactional", autonomy="confirm", **OPTIONS)(add)
+chaos.write(name="add_or_hold", effect="transactional", on_dead="hold", **OPTIONS)(add)

@@ -135,3 +135,33 @@ async def test_a_resend_that_races_the_outcome_is_heard(fleet, proxy, ran, signa
     proxy.resume()
     assert [(await pending.result()).status for pending in pendings] == ["ok", "ok"]
     assert ran == ["c"]
+
+
+async def test_a_suspect_starts_only_once_the_last_attempt_is_stored(fleet, tools, signals):
+    unstored = []
+
+    @tools.write(key="{key}", effect="idempotent")
+    async def push(key: str):
+        unstored.append(worker._writer._finished[:])
+        signals["started"].set()
+        await signals["go"].wait()
+
+    proxy = await fleet.proxy()
+    worker = await fleet.serve(tools, postgres=proxy.url)
+    admin, client = await fleet.admin(), await fleet.client()
+    await admin.pause("push")
+    pendings = [await client.submit("push", {"key": key}) for key in "ab"]
+    await fleet.holds("(SELECT count(*) = 2 FROM {schema}.calls)")
+    await fleet.sql("UPDATE {schema}.calls SET crashes = 2")
+    await fleet.sql("UPDATE {schema}.partitions SET epoch = 1, worker = 7")
+    await fleet.shared_by(1)
+    await admin.resume("push")
+    await signals["started"].wait()
+    sprung = proxy.trap(CALL, action="hold_reply")
+    await client.submit("push", {})
+    await sprung.wait()
+    signals["go"].set()
+    await until(lambda: not worker._writer.attempts.running)
+    proxy.resume()
+    assert {(await pending.result()).status for pending in pendings} == {"ok"}
+    assert unstored == [[], []]

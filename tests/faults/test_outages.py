@@ -100,3 +100,63 @@ async def test_a_record_that_kafka_rejects_stays_due_alone(fleet, tools, signals
         wider = {"max.message.bytes": "100000"}
         await admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, narrow, wider)])
     assert (await fleet.read("results.narrow", 1))[0]["id"] == "c0"
+
+
+async def test_a_drain_waits_for_the_ledger_to_store_what_has_run(
+    fleet, tools, signals, monkeypatch
+):
+    monkeypatch.setattr("toolrail.workers.worker.FLUSH_SECONDS", 0)
+    proxy = await fleet.proxy()
+    worker = await fleet.serve(tools, postgres=proxy.url, drain_seconds=60)
+    await (await fleet.client()).submit_many(charges("c", 1, wait=True))
+    await until(lambda: tools.started)
+    proxy.refusing = True
+    proxy.cut()
+    signals["go"].set()
+    leaving = asyncio.create_task(worker.__aexit__(None, None, None))
+    await until(lambda: proxy.refused > 8 or leaving.done())
+    proxy.resume()
+    await leaving
+    assert [row[0] for row in await fleet.sql("SELECT applied FROM {schema}.calls")] == ["yes"]
+
+
+async def test_a_worker_cut_off_from_the_ledger_gives_way_and_comes_back(fleet, tools):
+    running = []
+
+    @tools.write(key="{key}", effect="idempotent")
+    async def push(ctx: Context, key: str):
+        running.append(key)
+        try:
+            await asyncio.sleep(3600 if ctx.attempt == 1 else 0)
+            return running.count(key)
+        finally:
+            running.remove(key)
+
+    proxy = await fleet.proxy()
+    await fleet.serve(tools, postgres=proxy.url, lease_seconds=1.5)
+    client = await fleet.client()
+    pendings = await client.submit_many(each | {"tool": "push"} for each in charges("p", 12))
+    await until(lambda: len(running) == 12)
+    await fleet.serve(tools, lease_seconds=1.5)
+    proxy.stall()
+    assert {(await pending.result()).output for pending in pendings} == {1}
+    proxy.resume()
+    await fleet.shared_by(2)
+    assert {result.status for result in await client.call_many(charges("c", 12))} == {"ok"}
+
+
+async def test_a_deleted_reply_topic_holds_up_no_other_result(fleet, tools):
+    private, (first, second, third) = f"{fleet.namespace}.results.gone", charges("c", 3)
+    worker = await fleet.serve(tools)
+    async with fleet.kafka_admin() as admin:
+        await admin.create_topics([NewTopic(private, 1, 1)])
+        await fleet.send("kit", first | {"reply": {"topic": private}})
+        await fleet.read("results.gone", 1)
+        await admin.delete_topics([private])
+    publisher = worker._writer.publisher
+    await publisher._kafka._producer.client.force_metadata_update()
+    await fleet.send("kit", second | {"reply": {"topic": private}})
+    await until(lambda: len(tools.ended) == 2 and publisher._sending)
+    stuck = set(publisher._sending)
+    await (await fleet.client()).call_many([third])
+    assert stuck & publisher._sending

@@ -146,3 +146,15 @@ async def test_processes_share_the_load_and_end_with_their_supervisor(fleet, kit
     await fleet.holds("NOT EXISTS (SELECT FROM {schema}.workers)")
     broken = await fleet.cli("worker", "nowhere:kit", "--processes", "2")
     assert (broken.code, "no module 'nowhere'" in broken.err) == (1, True)
+
+
+async def test_one_ctrl_c_drains_even_if_it_comes_behind_a_sigterm(fleet, kit):
+    worker = await kit.worker()
+    (pending,) = await (await fleet.client()).submit_many([call("c", "charge", until="go")])
+    await kit.started("c")
+    worker.signal(signal.SIGTERM)
+    await worker.logged("stopping")
+    worker.signal(signal.SIGINT)
+    await worker.logged("Ctrl-C again")
+    kit.open("go")
+    assert ((await pending.result()).status, await worker.wait()) == ("ok", 0)

@@ -12,12 +12,13 @@ class Trap:
 
     marks: tuple[bytes, ...]
     action: str
+    min_bytes: int
     sprung: asyncio.Event = field(default_factory=asyncio.Event)
     released: asyncio.Event = field(default_factory=asyncio.Event)
     seen: dict = field(default_factory=dict)
 
     def springs(self, link, data):
-        if self.sprung.is_set():
+        if self.sprung.is_set() or len(data) < self.min_bytes:
             return False
         if self.marks[self.seen.get(link, 0)] in data:
             self.seen[link] = self.seen.get(link, 0) + 1
@@ -33,7 +34,7 @@ class Proxy:
         self._flowing = asyncio.Event()
         self._flowing.set()
         self._trap = None
-        self.refusing = False
+        self.refusing, self.refused = False, 0
 
     async def __aenter__(self):
         self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
@@ -59,7 +60,7 @@ class Proxy:
             self._trap.released.set()
             self._trap = None
 
-    def trap(self, *marks, action):
+    def trap(self, *marks, action, min_bytes=0):
         """What becomes of the message with the last mark:
 
         drop: the connection is cut before the server has it.
@@ -68,7 +69,7 @@ class Proxy:
         hold_reply: the server acts on it, and the client hears only on `resume`.
         strand: the client is cut off, and the server gets the message on `resume`.
         """
-        self._trap = Trap(marks, action)
+        self._trap = Trap(marks, action, min_bytes)
         return self._trap.sprung
 
     async def _serve(self, from_client, to_client):
@@ -76,6 +77,7 @@ class Proxy:
         to_server, pumps = None, []
         try:
             if self.refusing:
+                self.refused += 1
                 return
             target = self._target
             from_server, to_server = await asyncio.open_connection(target.hostname, target.port)

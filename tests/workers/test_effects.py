@@ -28,6 +28,8 @@ async def misbehave(how):
             sys.exit(3)
         case "cancel":
             raise asyncio.CancelledError
+        case "subclass":
+            raise ToolError.__new__(ToolError)
         case "busy":
             raise TryAgain("provider busy")
         case "refuse":
@@ -60,7 +62,7 @@ async def test_the_table_of_effects(fleet, tools, effect, after_one_fault, after
     async def act(how, times):
         return await client.call("act", {"how": how, "times": times})
 
-    faults = ("raise", "hang", "exit", "cancel")
+    faults = ("raise", "hang", "exit", "cancel", "subclass")
     for times, expected in ((1, after_one_fault), (9, after_all_faults)):
         results = await asyncio.gather(*(act(how, times) for how in faults))
         assert [summary(result) for result in results] == [expected] * len(faults)
@@ -154,8 +156,14 @@ async def test_other_tools_borrow_a_connection_only_while_they_use_it(fleet, too
         async with ctx.db.transaction():
             return [row async for row in ctx.db.cursor("SELECT generate_series(1, 2) AS n")]
 
+    @tools.read(retry=QUICK)
+    async def tangle(ctx: Context):
+        await asyncio.gather(scan(ctx), scan(ctx), return_exceptions=True)
+
     await fleet.serve(tools, connections=2)
     client = await fleet.client()
+    for _ in range(3):
+        await client.call("tangle")
     assert {each.output for each in await client.call_many([{"tool": "look"}] * 12)} == {1}
     scans = await client.call_many([{"tool": "scan"}] * 5)
     assert [each.output for each in scans] == [[{"n": 1}, {"n": 2}]] * 5
@@ -228,6 +236,20 @@ async def test_output_that_cannot_be_sent_never_reruns_a_write(fleet, tools):
     assert ran == [*outputs, "nul"]
     [(stored,)] = await fleet.sql("SELECT output FROM {schema}.calls WHERE output IS NOT NULL")
     assert stored == b'"' + outputs["big"].encode() + b'"'
+
+
+async def test_outputs_too_large_for_one_turn_are_stored_in_several(fleet, tools, monkeypatch):
+    monkeypatch.setattr("toolrail.workers.writer.MAX_OUTPUT_BYTES", 2500)
+    together = asyncio.Barrier(10)
+
+    @tools.read
+    async def make():
+        await together.wait()
+        return "x" * 1000
+
+    await fleet.serve(tools)
+    await (await fleet.client()).call_many([{"tool": "make"}] * 10)
+    assert len(await fleet.sql("SELECT DISTINCT xmin::text FROM {schema}.calls")) >= 5
 
 
 async def test_authorization_fails_closed_before_each_attempt(fleet, tools):

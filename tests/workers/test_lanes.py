@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from toolrail.tools import Toolset
 from toolrail.workers import backlog as backlog_module
 from toolrail.workers.backlog import Backlog
+from toolrail.workers.cache import Cache
 from toolrail.workers.entry import Entry
 from toolrail.workers.lanes import Lane
 from toolrail.workers.reader import Reader
@@ -53,7 +54,7 @@ class Simulation:
                 name=name, description="", schema=schema, handler=max_of, effect=effect, key=None
             )
         self.random, self.clock = random.Random(seed), clock
-        self.backlog = Backlog(Reader(toolset), max_reads=4)
+        self.backlog = Backlog(Reader(toolset), Cache(), max_reads=4)
         self.stored = {}  # every call, by ident
         self.unfinished = {}  # by key, in order
         self.running = []

@@ -168,3 +168,23 @@ async def test_a_breaker_parks_the_backlog_and_probes(fleet, signals):
     assert len(tried) < before + 50
     signals["mended"].set()
     assert {(await each.result()).status for each in first + rest} == {"ok"}
+
+
+async def test_more_throttled_tenants_than_one_draw_holds_starve_no_other(
+    fleet, tools, signals, monkeypatch
+):
+    monkeypatch.setattr("toolrail.workers.claims.MAX_GATES", 2)
+    monkeypatch.setattr("toolrail.workers.limits.PERMIT_POLL_SECONDS", 0)
+    running = []
+
+    @tools.read(limits=[Limit("each", concurrency=1, per="{principal.tenant}")])
+    async def work(n: int):
+        running.append(n)
+        await signals["go"].wait()
+
+    await fleet.serve(tools)
+    client = await fleet.client()
+    for tenant in range(6):
+        await client.submit_many(many("work", 2, principal={"tenant": str(tenant)}))
+    await until(lambda: len(running) == 6)
+    assert running == [0] * 6

@@ -33,6 +33,7 @@ def call(id, key="k", **fields):
 async def test_unreadable_records_become_dead_letters_and_their_neighbours_run(fleet, tools, ran):
     await fleet.serve(tools)
     broken = [b"{", b"\xff\xfe", b"[]", b"", None, b"[" * 100_000, b'{"tool": "echo"}']
+    broken += [json.dumps(call("deep", ignored=json.loads("[" * 200 + "]" * 200))).encode()]
     broken += [b"x" * 1_040_000, json.dumps(call("\ud800")).encode()]
     producer = await fleet.producer()
     for number, value in enumerate(broken):

@@ -29,7 +29,7 @@ async def owns_order(principal: Principal | None, arguments: dict[str, Any], ctx
     owner = await ctx.db.fetchval(
         f"SELECT customer_id FROM {ctx.deps}.shop_orders WHERE id = $1", arguments["order_id"]
     )
-    return owner in (principal.id, None)  # of a missing order, the tool has more to say
+    return bool(owner == principal.id)  # a missing order looks like somebody else's
 
 
 @shop.read(key="order:{order_id}")

@@ -22,6 +22,8 @@ CREATE TABLE {schema}.tools (
     key text,
     effect text NOT NULL,
     spec bytea NOT NULL,
+    -- What an operator needs of its options: limits, breaker and key_memory.
+    policy jsonb NOT NULL,
     PRIMARY KEY (name, version)
 );
 
@@ -52,17 +54,22 @@ CREATE TABLE {schema}.partitions (
 );
 
 -- incoming: handed to the owner of `partition`, who reads it anew and puts it at its lane's back.
--- waiting, running: in its lane. done: it has a final answer. dead: an open dead letter.
+-- waiting, running: in its lane. awaiting: out of its lane, until it is approved or ready_at passes.
+-- done: it has a final answer. dead: an open dead letter. held: one that is still in its lane.
 CREATE TABLE {schema}.calls (
     seq bigint NOT NULL,
     -- Of the last attempt, or 0.
     token bigint NOT NULL,
     worker bigint,
+    -- The fingerprint of a write's tool, principal and validated arguments.
+    action bigint,
     admitted_at timestamptz NOT NULL DEFAULT now(),
+    started_at timestamptz,
     ready_at timestamptz,
     deadline timestamptz,
     finished_at timestamptz,
     partition integer NOT NULL,
+    -- Pinned at admission. A replay sets it to 0, to be pinned anew.
     version integer NOT NULL,
     revision integer NOT NULL DEFAULT 0,
     attempts integer NOT NULL,
@@ -72,6 +79,10 @@ CREATE TABLE {schema}.calls (
     doubtful boolean NOT NULL DEFAULT false,
     -- It has rows in senders.
     resent boolean NOT NULL DEFAULT false,
+    -- An operator has cancelled it, so no further attempt starts.
+    cancelled boolean NOT NULL DEFAULT false,
+    -- An operator has replayed it, knowing that it may have taken effect.
+    forced boolean NOT NULL DEFAULT false,
     ident bytea PRIMARY KEY,
     toolset text NOT NULL,
     state text NOT NULL,
@@ -83,7 +94,10 @@ CREATE TABLE {schema}.calls (
     tenant bytea,
     principal bytea,
     key bytea,
+    run_id bytea,
     record bytea NOT NULL,
+    -- As it was sent, if a replay has changed the record. Resends are compared with this.
+    original bytea,
     -- Without the fields that are echoed to each sender.
     result bytea,
     -- One that was too large for the result.
@@ -91,19 +105,23 @@ CREATE TABLE {schema}.calls (
     -- Each index has a column of its own, which is null for the rows that it leaves out. A query
     -- can then use only the index meant for it, however stale the planner's statistics are.
     lane bytea GENERATED ALWAYS AS (
-        CASE WHEN state IN ('waiting', 'running') THEN coalesce(key, '\xff'::bytea || ident) END
+        CASE WHEN state IN ('waiting', 'running', 'held')
+        THEN coalesce(key, '\xff'::bytea || ident) END
     ) STORED,
     incoming_seq bigint GENERATED ALWAYS AS (CASE WHEN state = 'incoming' THEN seq END) STORED,
-    dead_seq bigint GENERATED ALWAYS AS (CASE WHEN state = 'dead' THEN seq END) STORED,
+    dead_seq bigint GENERATED ALWAYS AS (CASE WHEN state IN ('dead', 'held') THEN seq END) STORED,
     expires_at timestamptz GENERATED ALWAYS AS (
-        CASE WHEN state = 'waiting' THEN deadline END
+        CASE
+            WHEN state = 'waiting' THEN CASE WHEN cancelled THEN admitted_at ELSE deadline END
+            WHEN state = 'awaiting' THEN least(deadline, ready_at)
+        END
     ) STORED,
     done_at timestamptz GENERATED ALWAYS AS (CASE WHEN state = 'done' THEN finished_at END) STORED,
     CONSTRAINT state_has_its_fields CHECK (
         CASE
-            WHEN state IN ('done', 'dead') THEN result IS NOT NULL AND finished_at IS NOT NULL
+            WHEN state IN ('done', 'dead', 'held') THEN result IS NOT NULL
             WHEN state = 'running' THEN worker IS NOT NULL
-            ELSE state IN ('incoming', 'waiting')
+            ELSE state IN ('incoming', 'waiting', 'awaiting')
         END
     )
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
@@ -114,6 +132,7 @@ CREATE INDEX calls_incoming ON {schema}.calls (toolset, partition, incoming_seq)
 CREATE INDEX calls_expiring ON {schema}.calls (toolset, expires_at) WHERE expires_at IS NOT NULL;
 CREATE INDEX calls_dead ON {schema}.calls (dead_seq) WHERE dead_seq IS NOT NULL;
 CREATE INDEX calls_done ON {schema}.calls (toolset, done_at) WHERE done_at IS NOT NULL;
+CREATE INDEX calls_actions ON {schema}.calls (action, admitted_at) WHERE action IS NOT NULL;
 
 -- Those who sent a call again before it was done. The first sender is in the call's record.
 CREATE TABLE {schema}.senders (
@@ -134,8 +153,38 @@ CREATE TABLE {schema}.events (
     attempt integer NOT NULL,
     kind text NOT NULL,
     detail bytea NOT NULL,
+    -- The operator, for a decision.
+    actor text,
     PRIMARY KEY (ident, number)
 );
+
+-- The last request to approve a call. It holds for the arguments that `action` stands for.
+CREATE TABLE {schema}.approvals (
+    ident bytea PRIMARY KEY,
+    action bigint NOT NULL,
+    autonomy text NOT NULL CHECK (autonomy IN ('confirm', 'escalate')),
+    approved boolean NOT NULL DEFAULT false,
+    -- Without the fields that are echoed to each sender.
+    notice bytea NOT NULL
+);
+
+-- A principal's approved calls of a tool that have succeeded since the last denial.
+CREATE TABLE {schema}.trust (
+    tool text,
+    -- The hash of the tenant and the principal's id.
+    who bytea,
+    successes integer NOT NULL,
+    PRIMARY KEY (tool, who)
+);
+
+-- Lanes that an operator has changed, which their owner must read anew.
+CREATE TABLE {schema}.nudges (
+    toolset text NOT NULL,
+    partition integer NOT NULL,
+    lane bytea NOT NULL
+) WITH (autovacuum_vacuum_scale_factor = 0);
+
+CREATE INDEX nudges_partition ON {schema}.nudges (toolset, partition);
 
 -- Records that Kafka has not acknowledged. The worker that wrote a row sends it at once, and from
 -- due_at on any worker does.

@@ -1,33 +1,36 @@
 -- name: entry
 -- The columns of a call that a worker keeps in memory.
 c.ident, c.partition, c.seq, c.state, c.tool, c.version, c.effect, c.key, c.tenant, c.principal,
-c.revision, c.attempts, c.failures, c.crashes, c.doubtful, c.token, c.worker,
+c.revision, c.attempts, c.failures, c.crashes, c.doubtful, c.token, c.worker, c.action,
+c.cancelled, c.forced,
 extract(epoch FROM c.ready_at - now())::float8 AS ready_in,
 extract(epoch FROM now() - c.admitted_at)::float8 AS age;
 
 -- name: admit_if_new
 -- Add calls, each in the state that it has reached. Gives those whose id was not known.
 INSERT INTO {schema}.calls (
-    toolset, worker, finished_at, ident, partition, seq, state, tool, version, effect, key, deadline,
-    token, attempts, id, tenant, principal, record, doubtful, result, code, applied
+    toolset, worker, started_at, finished_at, ident, partition, seq, state, tool, version, effect,
+    key, action, deadline, token, attempts, id, tenant, principal, run_id, record, doubtful, result,
+    code, applied
 )
-SELECT $1, $2, CASE WHEN result IS NOT NULL THEN now() END, ident, partition, seq, state, tool,
-    version, effect, key, to_timestamp(deadline), token, attempts, id, tenant, principal, record,
-    doubtful, result, code, applied
+SELECT $1, $2, CASE WHEN attempts > 0 THEN now() END, CASE WHEN result IS NOT NULL THEN now() END,
+    ident, partition, seq, state, tool, version, effect, key, action, to_timestamp(deadline), token,
+    attempts, id, tenant, principal, run_id, record, doubtful, result, code, applied
 FROM unnest(
     $3::bytea[], $4::integer[], $5::bigint[], $6::text[], $7::text[], $8::integer[], $9::text[],
-    $10::bytea[], $11::float8[], $12::bigint[], $13::integer[], $14::bytea[], $15::bytea[],
-    $16::bytea[], $17::bytea[], $18::boolean[], $19::bytea[], $20::text[], $21::text[]
+    $10::bytea[], $11::bigint[], $12::float8[], $13::bigint[], $14::integer[], $15::bytea[],
+    $16::bytea[], $17::bytea[], $18::bytea[], $19::bytea[], $20::boolean[], $21::bytea[],
+    $22::text[], $23::text[]
 ) AS new (
-    ident, partition, seq, state, tool, version, effect, key, deadline, token, attempts, id, tenant,
-    principal, record, doubtful, result, code, applied
+    ident, partition, seq, state, tool, version, effect, key, action, deadline, token, attempts, id,
+    tenant, principal, run_id, record, doubtful, result, code, applied
 )
 ON CONFLICT (ident) DO NOTHING
 RETURNING ident;
 
 -- name: lock_for_resend
 -- An outcome that is being stored either shows here, or waits and then sees the new senders.
-SELECT ident, state, record, result FROM {schema}.calls
+SELECT ident, state, coalesce(original, record) AS record, result FROM {schema}.calls
 WHERE ident = ANY($1::bytea[]) ORDER BY ident FOR UPDATE;
 
 -- name: add_senders
@@ -54,20 +57,20 @@ ORDER BY c.seq LIMIT $3;
 -- name: readmit_if_incoming
 UPDATE {schema}.calls AS c
 SET partition = new.partition, seq = new.seq, state = new.state, tool = new.tool,
-    version = new.version, effect = new.effect, key = new.key,
+    version = new.version, effect = new.effect, key = new.key, action = new.action,
     deadline = to_timestamp(new.deadline), ready_at = NULL
 FROM unnest(
     $1::bytea[], $2::integer[], $3::bigint[], $4::text[], $5::text[], $6::integer[], $7::text[],
-    $8::bytea[], $9::float8[]
-) AS new (ident, partition, seq, state, tool, version, effect, key, deadline)
+    $8::bytea[], $9::bigint[], $10::float8[]
+) AS new (ident, partition, seq, state, tool, version, effect, key, action, deadline)
 WHERE c.ident = new.ident AND c.state = 'incoming';
 
 -- name: claim_if_waiting
 -- Count an attempt before it starts. Gives the record of each call whose worker lacks it.
 UPDATE {schema}.calls AS c
-SET state = 'running', worker = $1, token = new.token, attempts = c.attempts + 1
+SET state = 'running', worker = $1, token = new.token, attempts = c.attempts + 1, started_at = now()
 FROM unnest($2::bytea[], $3::bigint[], $4::boolean[]) AS new (ident, token, lacks_record)
-WHERE c.ident = new.ident AND c.state = 'waiting'
+WHERE c.ident = new.ident AND c.state = 'waiting' AND NOT c.cancelled
 RETURNING c.ident, CASE WHEN new.lacks_record THEN c.record END AS record;
 
 -- name: end_if_unchanged
@@ -101,9 +104,9 @@ JOIN {schema}.calls AS c USING (ident)
 WHERE c.result IS DISTINCT FROM late.result;
 
 -- name: expired
--- Waiting calls that are past their deadline.
+-- Calls that may wait no longer: past their deadline, undecided for too long, or cancelled.
 SELECT {entry}, c.record FROM {schema}.calls AS c
-WHERE c.toolset = $1 AND c.expires_at < now() AND c.partition = ANY($2::integer[])
+WHERE c.toolset = $1 AND c.expires_at <= now() AND c.partition = ANY($2::integer[])
 ORDER BY c.expires_at LIMIT $3;
 
 -- name: look_at
@@ -113,6 +116,9 @@ FROM {schema}.calls AS c, LATERAL (
     SELECT c.state = 'running' AND NOT EXISTS (SELECT FROM {schema}.workers WHERE id = c.worker)
 ) AS o (orphan)
 WHERE c.ident = ANY($1::bytea[]);
+
+-- name: cancelled_among
+SELECT token FROM {schema}.calls WHERE ident = ANY($1::bytea[]) AND cancelled;
 
 -- name: prune
 -- Forget the oldest finished calls. Unfinished calls and dead letters have no done_at.
@@ -125,6 +131,8 @@ WITH gone AS (
     RETURNING ident
 ), their_senders AS (
     DELETE FROM {schema}.senders WHERE ident = ANY(ARRAY(SELECT ident FROM gone))
+), their_approvals AS (
+    DELETE FROM {schema}.approvals WHERE ident = ANY(ARRAY(SELECT ident FROM gone))
 ), their_events AS (
     DELETE FROM {schema}.events WHERE ident = ANY(ARRAY(SELECT ident FROM gone))
 )

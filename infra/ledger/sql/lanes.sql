@@ -30,3 +30,15 @@ LATERAL (
     ORDER BY seq LIMIT $5
 ) AS c
 ORDER BY c.seq;
+
+-- name: nudge
+-- Must come before the change, while the calls are still in their lanes.
+INSERT INTO {schema}.nudges (toolset, partition, lane)
+SELECT toolset, partition, lane FROM {schema}.calls
+WHERE ident = ANY($1::bytea[]) AND lane IS NOT NULL;
+
+-- name: take_nudges
+DELETE FROM {schema}.nudges WHERE ctid = ANY(ARRAY(
+    SELECT ctid FROM {schema}.nudges WHERE toolset = $1 AND partition = ANY($2::integer[]) LIMIT $3
+))
+RETURNING partition, lane;

@@ -50,7 +50,10 @@ SELECT
     ) AS incoming,
     EXISTS (
         SELECT FROM {schema}.calls WHERE toolset = $1 AND expires_at < now()
-    ) AS expired;
+    ) AS expired,
+    EXISTS (
+        SELECT FROM {schema}.nudges WHERE toolset = $1 AND partition = ANY($2::integer[])
+    ) AS nudged;
 
 -- name: advance_offsets
 UPDATE {schema}.partitions AS p

@@ -6,10 +6,11 @@ ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at;
 -- name: revoke_expired
 -- $1 is for how long this worker has reached the database without a break: a lease that ran out
 -- in an outage is no sign of death. A frozen worker's connections are ended, to free its locks.
+-- The half second lets a worker that is only cut off stop its own attempts first.
 WITH revoked AS (
     DELETE FROM {schema}.workers WHERE id IN (
         SELECT id FROM {schema}.workers
-        WHERE expires_at < now() AND lease_seconds <= $1 FOR UPDATE SKIP LOCKED
+        WHERE expires_at < now() - interval '0.5 s' AND lease_seconds <= $1 FOR UPDATE SKIP LOCKED
     )
     RETURNING id, host, pid
 ), their_permits AS (

@@ -1,0 +1,36 @@
+-- name: same_action
+-- The write that asked for the same as call $1, within $3 seconds, and applied or may have.
+-- One that ended as a duplicate made no attempt, so it doesn't stretch the window.
+SELECT other.id, other.result
+FROM {schema}.calls AS this, {schema}.calls AS other
+WHERE this.ident = $1 AND other.action = $2 AND other.ident <> $1 AND other.key = this.key
+    AND other.tool = this.tool AND other.tenant IS NOT DISTINCT FROM this.tenant
+    AND other.principal IS NOT DISTINCT FROM this.principal
+    AND (other.doubtful OR (other.applied = 'yes' AND other.attempts > 0))
+    AND coalesce(other.finished_at, now()) > this.admitted_at - make_interval(secs => $3)
+ORDER BY other.applied = 'yes' DESC NULLS LAST, other.admitted_at LIMIT 1;
+
+-- name: standing
+-- The autonomy for which this call was approved with these arguments, and its principal's trust.
+SELECT
+    (SELECT autonomy FROM {schema}.approvals WHERE ident = $1 AND action = $2 AND approved),
+    coalesce((SELECT successes FROM {schema}.trust WHERE tool = $3 AND who = $4), 0);
+
+-- name: ask_approval
+INSERT INTO {schema}.approvals (ident, action, autonomy, notice)
+SELECT * FROM unnest($1::bytea[], $2::bigint[], $3::text[], $4::bytea[])
+ON CONFLICT (ident) DO UPDATE
+SET action = excluded.action, autonomy = excluded.autonomy, notice = excluded.notice,
+    approved = false;
+
+-- name: approval_notices
+SELECT ident, notice FROM {schema}.approvals WHERE ident = ANY($1::bytea[]);
+
+-- name: raise_trust
+INSERT INTO {schema}.trust AS t (tool, who, successes)
+SELECT tool, who, count(*) FROM unnest($1::text[], $2::bytea[]) AS earned (tool, who)
+GROUP BY tool, who ORDER BY tool, who
+ON CONFLICT (tool, who) DO UPDATE SET successes = t.successes + excluded.successes;
+
+-- name: reset_trust
+DELETE FROM {schema}.trust WHERE tool = $1 AND who = $2;

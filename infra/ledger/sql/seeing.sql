@@ -1,0 +1,84 @@
+-- name: call_summary
+c.id, c.toolset, c.tenant, c.principal, c.run_id, c.tool, c.version, c.key, c.effect, c.state,
+c.code, c.applied, c.doubtful, c.revision, c.attempts, c.admitted_at, c.finished_at;
+
+-- name: newest_calls
+-- A scan that keeps only the best $10 rows. Each of $1 to $9 may be null.
+SELECT {call_summary} FROM {schema}.calls AS c
+WHERE ($1::text IS NULL OR c.state = $1) AND ($2::text IS NULL OR c.toolset = $2)
+    AND ($3::text IS NULL OR c.tool = $3) AND ($4::bytea IS NULL OR c.key = $4)
+    AND ($5::bytea IS NULL OR coalesce(c.tenant, '') = $5)
+    AND ($6::bytea IS NULL OR c.principal = $6) AND ($7::bytea IS NULL OR c.run_id = $7)
+    AND ($8::timestamptz IS NULL OR c.admitted_at >= $8)
+    AND ($9::timestamptz IS NULL OR c.admitted_at < $9)
+ORDER BY c.admitted_at DESC, c.seq DESC LIMIT $10;
+
+-- name: every_toolset
+SELECT name FROM {schema}.toolsets ORDER BY name;
+
+-- name: calls_of_principal
+SELECT * FROM {schema}.calls WHERE ident = ANY($1::bytea[]) AND principal = $2 ORDER BY toolset;
+
+-- name: latest_events
+SELECT at, revision, attempt, kind, detail, actor, count(*) OVER () AS total
+FROM {schema}.events WHERE ident = $1 ORDER BY number DESC LIMIT $2;
+
+-- name: surroundings
+-- What may keep call $1 waiting: of toolset $2 and partition $3, tool $4 in version $5, worker $6.
+WITH live AS (SELECT * FROM {schema}.workers WHERE toolset = $2 AND expires_at > now())
+SELECT now(),
+    ARRAY(SELECT tool FROM {schema}.pauses WHERE toolset = $2 AND tool IN ('', $4)) AS paused,
+    EXISTS (SELECT FROM live) AS has_workers,
+    EXISTS (SELECT FROM live WHERE id = $6) AS runner_lives,
+    ARRAY(SELECT DISTINCT unnest(tools) FROM live) AS offered,
+    (
+        SELECT live.tools FROM {schema}.partitions AS p JOIN live ON live.id = p.worker
+        WHERE p.toolset = $2 AND p.number = $3
+    ) AS owner_offers,
+    (SELECT policy FROM {schema}.tools WHERE name = $4 AND version = $5) AS policy,
+    (SELECT notice FROM {schema}.approvals WHERE ident = $1) AS request;
+
+-- name: earlier_in_lane
+FROM {schema}.calls WHERE toolset = $1 AND partition = $2 AND lane = $3 AND seq < $4;
+
+-- name: first_in_the_way
+-- The earliest call that this one must follow. A read ($5) follows only writes.
+SELECT id, tenant, principal, tool, state, (SELECT count(*) {earlier_in_lane}) AS ahead
+{earlier_in_lane} AND (NOT $5 OR effect IS DISTINCT FROM 'read')
+ORDER BY seq LIMIT 1;
+
+-- name: open_calls_by_tool
+-- Arrays compare by their first item, which finds the oldest call's id without a sort.
+SELECT toolset, tool, state, count(*), now() - min(admitted_at) AS age,
+    (min(ARRAY[timestamptz_send(admitted_at), id]))[2] AS oldest
+FROM {schema}.calls WHERE state <> 'done'
+GROUP BY toolset, tool, state ORDER BY toolset, tool;
+
+-- name: longest_lanes
+SELECT toolset, key, count(*) AS calls, bool_or(state = 'held') AS held
+FROM {schema}.calls WHERE lane IS NOT NULL AND key IS NOT NULL
+GROUP BY toolset, key HAVING count(*) > 1 OR bool_or(state = 'held')
+ORDER BY calls DESC, toolset, key LIMIT $1;
+
+-- name: every_worker
+SELECT w.toolset, w.host, w.pid, w.tools, w.started_at, w.expires_at > now() AS alive,
+    (SELECT count(*) FROM {schema}.partitions WHERE worker = w.id) AS partitions
+FROM {schema}.workers AS w ORDER BY w.toolset, w.started_at;
+
+-- name: toolset_progress
+SELECT t.name, t.partitions, count(w.id) FILTER (WHERE p.number < t.partitions) AS owned,
+    coalesce(sum(p.lost_records), 0)::bigint AS lost_records,
+    array_agg(ARRAY[p.number, p.next_offset]) FILTER (WHERE p.number IS NOT NULL) AS offsets
+FROM {schema}.toolsets AS t
+LEFT JOIN {schema}.partitions AS p ON p.toolset = t.name
+LEFT JOIN {schema}.workers AS w ON w.id = p.worker AND w.expires_at > now()
+GROUP BY t.name ORDER BY t.name;
+
+-- name: open_breakers
+SELECT DISTINCT t.toolset, t.name AS tool, b.failures, to_timestamp(b.shut_until) AS probe_at
+FROM {schema}.tools AS t JOIN {schema}.buckets AS b ON b.name = 'breaker ' || t.name
+WHERE b.failures >= (t.policy -> 'breaker' ->> 'failures')::integer
+ORDER BY t.toolset, tool;
+
+-- name: every_pause
+SELECT toolset, nullif(tool, '') AS tool, since FROM {schema}.pauses ORDER BY since;

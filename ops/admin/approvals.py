@@ -1,0 +1,111 @@
+"""Approving, denying and cancelling calls."""
+
+import json
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from ...contracts.messages import Principal
+from ...infra.errors import ToolrailError
+from ...workers.endings import conclude
+from ...workers.entry import decoded, encoded
+from ...workers.outcomes import cancelled, refused
+from ...workers.output import unicode
+from .decisions import actor, deciding
+from .session import Session
+from .views import entry_of, shown_call
+
+PAGE_CALLS = 100
+
+
+class Approval(BaseModel):
+    """A call that waits for a decision."""
+
+    id: str
+    toolset: str
+    tenant: str | None
+    tool: str
+    key: str | None
+    principal: Principal | None
+    arguments: Any
+    autonomy: Literal["confirm", "escalate"]
+    preview: str
+    at: datetime
+    expires_at: datetime
+
+
+class Approvals(Session):
+    async def approvals(self, *, tenant: str | None = None) -> AsyncIterator[Approval]:
+        """The calls that await approval, the one that expires soonest first."""
+        query, secrets = self._ledger.sql.awaiting_after, await self._secrets()
+        after = datetime.fromtimestamp(0, UTC), b""
+        while page := await self._fetch(query, encoded(tenant), *after, PAGE_CALLS):
+            after = page[-1]["expires_at"], page[-1]["ident"]
+            for row in page:
+                principal, arguments, _ = shown_call(row, secrets)
+                yield Approval(
+                    **json.loads(row["notice"]), principal=principal, arguments=arguments
+                )
+
+    async def approve(
+        self,
+        id: str,
+        *,
+        by: str | None = None,
+        toolset: str | None = None,
+        tenant: str | None = None,
+    ) -> None:
+        """Let a call run, with exactly the arguments that it has. It joins the back of its lane."""
+        sql, seen = self._ledger.sql, await self._find(id, toolset, tenant, ("awaiting",))
+        async with deciding(self, seen, by) as decision:
+            if decision.row["overdue"]:
+                raise ToolrailError(f"It is too late to approve {id!r}. Nothing was run.")
+            autonomy = await decision.db.fetchval(sql.approve, seen["ident"])
+            if autonomy == "escalate" and decoded(seen["principal"]) == (by or actor(by)):
+                raise ToolrailError("Someone other than its caller must approve this call.")
+            await decision.note("approved")
+
+    async def deny(
+        self,
+        id: str,
+        *,
+        reason: str = "",
+        by: str | None = None,
+        toolset: str | None = None,
+        tenant: str | None = None,
+    ) -> None:
+        """End a call that awaits approval. The model is told the reason."""
+        seen = await self._find(id, toolset, tenant, ("awaiting",))
+        async with deciding(self, seen, by) as decision:
+            entry = entry_of(decision.row)
+            message = unicode(f"The call was denied, and was not run. {reason}".strip())
+            await decision.end(conclude(entry, refused("denied", message)))
+            await decision.db.execute(self._ledger.sql.reset_trust, entry.tool, entry.who)
+            await decision.note("denied", reason)
+
+    async def cancel(
+        self,
+        id: str,
+        *,
+        by: str | None = None,
+        toolset: str | None = None,
+        tenant: str | None = None,
+    ) -> Literal["cancelled", "requested", "finished"]:
+        """End a call that has not started. It is too late for one that has `finished`.
+
+        For one that has started it is only `requested`: no further attempt starts, a running read
+        is interrupted, a running write is left to end, and the result says what happened.
+        """
+        seen = await self._find(id, toolset, tenant)
+        async with deciding(self, seen, by, same_state=False) as decision:
+            entry = entry_of(decision.row)
+            if decision.row["result"]:
+                return "finished"
+            await decision.note("cancelled")
+            if entry.state == "running" or (entry.state == "waiting" and entry.doubtful):
+                await decision.db.execute(self._ledger.sql.mark_cancelled, entry.ident)
+                return "requested"
+            await decision.end(conclude(entry, cancelled()))
+            return "requested" if entry.doubtful else "cancelled"

@@ -1,0 +1,7 @@
+"""A call's story."""
+
+from .session import Session
+
+
+class Calls(Session):
+    pass

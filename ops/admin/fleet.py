@@ -1,0 +1,49 @@
+"""Pausing tools, and changing a toolset's shape."""
+
+from ...contracts.jsontext import printable
+from ...infra.errors import ToolrailError
+from ...infra.settings import WorkerSettings
+from ...tools import Toolset
+from . import shape
+from .session import Session
+
+
+class Fleet(Session):
+    async def pause(
+        self, name: str | None = None, *, tool: str | None = None, toolset: str | None = None
+    ) -> None:
+        """Start no more calls of a tool or a toolset. `name` may be either."""
+        await self._fetch(self._ledger.sql.pause, *await self._named(name, tool, toolset))
+
+    async def resume(
+        self, name: str | None = None, *, tool: str | None = None, toolset: str | None = None
+    ) -> list[str]:
+        """Undo a pause, and give what else of that toolset is still paused."""
+        toolset, tool = await self._named(name, tool, toolset)
+        await self._fetch(self._ledger.sql.resume, toolset, tool)
+        rows = await self._fetch(self._ledger.sql.paused, toolset)
+        return [row["tool"] or toolset for row in rows]
+
+    async def repartition(self, toolset: str, partitions: int) -> None:
+        """Raise a drained toolset's partition count."""
+        async with self._kafka() as kafka:
+            await shape.repartition(self._ledger, kafka, printable(toolset), partitions)
+
+    async def redefine(self, toolset: Toolset) -> list[str]:
+        """Accept a drained toolset's changed keys and effects, and give the tools that changed."""
+        settings = WorkerSettings.load(**self._settings.model_dump())
+        async with self._kafka() as kafka:
+            return await shape.redefine(self._ledger, kafka, settings, toolset)
+
+    async def _named(self, name: str | None, tool: str | None, toolset: str | None) -> list[str]:
+        given = [each for each in (name, tool, toolset) if each]
+        if len(given) != 1:
+            raise ToolrailError("Name one tool or one toolset.")
+        rows = await self._fetch(self._ledger.sql.toolset_of, printable(given[0]))
+        found = [list(row) for row in rows if name or bool(row["tool"]) == bool(tool)]
+        if not found:
+            kind = "tool or toolset" if name else "tool" if tool else "toolset"
+            raise ToolrailError(f"There is no {kind} named {given[0]!r}.")
+        if len(found) > 1:
+            raise ToolrailError(f"{name!r} is both a tool and a toolset. Say which you mean.")
+        return found[0]

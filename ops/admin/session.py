@@ -1,0 +1,113 @@
+"""What every part of `Admin` stands on: the ledger, Kafka, and finding a call by its id."""
+
+import contextlib
+from collections.abc import AsyncIterator, Collection
+from typing import Any, Self
+
+from ...contracts.jsontext import printable
+from ...contracts.messages import ToolSpec
+from ...contracts.records import identify
+from ...infra.errors import ToolrailError
+from ...infra.kafka.connection import Connection
+from ...infra.ledger import Db, Ledger, Row
+from ...infra.ledger.migrate import version
+from ...infra.settings import Settings
+from ...workers.secrets import Secrets
+
+PATIENCE_SECONDS = 60  # a report may scan the whole ledger
+LETTER = ("dead", "held")
+_KINDS = {LETTER: "open dead letter", ("awaiting",): "call that awaits approval"}
+
+
+class NotFound(ToolrailError, LookupError):
+    """No call has that id, or none in the state that the request needs."""
+
+
+class Session:
+    def __init__(
+        self, *, kafka: str | None = None, postgres: str | None = None, namespace: str | None = None
+    ) -> None:
+        self._settings = Settings.load(kafka=kafka, postgres=postgres, namespace=namespace)
+        self._exit = contextlib.AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        namespace = self._settings.namespace
+        self._ledger = Ledger(
+            self._settings.postgres_url,
+            namespace,
+            label="toolrail:admin",
+            patience_seconds=PATIENCE_SECONDS,
+        )
+        async with contextlib.AsyncExitStack() as stack:
+            await stack.enter_async_context(self._ledger)
+            async with self._transaction() as db:
+                exists = await version(self._ledger, db)
+            if not exists:
+                raise ToolrailError(f"No worker has run in namespace {namespace!r} yet.")
+            self._exit = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._exit.aclose()
+
+    @contextlib.asynccontextmanager
+    async def _transaction(self) -> AsyncIterator[Db]:
+        with self._ledger.explained():
+            async with self._ledger.transaction() as db:
+                yield db
+
+    async def _fetch(self, query: str, *values: Any) -> list[Row]:
+        async with self._transaction() as db:
+            return await db.fetch(query, *values)
+
+    async def _report(self, query: str, *values: Any) -> list[Row]:
+        """Run a query that may have to scan."""
+        async with self._transaction() as db:
+            await db.execute(self._ledger.sql.allow_scans)
+            return await db.fetch(query, *values)
+
+    @contextlib.asynccontextmanager
+    async def _kafka(self) -> AsyncIterator[Connection]:
+        kafka = Connection(self._settings.kafka_servers)
+        await kafka.start()
+        try:
+            with self._ledger.explained(), kafka.explained():
+                yield kafka
+        finally:
+            await kafka.stop()
+
+    async def _secrets(self) -> Secrets:
+        secrets, rows = Secrets(), await self._fetch(self._ledger.sql.all_specs)
+        secrets.learn(ToolSpec.model_validate_json(row["spec"]) for row in rows)
+        return secrets
+
+    async def _find(
+        self, id: str, toolset: str | None, tenant: str | None, states: Collection[str] = ()
+    ) -> Row:
+        """The one call with this id. The tenant "" stands for none, and None for any."""
+        sql, toolset = self._ledger.sql, toolset and printable(toolset)
+        if not _is_unicode(id + (tenant or "")):
+            rows = []
+        elif tenant is not None:
+            names = [toolset] if toolset else [row[0] for row in await self._fetch(sql.toolsets)]
+            rows = await self._fetch(sql.calls_by_ident, [identify(n, tenant, id) for n in names])
+        elif states:
+            query = sql.letters_by_id if states == LETTER else sql.awaiting_by_id
+            rows = await self._fetch(query, id.encode(), toolset)
+        else:
+            rows = await self._report(sql.calls_by_id, id.encode(), toolset)
+        rows = [row for row in rows if not states or row["state"] in states]
+        if not rows:
+            hint = "" if states else " It is unknown, or no worker has admitted it yet."
+            kind = _KINDS.get(tuple(states), "call")
+            raise NotFound(f"No {kind} has the id {id!r}.{hint}")
+        if len(rows) > 1:
+            which = (
+                f"toolset {r['toolset']}, tenant {(r['tenant'] or b'').decode()!r}" for r in rows
+            )
+            raise ToolrailError(f"Several calls have the id {id!r}. Name one: {'; '.join(which)}.")
+        return rows[0]
+
+
+def _is_unicode(text: str) -> bool:
+    return text.encode(errors="replace").decode() == text

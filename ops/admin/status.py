@@ -1,0 +1,7 @@
+"""The state of the fleet."""
+
+from .session import Session
+
+
+class Status(Session):
+    pass

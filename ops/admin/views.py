@@ -1,0 +1,60 @@
+"""A call's row as an operator may see it."""
+
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from ...contracts.bounds import MAX_DEPTH
+from ...contracts.jsontext import deeper_than
+from ...contracts.messages import Call, Principal
+from ...contracts.redaction import Redactor
+from ...infra.ledger import Row
+from ...workers.entry import Entry, answerable, decoded
+from ...workers.reader import UNREADABLE
+from ...workers.secrets import Secrets
+
+
+class Event(BaseModel):
+    """A check, a failed attempt or a decision."""
+
+    at: datetime
+    revision: int
+    attempt: int
+    kind: str
+    detail: str
+    actor: str | None
+
+
+class Shown(NamedTuple):
+    principal: Principal | None
+    arguments: Any
+    redactor: Redactor | None
+
+
+def shown_call(row: Row, secrets: Secrets, column: str = "record") -> Shown:
+    """`row` has the call's tool, its code, and a record in `column`."""
+    call = answerable(row[column]) or Call.model_construct(id="", tool=UNREADABLE)
+    entry = Entry(ident=b"", partition=0, tool=row["tool"], tenant=None, principal=None, call=call)
+    redactor = secrets.redactor(entry, row["code"])
+    arguments = redactor.arguments(call.arguments) if redactor else call.arguments
+    if deeper_than(arguments, MAX_DEPTH):
+        arguments = "[nested too deeply to show]"
+    return Shown(call.principal, _encodable(arguments), redactor)
+
+
+def entry_of(row: Row) -> Entry:
+    """For a whole row, whose record may be unreadable."""
+    entry = Entry.of(row)
+    stand_in = Call.model_construct(id=decoded(row["id"]), tool=UNREADABLE)
+    entry.call = answerable(row["record"]) or stand_in
+    return entry
+
+
+def _encodable(value: Any) -> Any:
+    """With lone surrogates written as escapes."""
+    if isinstance(value, dict):
+        return {_encodable(name): _encodable(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_encodable, value))
+    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value

@@ -1,0 +1,40 @@
+"""Options that several commands share."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+import typer
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
+_UNITS = re.compile(r"s(ecs?|econds?)?|m(ins?|inutes?)?|h(rs?|ours?)?|d(ays?)?|w(eeks?)?")
+
+
+def moment(text: str) -> datetime:
+    """A span back from now, or an ISO 8601 time. One with no zone is this machine's."""
+    ago = re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]+)(?: ago)?", text.strip().lower())
+    try:
+        if ago and _UNITS.fullmatch(ago[2]):
+            return datetime.now(UTC) - timedelta(seconds=float(ago[1]) * _SECONDS[ago[2][0]])
+        iso = re.sub(r"^(\d{4})[/.](\d\d)[/.](\d\d)", r"\1-\2-\3", text.strip().upper())
+        return datetime.fromisoformat(iso).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise typer.BadParameter(
+            f"{text!r} is no time. Write 30m, 2h or 7d, or a date with the year first, "
+            "like 2030-01-31 or 2030-01-31T09:30Z."
+        ) from None
+
+
+def _time(flag: str, help: str) -> object:
+    return typer.Option(flag, parser=moment, metavar="TIME", help=help)
+
+
+Id = Annotated[str, typer.Argument(help="The call's id.")]
+Tool = Annotated[str | None, typer.Option("--tool", help="Only this tool's.")]
+Toolset = Annotated[str | None, typer.Option("--toolset", help="Only this toolset's.")]
+Tenant = Annotated[str | None, typer.Option("--tenant", help="Only this tenant's; '' is none.")]
+Key = Annotated[str | None, typer.Option("--key", help="Only on this key.")]
+Code = Annotated[str | None, typer.Option("--code", help="Only with this error code.")]
+Since = Annotated[datetime | None, _time("--since", "From then on: 2h, or a date.")]
+Until = Annotated[datetime | None, _time("--until", "Before then.")]
+By = Annotated[str | None, typer.Option("--by", help="Who decides. Your user name unless given.")]

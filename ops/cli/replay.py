@@ -1,0 +1,127 @@
+"""`toolrail dlq replay`."""
+
+import sys
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ...infra.errors import ToolrailError
+from .options import By, Code, Key, Since, Tenant, Tool, Toolset, Until
+from .progress import progress
+from .terminal import JsonFlag, print_json, say, tell
+from .using import with_admin
+
+if TYPE_CHECKING:
+    from ..admin.replay import Replay
+
+
+def _flag(name: str, help: str) -> object:
+    return typer.Option(*name.split(), help=help)
+
+
+def _per_second(text: str) -> float:
+    from ...tools import Limit
+
+    try:
+        interval = Limit("-", rate=text if "/" in text else f"{text}/s").interval_seconds
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is no rate. Write 10, 10/s or 600/min.") from None
+    return 1 / (interval or 1)
+
+
+def replay(
+    id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="One letter, not all that match.")
+    ] = None,
+    tool: Tool = None,
+    code: Code = None,
+    key: Key = None,
+    tenant: Tenant = None,
+    toolset: Toolset = None,
+    since: Since = None,
+    until: Until = None,
+    include_unknown: Annotated[
+        bool, _flag("--include-unknown", "Also writes that may have applied.")
+    ] = False,
+    ignore_deadline: Annotated[
+        bool, _flag("--ignore-deadline", "Also calls past their deadline.")
+    ] = False,
+    arguments: Annotated[
+        str | None, typer.Option(help="With an ID: new arguments, as JSON.")
+    ] = None,
+    rate: Annotated[
+        float | None, typer.Option(parser=_per_second, metavar="N/s", help="At most so many.")
+    ] = None,
+    dry_run: Annotated[bool, _flag("--dry-run", "Only show what would be done.")] = False,
+    yes: Annotated[bool, _flag("--yes -y", "Don't ask.")] = False,
+    by: By = None,
+    json: JsonFlag = False,
+) -> None:
+    """Run dead letters again, in their order on each key. It leaves those that are unsafe."""
+    from ..admin.replay import Replay
+
+    options: dict[str, Any] = {"toolset": toolset, "tenant": tenant, "by": by}
+    options |= {"include_unknown": include_unknown, "ignore_deadline": ignore_deadline}
+    where = {"tool": tool, "code": code, "key": key, "since": since, "until": until}
+    if id is None:
+        if arguments is not None:
+            raise ToolrailError("--arguments is for one letter. Give its id.")
+        report = _replay_all(options | where, rate, dry_run=dry_run, yes=yes)
+    elif any(value is not None for value in where.values()):
+        raise ToolrailError("Give an id or filters, not both.")
+    else:
+        if not (dry_run or yes):
+            _confirm(f"Replay {id!r}?")
+        with_admin(
+            lambda admin: admin.replay_one(id, arguments=arguments, dry_run=dry_run, **options)
+        )
+        report = Replay(replayed=1)
+    if json:
+        print_json(report)
+    else:
+        say(_told(report, "Would replay" if dry_run else "Replayed"))
+
+
+def _replay_all(
+    options: dict[str, Any], rate: float | None, *, dry_run: bool, yes: bool
+) -> "Replay":
+    seen_at = datetime.now(UTC)
+    plan = with_admin(lambda admin: admin.replay(dry_run=True, **options))
+    if dry_run or not plan.replayed:
+        return plan
+    if not yes or plan.overtaken:
+        tell(_told(plan, "Would replay"))
+    if not yes:
+        _confirm("Go on?")
+        options = options | {
+            "until": min(seen_at, options["until"] or seen_at)
+        }  # only what was shown
+    with progress("letters", plan.replayed, "have been replayed") as show:
+        return with_admin(
+            lambda admin: admin.replay(rate=rate, on_progress=lambda r: show(r.replayed), **options)
+        )
+
+
+def _confirm(question: str) -> None:
+    try:
+        typer.confirm(question, abort=True, err=True)
+    except typer.Abort:
+        advice = "" if sys.stdin.isatty() else " Pass --yes to replay without being asked."
+        raise ToolrailError(f"Nothing was replayed.{advice}") from None
+
+
+def _told(report: "Replay", verb: str) -> str:
+    lines = [f"{verb} {report.replayed:,}."]
+    left = {
+        "past their deadline (see --ignore-deadline)": report.skipped_expired,
+        "that may have applied (resolve them, or see --include-unknown)": report.skipped_unknown,
+        "that the caller has since redone under another id (discard them)": report.skipped_redone,
+    }
+    lines += (f"Left open: {count:,} {why}." for why, count in left.items() if count)
+    if report.overtaken:
+        keys = ", ".join(map(repr, report.overtaken_keys))
+        lines.append(
+            f"Warning: {report.overtaken:,} would run after later writes, on keys like {keys}."
+        )
+    return "\n".join(lines)

@@ -1,0 +1,120 @@
+"""What comes between a claim and the tool: authorization, the cache, dedupe and autonomy."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from ..contracts.actions import plain
+from ..contracts.messages import Error
+from ..infra.kafka.connection import Record
+from ..infra.ledger import DB_ERRORS, Ledger
+from ..tools import TryAgain
+from ..tools.autonomy import Autonomy
+from .attempt import Attempt
+from .cache import Cache
+from .handle import is_outage
+from .outcomes import Awaiting, Busy, Outcome, Recalled, Unstarted, refused
+from .output import encode, trace, unicode
+from .reader import action_of
+from .replies import Replies
+from .secrets import Secrets
+
+RETRY_SECONDS = 0.5  # when the ledger can't be asked
+# The same for a record that is missing and for one that is another's.
+_FORBIDDEN = "This call is not allowed for this principal. Nothing was run."
+
+
+@dataclass(kw_only=True)
+class Guards:
+    ledger: Ledger
+    cache: Cache
+    replies: Replies
+    secrets: Secrets
+    notify: Callable[[list[Record]], None]
+
+    async def check(self, attempt: Attempt) -> Outcome | None:
+        """Give the outcome of a call whose tool must not run."""
+        tool, entry = attempt.tool, attempt.entry
+        entry.action = action_of(entry, attempt.arguments)
+        if tool.authorize and (refusal := await self._authorize(attempt)):
+            return refusal
+        if tool.cache and (output := self.cache.get(entry)):
+            return Recalled(output)
+        if entry.cached:  # it has drawn on no limit, and must
+            return Unstarted()
+        if tool.dedupe and (earlier := await self._same_action(attempt)):
+            return earlier
+        return None if tool.autonomy == "auto" else await self._ask(attempt)
+
+    async def _authorize(self, attempt: Attempt) -> Outcome | None:
+        """Fails closed. Only a check that could not be made is tried again."""
+        try:
+            verdict = await attempt.consult(attempt.tool.authorize)
+        except TryAgain:
+            raise
+        except BaseException as error:
+            if isinstance(error, DB_ERRORS) and is_outage(error):
+                return Busy("The call could not be authorized just now.", None, trace(error))
+            return refused("forbidden", _FORBIDDEN, trace(error))
+        if verdict is not True:
+            return refused("forbidden", _FORBIDDEN, f"authorize gave {_named(verdict)}, not True.")
+        attempt.checks.append("authorized")
+        return None
+
+    async def _same_action(self, attempt: Attempt) -> Outcome | None:
+        entry, query = attempt.entry, self.ledger.sql.same_action
+        try:
+            rows = await self.ledger.fetch(query, entry.ident, entry.action, attempt.tool.dedupe)
+        except DB_ERRORS:
+            return Unstarted(RETRY_SECONDS)
+        if not rows:
+            return None
+        id, result = rows[0]["id"].decode(), json.loads(rows[0]["result"] or "{}")
+        if result.get("status") == "ok":
+            return Recalled(
+                None if result["output_omitted"] else encode(result["output"]), None, id
+            )
+        message = (
+            "An earlier call asked for the same, and may or may not have taken effect. "
+            "This one was not run. Do not send it again: a person must check."
+        )
+        return Recalled(None, Error(code="outcome_unknown", message=message), id)
+
+    async def _ask(self, attempt: Attempt) -> Outcome | None:
+        tool, entry = attempt.tool, attempt.entry
+        assert entry.action is not None
+        try:
+            [(granted, successes)] = await self.ledger.fetch(
+                self.ledger.sql.standing, entry.ident, entry.action, entry.tool, entry.who
+            )
+        except DB_ERRORS:
+            return Unstarted(RETRY_SECONDS)
+        attempt.ctx.approved_successes = successes
+        level = await attempt.consult(tool.autonomy) if callable(tool.autonomy) else tool.autonomy
+        if level not in get_args(Autonomy):
+            raise TypeError(f"the autonomy function gave {_named(level)}, which is no autonomy")
+        attempt.approved = granted == "escalate" or (granted is not None and level != "escalate")
+        attempt.checks.append("approved" if attempt.approved else f"autonomy {level}")
+        if level == "auto" or attempt.approved:
+            return None
+        preview = await self._preview(attempt)
+        if level != "inform":
+            return Awaiting(level, preview, entry.action, tool.approval_timeout)
+        message, more = "The call runs without asking.", {"preview": preview, "autonomy": level}
+        self.notify([self.replies.notice(entry, "informed", entry.attempts, message, **more)])
+        return None
+
+    async def _preview(self, attempt: Attempt) -> str:
+        redactor, arguments = self.secrets.redactor(attempt.entry), plain(attempt.arguments)
+        if attempt.tool.preview:
+            text = str(await attempt.consult(attempt.tool.preview))
+        else:
+            shown = redactor.value(arguments) if redactor else arguments
+            text = f"{attempt.entry.tool} {json.dumps(shown, ensure_ascii=False)}"
+        text = redactor.text(text) if redactor else text
+        return unicode(text, cut=" [cut short: see the call's arguments]")
+
+
+def _named(value: Any) -> str:
+    return repr(value) if value is None or value is False else f"a {type(value).__name__}"
