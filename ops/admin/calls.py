@@ -1,7 +1,92 @@
-"""A call's story."""
+"""Listing calls, and telling one call's story."""
 
-from .session import Session
+from datetime import datetime
+from typing import get_args
+
+from ...contracts.jsontext import printable
+from ...contracts.records import identify
+from ...infra.errors import ToolrailError
+from ...infra.ledger import Row
+from ...workers.entry import State
+from .session import NotFound, Session
+from .story import CallSummary, Story, story_of, summary_of
+from .waits import waits_of
+
+MAX_LISTED_CALLS = 10_000  # a list is held in memory
+MAX_EVENTS = 200  # each may have a traceback, and a breaker's probes add them without end
 
 
 class Calls(Session):
-    pass
+    async def calls(
+        self,
+        *,
+        state: str | None = None,
+        toolset: str | None = None,
+        tool: str | None = None,
+        key: str | None = None,
+        tenant: str | None = None,
+        principal: str | None = None,
+        run_id: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int = 50,
+    ) -> list[CallSummary]:
+        """The calls that match every filter, newest first. Times are those of admission."""
+        if state is not None and state not in get_args(State):
+            raise ToolrailError(f"{state!r} is no state. Use {', '.join(get_args(State))}.")
+        if not 1 <= limit <= MAX_LISTED_CALLS:
+            raise ToolrailError(f"The limit must be from 1 to {MAX_LISTED_CALLS:,}.")
+        if any(time and time.tzinfo is None for time in (since, until)):
+            raise ToolrailError("since and until need a time zone.")
+        rows = await self._report(
+            self._ledger.sql.newest_calls,
+            *(text and printable(text) for text in (state, toolset, tool)),
+            *(None if text is None else _bytes(text) for text in (key, tenant, principal, run_id)),
+            *(since, until, limit),
+        )
+        return list(map(summary_of, rows))
+
+    async def call(
+        self,
+        id: str,
+        *,
+        toolset: str | None = None,
+        tenant: str | None = None,
+        principal: str | None = None,
+    ) -> Story:
+        """One call's story. Name the toolset or tenant if ids are shared.
+
+        With `principal`, it is what that principal of `tenant` (or of none) may know: no call of
+        another exists, and events have neither details, which hold tracebacks, nor actors.
+        """
+        if principal is None:
+            row = await self._find(id, toolset, tenant)
+        else:
+            row = await self._find_own(id, toolset, tenant or "", principal)
+        ledger, private, waits = self._ledger, principal is not None, []
+        async with self._transaction() as db:
+            events = await db.fetch(ledger.sql.latest_events, row["ident"], MAX_EVENTS)
+            if not row["result"]:
+                waits = await waits_of(ledger, db, row, private=private)
+        story = story_of(row, events, waits, await self._secrets())
+        for event in story.events if private else ():
+            event.detail, event.actor = "", None
+        return story
+
+    async def _find_own(self, id: str, toolset: str | None, tenant: str, principal: str) -> Row:
+        sql, rows = self._ledger.sql, []
+        if all(text.encode(errors="replace").decode() == text for text in (id, tenant)):
+            names = [row["name"] for row in await self._fetch(sql.toolsets)]
+            idents = [identify(name, tenant, id) for name in names if toolset in (None, name)]
+            rows = await self._fetch(sql.calls_by_ident, idents)
+        rows = [row for row in rows if row["principal"] == _bytes(principal)]
+        if not rows:
+            raise NotFound(f"No call has the id {id!r}.")
+        if len(rows) > 1:
+            which = ", ".join(sorted(row["toolset"] for row in rows))
+            raise ToolrailError(f"Several calls have the id {id!r}. Name a toolset: {which}.")
+        return rows[0]
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")

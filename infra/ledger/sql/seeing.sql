@@ -13,12 +13,6 @@ WHERE ($1::text IS NULL OR c.state = $1) AND ($2::text IS NULL OR c.toolset = $2
     AND ($9::timestamptz IS NULL OR c.admitted_at < $9)
 ORDER BY c.admitted_at DESC, c.seq DESC LIMIT $10;
 
--- name: every_toolset
-SELECT name FROM {schema}.toolsets ORDER BY name;
-
--- name: calls_of_principal
-SELECT * FROM {schema}.calls WHERE ident = ANY($1::bytea[]) AND principal = $2 ORDER BY toolset;
-
 -- name: latest_events
 SELECT at, revision, attempt, kind, detail, actor, count(*) OVER () AS total
 FROM {schema}.events WHERE ident = $1 ORDER BY number DESC LIMIT $2;
@@ -47,12 +41,11 @@ SELECT id, tenant, principal, tool, state, (SELECT count(*) {earlier_in_lane}) A
 {earlier_in_lane} AND (NOT $5 OR effect IS DISTINCT FROM 'read')
 ORDER BY seq LIMIT 1;
 
--- name: open_calls_by_tool
--- Arrays compare by their first item, which finds the oldest call's id without a sort.
-SELECT toolset, tool, state, count(*), now() - min(admitted_at) AS age,
-    (min(ARRAY[timestamptz_send(admitted_at), id]))[2] AS oldest
-FROM {schema}.calls WHERE state <> 'done'
-GROUP BY toolset, tool, state ORDER BY toolset, tool;
+-- name: open_call_counts
+-- Arrays compare item by item, which finds the oldest call's id without a sort.
+SELECT toolset, state, count(*), now() - min(admitted_at) AS age,
+    (min(ARRAY[timestamptz_send(admitted_at), int8send(seq), id]))[3] AS oldest
+FROM {schema}.calls WHERE state <> 'done' GROUP BY toolset, state;
 
 -- name: longest_lanes
 SELECT toolset, key, count(*) AS calls, bool_or(state = 'held') AS held

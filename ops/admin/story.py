@@ -1,0 +1,114 @@
+"""What is told of one call: a line for a list, and its whole story."""
+
+import json
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+from ...contracts.bounds import MAX_DEPTH
+from ...contracts.jsontext import deeper_than
+from ...contracts.messages import Applied, Effect, Principal, Result
+from ...contracts.redaction import Redactor
+from ...infra.ledger import Row
+from ...workers.entry import State, decoded
+from ...workers.secrets import Secrets
+from .views import Event, shown_call
+from .waits import Wait
+
+
+class CallSummary(BaseModel):
+    id: str
+    toolset: str
+    tenant: str | None
+    principal_id: str | None
+    run_id: str | None
+    tool: str
+    version: int | None
+    key: str | None
+    effect: Effect | None
+    state: State
+    code: str | None
+    applied: Applied | None
+    """Whether a write has taken effect so far."""
+    revision: int
+    attempts: int
+    admitted_at: datetime
+    finished_at: datetime | None
+
+
+class Story(CallSummary):
+    principal: Principal | None
+    arguments: Any
+    original_arguments: Any
+    """As they were first sent, if a replay has edited the call."""
+    deadline: datetime | None
+    started_at: datetime | None
+    """When a worker last took it up."""
+    events: list[Event]
+    events_omitted: int
+    """So many older events are left out."""
+    waits: list[Wait]
+    result: Result | None
+    """It has the output even where that was too large to send."""
+
+
+def summary_of(row: Row) -> CallSummary:
+    fields = dict(row) | {"principal_id": decoded(row["principal"])}
+    if row["effect"] != "read" and not row["finished_at"]:
+        fields["applied"] = "unknown" if row["doubtful"] or row["state"] == "running" else "no"
+    return CallSummary.model_validate(fields | {"version": row["version"] or None})
+
+
+def story_of(row: Row, stored: list[Row], waits: list[Wait], secrets: Secrets) -> Story:
+    """`stored` are its latest events, the newest first."""
+    shown = shown_call(row, secrets)
+    first = shown_call(row, secrets, "original") if row["original"] else shown
+    redactors = [each for each in dict.fromkeys((shown.redactor, first.redactor)) if each]
+    result = _result(row["result"], row["output"], redactors) if row["result"] else None
+    if result:
+        result.run_id = decoded(row["run_id"])
+    events = [Event(**each) for each in reversed(stored)]
+    for event in events:
+        if event.kind == "late_result":  # the one event that is stored with an output in it
+            late = _result(event.detail.encode(), None, redactors)
+            event.detail = late.model_dump_json(include={"status", "applied", "output", "error"})
+    return Story(
+        **dict(summary_of(row)),
+        principal=shown.principal,
+        arguments=shown.arguments,
+        original_arguments=first.arguments if row["original"] else None,
+        deadline=row["deadline"],
+        started_at=row["started_at"],
+        events=_framed(row, events, result),
+        events_omitted=stored[0]["total"] - len(stored) if stored else 0,
+        waits=waits,
+        result=result,
+    )
+
+
+def _result(text: bytes, kept_output: bytes | None, redactors: list[Redactor]) -> Result:
+    result = Result.model_validate(json.loads(text))
+    if kept_output:
+        result.output = json.loads(kept_output)
+    if deeper_than(result.output, MAX_DEPTH):
+        result.output = "[nested too deeply to show]"
+    for redactor in redactors:
+        result.output = redactor.value(result.output)
+    return result
+
+
+def _framed(row: Row, events: list[Event], result: Result | None) -> list[Event]:
+    """Add what only the row tells. A call that succeeds at once has no stored event."""
+
+    def event(at: datetime, kind: str, detail: str = "") -> Event:
+        counts = {"revision": row["revision"], "attempt": row["attempts"]}
+        return Event(at=at, kind=kind, detail=detail, actor=None, **counts)
+
+    admitted = event(row["admitted_at"], "admitted")
+    admitted.revision = admitted.attempt = 0
+    if row["state"] == "running":
+        events = [*events, event(row["started_at"], "started")]
+    elif result:
+        events = [*events, event(row["finished_at"], "finished", row["code"] or result.status)]
+    return [admitted, *sorted(events, key=lambda each: each.at)]
