@@ -9,7 +9,7 @@ from .schemas import Shape
 
 UNSURE = "can't tell whether all that was valid still is"
 
-_SIZES = {str: "Length", list: "Items", dict: "Properties"}
+_SIZES: dict[type, str] = {str: "Length", list: "Items", dict: "Properties"}
 
 
 def narrowings(old: Shape, new: Shape, kind: type) -> Iterator[str]:
@@ -60,7 +60,7 @@ def _bound(shape: Shape, keyword: str, sign: int, kind: type) -> tuple[float, bo
     """The tightest bound times `sign`, and whether it is exclusive. A larger pair is tighter."""
     bounds = []
     for part in shape.parts:
-        exclusive = part.get(f"exclusive{keyword.title()}")
+        exclusive = part.get(f"exclusive{keyword.title()}", False)
         if keyword in part:  # Draft 4 puts a flag beside the bound.
             bounds.append((sign * part[keyword], exclusive is True))
         if type(exclusive) in (int, float):

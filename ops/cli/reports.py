@@ -52,9 +52,9 @@ def _facts(story: "Story") -> Iterator[tuple[str, str | None]]:
     yield "key", story.key
     yield "asked by", (_who(story) or "no principal") + (f" ({roles})" if roles else "")
     yield "run", story.run_id
-    yield "arguments", _value(story.arguments)
+    yield "arguments", _arguments(story.arguments)
     if story.original_arguments not in (None, story.arguments):
-        yield "originally", _value(story.original_arguments)
+        yield "originally", _arguments(story.original_arguments)
     yield "deadline", _time(story.deadline) if story.deadline else None
     yield "state", _state(story)
     for wait in story.waits:
@@ -128,7 +128,15 @@ def _time(at: datetime) -> str:
     return f"{at:%F %TZ}"
 
 
+def _arguments(value: Any) -> str:
+    """A model's raw text is shown as it was written."""
+    return _cut(value) if value and isinstance(value, str) else _value(value)
+
+
 def _value(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False)
+    return _cut(json.dumps(value, ensure_ascii=False))
+
+
+def _cut(text: str) -> str:
     more = f"... ({len(text):,} characters; --json has them all)"
     return text if len(text) <= MAX_VALUE_CHARS else text[:MAX_VALUE_CHARS] + more
