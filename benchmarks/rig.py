@@ -61,16 +61,20 @@ class Rig:
             await asyncio.sleep(0.1)
         return workers
 
-    async def worker(self, target="benchmarks.toolset:bench", **settings):
+    async def command(self, *words, stderr=asyncio.subprocess.DEVNULL, **settings):
         settings |= vars(self.addresses) | {"namespace": self.namespace}
+        return await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "toolrail.ops", *words),
+            cwd=Path(__file__).parents[1],
+            env=os.environ | {f"TOOLRAIL_{k.upper()}": str(v) for k, v in settings.items()},
+            stdout=asyncio.subprocess.DEVNULL,
+            stderr=stderr,
+        )
+
+    async def worker(self, target="benchmarks.toolset:bench", **settings):
         log = self.stack.home / f"worker-{secrets.token_hex(4)}.log"
         with log.open("w") as output:
-            worker = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", "toolrail.ops", "worker", target),
-                cwd=Path(__file__).parents[1],
-                env=os.environ | {f"TOOLRAIL_{k.upper()}": str(v) for k, v in settings.items()},
-                stderr=output,
-            )
+            worker = await self.command("worker", target, stderr=output, **settings)
         self.workers.append(worker)
         while "ready:" not in log.read_text():
             if worker.returncode is not None:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 
-from toolrail.tools import Limit, Toolset, TryAgain
+from toolrail.tools import Context, Limit, RetryPolicy, Toolset, TryAgain
 
 bench = Toolset("bench")
 
@@ -38,3 +38,10 @@ for name, limit in LIMITS.items():
 @bench.write(key="k:{key}")
 async def stick(key: int) -> None:
     raise TryAgain(after=3600)
+
+
+@bench.write(key="k:{key}", retry=RetryPolicy(attempts=1))
+async def fail_once(ctx: Context, key: int, n: int) -> int:
+    if ctx.attempt == 1:
+        raise TryAgain
+    return n

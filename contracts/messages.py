@@ -12,6 +12,8 @@ Effect = Literal["read", "transactional", "idempotent", "at_most_once"]
 Status = Literal["ok", "error", "dead", "rejected"]
 Applied = Literal["yes", "no", "unknown"]
 
+INFORMED = "The call runs without asking."
+
 Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_CHARS)]
 Label = Annotated[str, Field(max_length=MAX_ID_CHARS)]
 
@@ -103,6 +105,7 @@ class Result(BaseModel):
     attempts: int = 0
     duplicate_of: str | None = Field(default=None, description="The call whose outcome this is.")
     cached: bool = Field(default=False, description="The output is that of an earlier read.")
+    informed: str | None = Field(default=None, description="The preview, if it ran under inform.")
     finished_at: datetime
     run_id: str | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)
@@ -159,6 +162,9 @@ class ToolSpec(BaseModel):
     key: str | None = Field(description="The key template.")
     effect: Effect
     sensitive: list[str] = Field(default=[], description="Fields to keep out of logs, by name.")
+    on_dead: Literal["continue", "hold"] = Field(
+        default="continue", description="Whether a dead write keeps its key waiting."
+    )
 
 
 class CatalogEntry(ToolSpec):

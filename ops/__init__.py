@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .admin import Admin
+    from .admin import Admin, NotFound
 
-__all__ = ["Admin"]
+__all__ = ["Admin", "NotFound"]
 
 
 def __getattr__(name: str) -> Any:

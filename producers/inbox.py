@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 
-from ..contracts.messages import Notice, Result
+from ..contracts.messages import INFORMED, Notice, Result
 from ..infra.kafka.tail import Tail
 from .pending import Pending
 
@@ -37,15 +37,13 @@ class Inbox:
 
     async def read_results(self, tail: Tail) -> None:
         async for pending, result in self._mine(tail, Result):
+            if result.informed is not None and not pending._informed:
+                _tell(pending, _informed(result))  # a quick call's result outruns its notice
             pending._settle(result)
 
     async def read_notices(self, tail: Tail) -> None:
         async for pending, notice in self._mine(tail, Notice):
-            if pending._on_notice and not pending._answer.done():
-                try:
-                    pending._on_notice(notice)
-                except Exception:
-                    log.exception("on_notice failed for call %r", pending.id)
+            _tell(pending, notice)
 
     def close(self) -> None:
         for pending in list(self._waiting.values()):
@@ -66,3 +64,24 @@ class Inbox:
                     continue
                 if message.reply and (pending := self._waiting.get(message.reply.token or "")):
                     yield pending, message
+
+
+def _tell(pending: Pending, notice: Notice) -> None:
+    if pending._on_notice and not pending._answer.done():
+        pending._informed |= notice.kind == "informed"
+        try:
+            pending._on_notice(notice)
+        except Exception:
+            log.exception("on_notice failed for call %r", pending.id)
+
+
+def _informed(result: Result) -> Notice:
+    return Notice(
+        **dict(result),
+        kind="informed",
+        autonomy="inform",
+        preview=result.informed,
+        message=INFORMED,
+        attempt=result.attempts,
+        at=result.finished_at,
+    )

@@ -32,11 +32,12 @@ class SendFailed(Unreachable):
 class Pending:
     """A call that Kafka has acknowledged."""
 
-    __slots__ = ("__weakref__", "_answer", "_on_notice", "id")
+    __slots__ = ("__weakref__", "_answer", "_informed", "_on_notice", "id")
 
     def __init__(self, id: str, on_notice: Callable[[Notice], object] | None) -> None:
         self.id = id
         self._on_notice = on_notice
+        self._informed = False
         self._answer: asyncio.Future[Result | None] = asyncio.get_running_loop().create_future()
 
     def _settle(self, result: Result | None) -> None:

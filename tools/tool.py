@@ -50,6 +50,7 @@ class Tool:
         check_options(options, spec)
         spec.version = options.get("version", 1)
         spec.sensitive = self._sensitive(options.get("sensitive", ()))
+        spec.on_dead = options.get("on_dead", "continue")
         self.spec = spec
         self.is_async = is_async(binding.function)
         self.limits = _limits(options.get("limits", ()))
@@ -64,7 +65,6 @@ class Tool:
         self.cache = options.get("cache")
         self.dedupe = options.get("dedupe")
         self.key_memory = options.get("key_memory")
-        self.holds_key = options.get("on_dead") == "hold"
         self.is_guarded = bool(
             self.authorize or self.cache or self.dedupe or self.autonomy != "auto"
         )

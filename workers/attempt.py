@@ -38,6 +38,7 @@ class Attempt:
         self._invoked = False
         self.checks: list[str] = []  # those that it passed, for the audit
         self.approved = False
+        self.informed: str | None = None
 
     def interrupt(self, why: Failed | Interrupted | Refused) -> None:
         """Cancel a coroutine. A thread can only be waited for."""
@@ -82,7 +83,7 @@ class Attempt:
 
     def conclude(self, outcome: Outcome) -> Ending:
         ending = conclude(self.entry, outcome, self.tool, probe=self.grant.probe)
-        ending.witnessed, ending.approved = True, self.approved
+        ending.witnessed, ending.approved, ending.informed = True, self.approved, self.informed
         if self.checks and not isinstance(outcome, Unstarted):
             ending.events.insert(0, ("checked", ", ".join(self.checks)))
         return ending

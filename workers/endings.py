@@ -53,6 +53,7 @@ class Ending:
     recalled: Recalled | None = None
     awaiting: Awaiting | None = None
     approved: bool = False
+    informed: str | None = None  # the preview
     redacted: bool = False
     retrying: str | None = None  # why, for the sender
     result: bytes | None = None  # once it is encoded
@@ -61,6 +62,10 @@ class Ending:
     @property
     def code(self) -> str | None:
         return printable(self.error.code) if self.error else None
+
+    def hold_if_dead(self) -> None:
+        if self.state == "dead" and self.was in ("waiting", "running"):
+            self.state = "held"
 
 
 def conclude(
@@ -135,8 +140,8 @@ def conclude(
 
 def _follow_options(ending: Ending, error: Error, tool: Tool) -> None:
     in_lane = ending.was in ("waiting", "running")
-    if tool.holds_key and ending.state == "dead" and in_lane:
-        ending.state = "held"
+    if tool.spec.on_dead == "hold":
+        ending.hold_if_dead()
     unavailable = error.source == "toolrail" and error.code in _UNAVAILABLE and in_lane
     if tool.fallback and unavailable and not ending.doubtful:
         message = f"{error.message} This tool is unavailable. Use {tool.fallback} instead."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from ..contracts.actions import plain
-from ..contracts.messages import Error
+from ..contracts.messages import INFORMED, Error
 from ..infra.kafka.connection import Record
 from ..infra.ledger import DB_ERRORS, Ledger
 from ..tools import TryAgain
@@ -101,8 +101,8 @@ class Guards:
         preview = await self._preview(attempt)
         if level != "inform":
             return Awaiting(level, preview, entry.action, tool.approval_timeout)
-        message, more = "The call runs without asking.", {"preview": preview, "autonomy": level}
-        self.notify([self.replies.notice(entry, "informed", entry.attempts, message, **more)])
+        attempt.informed, more = preview, {"preview": preview, "autonomy": level}
+        self.notify([self.replies.notice(entry, "informed", entry.attempts, INFORMED, **more)])
         return None
 
     async def _preview(self, attempt: Attempt) -> str:

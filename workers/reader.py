@@ -34,6 +34,7 @@ class Reader:
     def __init__(self, toolset: Toolset) -> None:
         self._toolset = toolset
         self._lowest = {name: tool.spec.version for name, tool in toolset.tools.items()}
+        self.holders: set[tuple[str, int]] = set()  # the fleet's tools with on_dead="hold"
         self.secrets = Secrets(self.tool)
         self.secrets.learn(tool.spec for tool in toolset.versions.values())
 
@@ -43,7 +44,13 @@ class Reader:
         for name, _, version in (each.partition("@") for each in offered):
             lowest[name] = min(int(version), lowest.get(name, int(version)))
         self._lowest = lowest
-        self.secrets.learn(map(ToolSpec.model_validate_json, specs))
+        self._learn(specs)
+
+    def _learn(self, stored: Iterable[bytes]) -> list[ToolSpec]:
+        specs = list(map(ToolSpec.model_validate_json, stored))
+        self.secrets.learn(specs)
+        self.holders.update((spec.name, spec.version) for spec in specs if spec.on_dead == "hold")
+        return specs
 
     def tool(self, entry: Entry) -> Tool | None:
         """The entry's tool, if this worker has it in that version."""
@@ -77,9 +84,8 @@ class Reader:
     def place(self, arrivals: Iterable[Arrival], known: Iterable[bytes]) -> None:
         """Find the keys of calls that only other workers can run, from those workers' specs."""
         specs: dict[str, dict[int, ToolSpec]] = {}
-        for spec in map(ToolSpec.model_validate_json, known):
+        for spec in self._learn(known):
             specs.setdefault(spec.name, {})[spec.version] = spec
-            self.secrets.learn([spec])
         keys: dict[tuple[str, int], KeyReader] = {}
         for arrival in arrivals:
             entry, call = arrival.entry, arrival.entry.sent()

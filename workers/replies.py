@@ -69,6 +69,8 @@ class Replies:
                     "duplicate_of": recalled.duplicate_of,
                     "cached": not recalled.duplicate_of,
                 }
+            if ending.informed is not None:
+                fields["informed"] = ending.informed
             body = output if output and sendable else b"null"
             ending.result = b'%b,"output":%b}' % (encode(fields)[:-1], body)
         return ending.result

@@ -9,7 +9,7 @@ from .attempts import Attempts
 from .backlog import Backlog
 from .endings import Ending, conclude
 from .entry import Entry
-from .outcomes import Crashed, Dead, cancelled, expired, undecided
+from .outcomes import Crashed, Dead, Outcome, cancelled, expired, undecided
 from .ownership import Owned
 from .paging import Paging
 from .reader import Reader
@@ -69,7 +69,14 @@ class Survey:
     def _give_up(self, row: Row) -> Ending:
         entry = Entry.of(row)
         why = cancelled if row["cancelled"] else undecided if entry.state == "awaiting" else expired
-        return conclude(entry, why(), self.reader.tool(entry))
+        return self._conclude(entry, why())
+
+    def _conclude(self, entry: Entry, outcome: Outcome) -> Ending:
+        tool = self.reader.tool(entry)
+        ending = conclude(entry, outcome, tool)
+        if tool is None and (entry.tool, entry.version) in self.reader.holders:
+            ending.hold_if_dead()
+        return ending
 
     def _reconcile(self, entry: Entry, row: Row | None, owned: dict[int, Owned]) -> Ending | None:
         if entry.token in self.attempts.running:
@@ -83,9 +90,9 @@ class Survey:
         stored = self.paging.entry(row, owned[entry.partition])
         if stored.state == "running":
             lost = row["orphan"] and row["worker"] != self.worker
-            return conclude(stored, Crashed(), self.reader.tool(stored)) if lost else None
+            return self._conclude(stored, Crashed()) if lost else None
         if self.reader.tool(stored) is None and stored.ready_at <= time.monotonic():
-            return conclude(stored, _unavailable(stored))
+            return self._conclude(stored, _unavailable(stored))
         self.backlog.requeue(entry, stored, stored.ready_at)
         return None
 

@@ -5,9 +5,10 @@ from .calls import Calls
 from .fleet import Fleet
 from .letters import Letters
 from .replay import Replays
+from .session import NotFound
 from .status import Status
 
-__all__ = ["Admin"]
+__all__ = ["Admin", "NotFound"]
 
 
 class Admin(Letters, Replays, Approvals, Calls, Status, Fleet):

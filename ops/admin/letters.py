@@ -18,6 +18,7 @@ from ...workers.secrets import Secrets
 from .decisions import deciding
 from .filters import Filter, filter_values
 from .session import LETTER, Session
+from .story import shown_event
 from .views import Event, entry_of, shown_call
 
 PAGE_LETTERS = 100
@@ -73,9 +74,10 @@ class Letters(Session):
     ) -> Letter:
         """One open dead letter with its events. Name the toolset or tenant if ids are shared."""
         row = await self._find(id, toolset, tenant, LETTER)
-        letter = _letter(row, await self._secrets())
+        secrets = await self._secrets()
+        letter, redactor = _letter(row, secrets), shown_call(row, secrets).redactor
         events = await self._fetch(self._ledger.sql.events_of, row["ident"])
-        letter.events = [Event(**each) for each in events]
+        letter.events = [shown_event(each, [redactor] if redactor else []) for each in events]
         return letter
 
     async def dead_letter_summary(self, **where: Unpack[Filter]) -> list[Cause]:

@@ -68,11 +68,7 @@ def story_of(row: Row, stored: list[Row], waits: list[Wait], secrets: Secrets) -
     result = _result(row["result"], row["output"], redactors) if row["result"] else None
     if result:
         result.run_id = decoded(row["run_id"])
-    events = [Event(**each) for each in reversed(stored)]
-    for event in events:
-        if event.kind == "late_result":  # the one event that is stored with an output in it
-            late = _result(event.detail.encode(), None, redactors)
-            event.detail = late.model_dump_json(include={"status", "applied", "output", "error"})
+    events = [shown_event(each, redactors) for each in reversed(stored)]
     return Story(
         **dict(summary_of(row)),
         principal=shown.principal,
@@ -85,6 +81,14 @@ def story_of(row: Row, stored: list[Row], waits: list[Wait], secrets: Secrets) -
         waits=waits,
         result=result,
     )
+
+
+def shown_event(row: Row, redactors: list[Redactor]) -> Event:
+    event = Event(**row)
+    if event.kind == "late_result":  # the one event that is stored with an output in it
+        late = _result(row["detail"], None, redactors)
+        event.detail = late.model_dump_json(include={"status", "applied", "output", "error"})
+    return event
 
 
 def _result(text: bytes, kept_output: bytes | None, redactors: list[Redactor]) -> Result:

@@ -225,3 +225,20 @@ async def test_a_dead_write_can_hold_its_key(fleet, outage, decision):
             await admin.discard("held")
     await asyncio.gather(early.result(), late.result())
     assert outage.ran == ["free", *["held"] * (decision == "replay"), "early", "late"]
+
+
+async def test_a_key_is_held_by_a_worker_that_lacks_the_tool(fleet, outage):
+    client, admin = await fleet.client(), await fleet.admin()
+    await admin.pause("pay_in_turn")
+    (held,) = await client.submit_many([pay("held", tool="pay_in_turn")])
+    await fleet.holds("EXISTS (SELECT FROM {schema}.calls)")
+    await outage.worker.__aexit__(None, None, None)
+    await fleet.serve(bare(), deploy_wait_seconds=0.1)
+    assert (await held.result()).status == "dead"
+    assert (await admin.dead_letter("held")).holds_key
+
+
+def bare():
+    tools = Toolset("kit", partitions=2)
+    tools.read(name="ping")(lambda: None)
+    return tools

@@ -1,6 +1,7 @@
 """The cache, dedupe, fallbacks, versions and sensitive fields."""
 
 import base64
+import json
 import logging
 
 import pytest
@@ -214,6 +215,12 @@ async def test_sensitive_fields_reach_only_the_tool(fleet, tools, caplog):
     results, letters = await fleet.results(7), await fleet.read("dead-letters", 4)
     notices = await fleet.read("notices", 6, where=lambda notice: notice["kind"] != "started")
     admin = await fleet.admin()
+    late = results["3"] | {"status": "ok", "error": None, "output": {"charged": number}}
+    await fleet.sql(
+        """INSERT INTO {schema}.events (ident, revision, attempt, kind, detail)
+        SELECT ident, 0, 1, 'late_result', $1 FROM {schema}.calls WHERE id = '3'""",
+        json.dumps(late).encode(),
+    )
     views = [await admin.dead_letter(letter["id"]) for letter in letters]
     views += [each async for each in admin.approvals()] + await admin.dead_letter_summary()
     records = [base64.b64decode(letter.pop("record_base64")) for letter in letters]
