@@ -106,7 +106,9 @@ class Faults:
         ]
         self._burst()
         await asyncio.gather(*map(_briefly, traps))
-        await asyncio.sleep(self._random.uniform(1, 2))
+        with contextlib.suppress(TimeoutError):  # it ought to wait for them
+            await until(lambda: "ready:" in newcomer.log, seconds=2.5)
+        await asyncio.sleep(0.5)
         for proxy in proxies:
             proxy.resume()
         await newcomer.logged("ready:")

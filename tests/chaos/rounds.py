@@ -72,23 +72,24 @@ class Pace:
     """Spreads the calls over the faults, so that each fault meets a worker at work."""
 
     SECONDS_PER_FAULT = 4
+    BURST_CALLS = 400
 
     def __init__(self, calls, faults):
         self._calls, self._share = calls, calls / max(faults, 1)
-        self._faults, self._since = 0, time.monotonic()
+        self._faults, self._ahead, self._since = 0, 0, time.monotonic()
 
     def next_fault(self):
         self._faults, self._since = self._faults + 1, time.monotonic()
 
     def burst(self):
-        self._since -= self.SECONDS_PER_FAULT / 2
+        self._ahead += self.BURST_CALLS
 
     def finish(self):
         self._faults = self._calls
 
     def allowed(self):
         part = min((time.monotonic() - self._since) / self.SECONDS_PER_FAULT, 1)
-        return (self._faults - 1 + part) * self._share
+        return (self._faults - 1 + part) * self._share + self._ahead
 
 
 async def converge(fleet, seconds):

@@ -48,7 +48,7 @@ async def test_what_the_shop_refuses_changes_nothing(ask):
         assert await ask(stranger, *writes) == ["forbidden"] * 2
     refused = [
         (on("A-103", "change_address", address="x"), "already_shipped"),
-        (on("A-999", "refund_order", cents=1), "order_not_found"),
+        (on("A-999", "refund_order", cents=1), "forbidden"),
         (on("A-104", "refund_order", cents=10**30), "refund_too_large"),
         (on("A-104", "refund_order", cents=-1), "invalid_arguments"),
         # PostgreSQL's text has no NUL, and no retry would change that.
