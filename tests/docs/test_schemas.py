@@ -12,6 +12,8 @@ from toolrail.contracts import Call, Principal, Reply
 from toolrail.contracts.records import Malformed, read_call
 from toolrail.tools import Context, ToolError, Toolset, TryAgain
 
+GUARDRAIL_FIELDS = {"duplicate_of", "cached", "informed", "preview", "autonomy", "expires_at"}
+
 
 def schema(name):
     return json.loads((SCHEMAS / f"{name}.json").read_text())
@@ -108,4 +110,4 @@ async def test_real_messages_fit_their_schemas(fleet):
         for message in messages[name]:
             validator.validate(message)
             if name != "call":  # workers write every field, and no other
-                assert message.keys() == validator.schema["properties"].keys()
+                assert message.keys() == validator.schema["properties"].keys() - GUARDRAIL_FIELDS
