@@ -23,25 +23,28 @@ class Redactor:
         self._names = {_folded(name) for name in names}
         self._invalid = invalid
         values = {each for value in arguments for each in self._secrets(value, invalid)}
-        forms = {form for value in values for form in _spellings(value) if form}
-        self._forms = sorted(forms, key=len, reverse=True)
+        self._forms = {form for value in values for form in _spellings(value) if form}
         self._too_many = len(values) > _MAX_SECRETS
 
     def text(self, text: str) -> str:
         if self._too_many:
             return MASK
+        kept, at = list[str](), 0
+        for start, end in sorted(self._spans(text)):
+            if start >= at:
+                kept += text[at:start], MASK
+            at = max(at, end)
+        return "".join(kept) + text[at:]
+
+    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
         for form in self._forms:
-            head = re.escape(form[:_HEAD_CHARS])
-            kept: list[str] = []
-            at = 0
+            head, end = re.escape(form[:_HEAD_CHARS]), 0
             # A short value counts only as a word of its own, or it would shred the text.
             for found in re.finditer(rf"(?<!\w){head}(?!\w)" if len(form) < 3 else head, text):
-                if (start := found.start()) >= at:
-                    kept += text[at:start], MASK
+                if (start := found.start()) >= end:
                     agree = map(operator.eq, form, text[start : start + len(form)])
-                    at = start + sum(takewhile(bool, agree))
-            text = "".join(kept) + text[at:]
-        return text
+                    end = start + sum(takewhile(bool, agree))
+                    yield start, end
 
     def value(self, value: Any) -> Any:
         """An output or an error's details, without sensitive fields or their values."""

@@ -28,6 +28,8 @@ class Binding(Protocol):
         self, raw: object, key: KeyTemplate | None, principal: Principal | None
     ) -> tuple[dict[str, Any], str | None]: ...
 
+    def asked(self, raw: object, arguments: dict[str, Any]) -> dict[str, Any]: ...
+
     def invoke(self, ctx: Context, arguments: dict[str, Any]) -> Any: ...
 
 
@@ -52,6 +54,9 @@ class SchemaBinding:
     ) -> tuple[dict[str, Any], str | None]:
         arguments = self._reader.read(raw)
         return arguments, key.render(arguments, principal) if key else None
+
+    def asked(self, raw: object, arguments: dict[str, Any]) -> dict[str, Any]:
+        return arguments
 
     def invoke(self, ctx: Context, arguments: dict[str, Any]) -> Any:
         return self.function(ctx, arguments)
@@ -81,6 +86,9 @@ class HintsBinding:
         except BaseException as error:  # A validator is the tool's code, and may even exit.
             raise refusal(_problems(error)) from error
         return arguments, key.fill(values, principal)
+
+    def asked(self, raw: object, arguments: dict[str, Any]) -> dict[str, Any]:
+        return self._reader.read(raw) if self._hints.invents else arguments
 
     def _key_field(self, arguments: dict[str, Any], sent: dict[str, Any], names: list[str]) -> Any:
         """A key's field as the tool gets it, since a validator may have changed it."""

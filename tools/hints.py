@@ -62,6 +62,17 @@ class Hints:
             ) from error
         self.schema.pop("title", None)
         self.schema["additionalProperties"] = False
+        self.invents = _invents(self.adapter.core_schema)
+
+
+def _invents(schema: Any) -> bool:
+    """Whether some default, such as a new UUID or the time, may differ from call to call."""
+    if isinstance(schema, dict):
+        factory = schema.get("default_factory")
+        if callable(factory) and factory not in (list, dict, set, frozenset, tuple):
+            return True
+        schema = list(schema.values())
+    return isinstance(schema, list | tuple) and any(map(_invents, schema))
 
 
 def _source(function: Any) -> tuple[Any, str | None, set[str]]:
@@ -130,6 +141,9 @@ class _ToolSchema(GenerateJsonSchema):
                 "pattern": next(iter(patterns)),
             }
         return described
+
+    def generator_schema(self, schema: core_schema.GeneratorSchema) -> JsonSchemaValue:
+        raise ValueError("an Iterable can be read only once; make it a list")
 
     def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
         described = super().str_schema(schema)

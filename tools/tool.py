@@ -90,6 +90,10 @@ class Tool:
         """
         return self._binding.bind(raw, self._key, principal)
 
+    def asked(self, raw: object, arguments: dict[str, Any]) -> dict[str, Any]:
+        """What `bind` made of `raw`, in a form that is the same each time."""
+        return self._binding.asked(raw, arguments)
+
     def invoke(self, ctx: Context, arguments: dict[str, Any]) -> Any:
         """Call the function. If `is_async`, the caller awaits what this returns."""
         return self._binding.invoke(ctx, arguments)

@@ -32,7 +32,7 @@ from .outcomes import (
     expired,
     refused,
 )
-from .reader import Reader, is_late, refusal_for
+from .reader import Reader, action_of, is_late, refusal_for
 from .replies import Replies
 from .transactional import Transactions
 
@@ -75,7 +75,10 @@ class Attempts:
         attempt = self.running[entry.token] = Attempt(entry, tool, grant, term, self.threads)
         if entry.writes and entry.key is not None:
             self.guards.cache.drop(entry.key)
-        attempt.task = asyncio.create_task(self._run(attempt), name=entry.tool)
+        # The era of now: the partition may be gone by the time that the task first runs.
+        attempt.task = asyncio.create_task(
+            self._run(attempt, self.guards.cache.era), name=entry.tool
+        )
 
     def stop_lapsed(self) -> None:
         """Stop what another worker may now repeat."""
@@ -107,8 +110,8 @@ class Attempts:
         for attempt in self.running.values():
             attempt.interrupt(_STOPPING)
 
-    async def _run(self, attempt: Attempt) -> None:
-        entry, grant, era = attempt.entry, attempt.grant, self.guards.cache.era
+    async def _run(self, attempt: Attempt, era: int) -> None:
+        entry, grant = attempt.entry, attempt.grant
         try:
             outcome, stored = await self._perform(attempt)
             ending = stored or attempt.conclude(outcome)
@@ -140,6 +143,7 @@ class Attempts:
                 return refusal_for(error), None
             if key != entry.key or attempt.tool.spec.effect != entry.effect:
                 return Misplaced(), None
+            entry.action = action_of(entry, attempt.tool, arguments)
         ctx = Context(
             call_id=call.id,
             attempt=entry.attempts,

@@ -36,7 +36,8 @@ class Guards:
     async def check(self, attempt: Attempt) -> Outcome | None:
         """Give the outcome of a call whose tool must not run."""
         tool, entry = attempt.tool, attempt.entry
-        entry.action = action_of(entry, attempt.arguments)
+        if entry.action is None:
+            entry.action = action_of(entry, tool, attempt.arguments)
         if tool.authorize and (refusal := await self._authorize(attempt)):
             return refusal
         if tool.cache and (output := self.cache.get(entry)):

@@ -3,9 +3,10 @@
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from ..contracts.actions import fingerprint
-from ..contracts.arguments import InvalidArguments
+from ..contracts.arguments import ArgumentReader, InvalidArguments
 from ..contracts.jsontext import printable
 from ..contracts.keys import KeyReader, MissingPrincipal
 from ..contracts.messages import Call, Error, ToolSpec
@@ -78,7 +79,7 @@ class Reader:
         except (InvalidArguments, MissingPrincipal) as error:
             return Arrival(entry, refusal_for(error))
         if entry.writes or tool.cache:
-            entry.action = action_of(entry, entry.arguments)
+            entry.action = action_of(entry, tool, entry.arguments)
         return Arrival(entry, expired() if is_late(call) else None)
 
     def place(self, arrivals: Iterable[Arrival], known: Iterable[bytes]) -> None:
@@ -86,7 +87,7 @@ class Reader:
         specs: dict[str, dict[int, ToolSpec]] = {}
         for spec in self._learn(known):
             specs.setdefault(spec.name, {})[spec.version] = spec
-        keys: dict[tuple[str, int], KeyReader] = {}
+        readers: dict[tuple[str, int], tuple[KeyReader, ArgumentReader]] = {}
         for arrival in arrivals:
             entry, call = arrival.entry, arrival.entry.sent()
             if not (versions := specs.get(entry.tool)):
@@ -96,10 +97,17 @@ class Reader:
             entry.version = entry.version or min(versions)
             spec = versions.get(entry.version) or versions[max(versions)]
             entry.effect = spec.effect
-            if (spec.name, spec.version) not in keys:
-                keys[spec.name, spec.version] = KeyReader(spec)
+            if (spec.name, spec.version) not in readers:
+                readers[spec.name, spec.version] = (
+                    KeyReader(spec),
+                    ArgumentReader(spec.input_schema),
+                )
+            keys, arguments = readers[spec.name, spec.version]
             try:
-                entry.key = keys[spec.name, spec.version].key(call.arguments, call.principal)
+                entry.key = keys.key(call.arguments, call.principal)
+                if entry.writes:  # without the tool's validators, until a worker with them runs it
+                    read = arguments.read(call.arguments)
+                    entry.action = fingerprint(entry.tool, entry.tenant, entry.principal, read)
             except (InvalidArguments, MissingPrincipal) as error:
                 arrival.refusal = refusal_for(error)
 
@@ -124,9 +132,10 @@ def refusal_for(error: InvalidArguments | MissingPrincipal) -> Refused:
     return refused(code, unicode(str(error)))
 
 
-def action_of(entry: Entry, arguments: object) -> int:
+def action_of(entry: Entry, tool: Tool, arguments: dict[str, Any]) -> int:
     try:
-        return fingerprint(entry.tool, entry.tenant, entry.principal, arguments)
+        asked = tool.asked(entry.sent().arguments, arguments)
+        return fingerprint(entry.tool, entry.tenant, entry.principal, asked)
     except Exception:  # a validator has made something that has no plain form
         return fingerprint(entry.tool, entry.tenant, entry.principal, entry.sent().arguments)
 

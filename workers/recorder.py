@@ -109,6 +109,7 @@ class Recorder:
             output if output and len(output) > MAX_OUTPUT_BYTES else None,
             ending.code,
             ending.applied,
+            ending.entry.action if ending.entry.writes else None,
         )
 
     async def _keep_evidence(self, db: Db, overtaken: Iterable[Ending]) -> None:

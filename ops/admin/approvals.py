@@ -81,6 +81,7 @@ class Approvals(Session):
         async with deciding(self, seen, by) as decision:
             entry = entry_of(decision.row)
             message = unicode(f"The call was denied, and was not run. {reason}".strip())
+            await decision.db.execute(self._ledger.sql.mark_cancelled, entry.ident)
             await decision.end(conclude(entry, refused("denied", message)))
             await decision.db.execute(self._ledger.sql.reset_trust, entry.tool, entry.who)
             await decision.note("denied", reason)
@@ -104,8 +105,8 @@ class Approvals(Session):
             if decision.row["result"]:
                 return "finished"
             await decision.note("cancelled")
+            await decision.db.execute(self._ledger.sql.mark_cancelled, entry.ident)
             if entry.state == "running" or (entry.state == "waiting" and entry.doubtful):
-                await decision.db.execute(self._ledger.sql.mark_cancelled, entry.ident)
                 return "requested"
             await decision.end(conclude(entry, cancelled()))
             return "requested" if entry.doubtful else "cancelled"

@@ -8,12 +8,14 @@ from aiolimiter import AsyncLimiter
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from ...contracts.actions import fingerprint
 from ...contracts.arguments import ArgumentReader, InvalidArguments
 from ...contracts.keys import KeyReader, MissingPrincipal
 from ...contracts.messages import ToolSpec
 from ...contracts.records import Malformed, read_call
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Db, Row
+from ...workers.entry import decoded
 from .decisions import actor, deciding
 from .filters import Filter, filter_values
 from .session import LETTER, Session
@@ -32,6 +34,7 @@ class Replay(BaseModel):
     replayed: int = 0
     skipped_expired: int = 0
     skipped_unknown: int = 0
+    skipped_cancelled: int = 0
     skipped_redone: int = 0
     """Their callers have since sent the same under another id."""
     overtaken: int | None = None
@@ -96,18 +99,20 @@ class Replays(Session):
         toolset: str | None = None,
         tenant: str | None = None,
     ) -> None:
-        """Replay one letter, even if it was redone. With `arguments` it needs approval anew."""
+        """Replay one letter, even if cancelled or redone. New `arguments` need approval anew."""
         sql, seen = self._ledger.sql, await self._find(id, toolset, tenant, LETTER)
         async with deciding(self, seen, by) as decision:
             db, flags = decision.db, (include_unknown, ignore_deadline)
             (row,) = await db.fetch(sql.letter_to_replay, seen["ident"], *flags)
             specs = await db.fetch(sql.tools_of, seen["toolset"])
-            record = None if arguments is None else _edited(decision.row, arguments, specs)
+            edit = None if arguments is None else _edited(decision.row, arguments, specs)
             if row["skip"] in _WHY_NOT:
                 raise ToolrailError(_WHY_NOT[row["skip"]])
             if dry_run:
                 return
-            if record:
+            if edit:
+                record, action = edit
+                await db.execute(sql.change_action, seen["ident"], action)
                 await db.execute(sql.rewrite_records, [seen["ident"]], [record])
                 await db.execute(sql.withdraw_approval, seen["ident"])
                 await decision.note("edited")
@@ -145,7 +150,8 @@ def _with(record: bytes, **changes: Any) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def _edited(row: Row, arguments: Any, specs: list[Row]) -> bytes:
+def _edited(row: Row, arguments: Any, specs: list[Row]) -> tuple[bytes, int]:
+    """The new record, and its action."""
     if row["applied"] == "unknown":
         raise ToolrailError("It may have taken effect, so its arguments can't change. Resolve it.")
     known = {each["version"]: each["spec"] for each in specs if each["name"] == row["tool"]}
@@ -155,11 +161,11 @@ def _edited(row: Row, arguments: Any, specs: list[Row]) -> bytes:
     try:
         record = _with(row["record"], arguments=arguments, tool_version=spec.version)
         call, keys = read_call(record), KeyReader(spec)
-        ArgumentReader(spec.input_schema).read(call.arguments)
+        read = ArgumentReader(spec.input_schema).read(call.arguments)
         old = keys.key(read_call(row["record"]).arguments, call.principal)
         new = keys.key(call.arguments, call.principal)
     except (InvalidArguments, MissingPrincipal, Malformed) as error:
         raise ToolrailError(str(error)) from None
     if new != old:
         raise ToolrailError(f"Those arguments are for the key {new!r}, and the call's is {old!r}.")
-    return record
+    return record, fingerprint(spec.name, call.tenant, decoded(row["principal"]), read)

@@ -116,6 +116,7 @@ def _told(report: "Replay", verb: str) -> str:
     left = {
         "past their deadline (see --ignore-deadline)": report.skipped_expired,
         "that may have applied (resolve them, or see --include-unknown)": report.skipped_unknown,
+        "that an operator cancelled or denied (resolve them)": report.skipped_cancelled,
         "that the caller has since redone under another id (discard them)": report.skipped_redone,
     }
     lines += (f"Left open: {count:,} {why}." for why, count in left.items() if count)

@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.support.fleet import until
 from toolrail.ops.cli.options import moment
 from toolrail.producers import ToolrailError
 from toolrail.tools import Context, RetryPolicy, Toolset, TryAgain
@@ -25,6 +26,7 @@ async def outage(fleet):
     options = {"key": "{key}", "retry": RetryPolicy(attempts=1)}
     tools.write(**options, authorize=lambda principal, arguments, ctx: tools.allowed)(pay)
     tools.write(name="pay_in_turn", on_dead="hold", **options)(pay)
+    tools.write(name="pay_once", on_dead="hold", dedupe=3600, **options)(pay)
     tools.write(name="pay_keyed", effect="idempotent", key_memory=3600, **options)(pay)
     tools.write(name="pay_forgetful", effect="idempotent", **options)(pay)
     tools.worker = await fleet.serve(tools)
@@ -236,6 +238,72 @@ async def test_a_key_is_held_by_a_worker_that_lacks_the_tool(fleet, outage):
     await fleet.serve(bare(), deploy_wait_seconds=0.1)
     assert (await held.result()).status == "dead"
     assert (await admin.dead_letter("held")).holds_key
+
+
+async def test_a_letter_that_dies_again_keeps_its_order(fleet, outage):
+    client, admin = await fleet.client(), await fleet.admin()
+    calls = [pay("old", cents=1), pay("new", cents=2)]
+    await client.call_many([*calls, pay("between", cents=0)])
+    await admin.replay_one("old")
+    assert (await client.call_many(calls))[0].revision == 1
+    outage.over = True
+    assert (await admin.replay(dry_run=True)).overtaken == 2
+    await admin.replay()
+    await client.call_many(calls)
+    assert outage.ran == ["between", "old", "new"]
+
+
+async def test_a_redo_counts_if_it_came_early_or_has_been_pruned(fleet, outage):
+    client, admin = await fleet.client(), await fleet.admin()
+    await client.call_many([pay("slow", "s"), pay("impatient", "s"), pay("old", "o")])
+    await fleet.sql(
+        "UPDATE {schema}.calls SET admitted_at = admitted_at - '9 s'::interval WHERE id = 'slow'"
+    )
+    outage.over = True
+    await client.call_many([pay("redo", "o")])
+    await fleet.sql(admin._ledger.sql.prune, "kit", 0, 100)
+    assert not await fleet.sql("SELECT FROM {schema}.calls WHERE id = 'redo'")
+    assert (await admin.replay()).skipped_redone == 2
+    assert await ids(admin.dead_letters()) == ["slow", "old"]
+
+
+async def test_a_redo_counts_if_a_worker_without_the_tool_admitted_the_letter(fleet, outage):
+    admin = await fleet.admin()
+    await outage.worker.__aexit__(None, None, None)
+    old = await fleet.serve(bare(), deploy_wait_seconds=0.1)
+    await fleet.send("kit", pay("early"), key=b"k")
+    await fleet.read("dead-letters", 1)
+    await old.__aexit__(None, None, None)
+    outage.over = True
+    await fleet.serve(outage)
+    await fleet.send("kit", pay("redo"), key=b"k")
+    await until(lambda: outage.ran)
+    assert (await admin.replay()).skipped_redone == 1
+
+
+async def test_an_edited_letter_stands_for_its_new_arguments(fleet, outage):
+    client, admin = await fleet.client(), await fleet.admin()
+    await client.call_many([pay("c", tool="pay_once", cents=500)])
+    outage.over = True
+    await admin.replay_one("c", arguments={"key": "k", "cents": 300})
+    calls = [pay(str(cents), tool="pay_once", cents=cents) for cents in (500, 300)]
+    assert [result.duplicate_of for result in await client.call_many(calls)] == [None, "c"]
+
+
+async def test_a_doubtful_letter_is_not_replayed_on_another_version_unasked(fleet, outage):
+    client, admin = await fleet.client(), await fleet.admin()
+    await client.call_many([pay("c", tool="pay_keyed", doubt=True)])
+    await outage.worker.__aexit__(None, None, None)
+    newer = Toolset("kit", partitions=2)
+
+    @newer.write(key="{key}", version=2)
+    def pay_keyed(key: str, doubt: bool = False):
+        outage.ran.append(key)
+
+    await fleet.serve(newer, deploy_wait_seconds=0.1)
+    await admin.replay()
+    (result,) = await fleet.read("results", 1, where=lambda result: result["revision"] == 1)
+    assert (result["applied"], outage.ran) == ("unknown", [])
 
 
 def bare():

@@ -130,6 +130,8 @@ async def test_a_misspelled_option_is_not_dropped(desk):
         await desk.client.call("echo", dedline=5)
     with pytest.raises(TypeError, match="args"):
         await desk.client.call_many([{"tool": "echo", "args": {"value": 1}}])
+    with pytest.raises(TypeError, match="tennant"):
+        await desk.client.call("echo", principal={"id": "u", "tennant": "t"})
 
 
 async def test_an_unknown_tool_is_answered_with_a_suggestion(desk):

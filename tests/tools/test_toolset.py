@@ -3,6 +3,7 @@ from __future__ import annotations
 import functools
 import re
 import socket
+from collections.abc import Iterable
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Annotated
 
@@ -121,7 +122,13 @@ def add(shop, **changes):
 
 
 ONE, OTHER = Limit("pay", rate="1/s"), Limit("pay", rate="2/s")
+
+
+def takes_an_iterable(items: Iterable[int]): ...
+
+
 MISTAKES = {
+    "make it a list": lambda shop: shop.read(takes_an_iterable),
     "names no argument; the names are: id, tags": lambda s: s.read(key="{order}")(good),
     "{id.x} names no argument": lambda s: s.read(key="{id.x}")(good),
     "make 'n' required": lambda s: s.read(key="{n}")(good),

@@ -1,8 +1,11 @@
 """Autonomy, and cancelling."""
 
 import asyncio
+from typing import Annotated
+from uuid import UUID, uuid4
 
 import pytest
+from pydantic import Field
 
 from tests.support.fleet import until
 from toolrail.producers import ToolrailError
@@ -183,6 +186,36 @@ async def test_cancelling_tells_the_truth(fleet, tools, ran, signals):
         "awaiting": ("cancelled", "no"),
     }
     assert ((await last.result()).status, len(ran)) == ("ok", 5)
+    report = await desk.admin.replay(include_unknown=True)
+    assert (report.replayed, report.skipped_cancelled) == (0, 1)
     assert await cancel("return") == "finished"
     with pytest.raises(ToolrailError, match="no worker has admitted it yet"):
         await cancel("nobody")
+
+
+async def test_a_call_that_is_cancelled_during_its_preview_awaits_nobody(fleet, tools, signals):
+    async def preview(principal, arguments, ctx):
+        signals["previewing"].set()
+        await signals["go"].wait()
+        return "Pay."
+
+    tools.write(name="pay", key=None, autonomy="confirm", preview=preview)(lambda: None)
+    await fleet.serve(tools)
+    pending = await (await fleet.client()).submit("pay", id="c")
+    await signals["previewing"].wait()
+    assert await (await fleet.admin()).cancel("c") == "requested"
+    signals["go"].set()
+    assert (await pending.result(wait=30)).error.code == "cancelled"
+
+
+async def test_a_default_that_is_new_each_time_voids_no_approval(fleet, tools):
+    @tools.write(key="k", autonomy="confirm", dedupe=3600)
+    def pay(cents: int, receipt: Annotated[UUID, Field(default_factory=uuid4)]):
+        return cents
+
+    await fleet.serve(tools)
+    desk = Desk(await fleet.client(), await fleet.admin())
+    pending = await desk.ask("c", 5, "pay")
+    await desk.admin.approve("c")
+    assert (await pending.result(wait=30)).output == 5
+    assert (await desk.run("again", 5, "pay")).duplicate_of == "c"

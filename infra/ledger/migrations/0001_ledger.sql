@@ -61,6 +61,9 @@ CREATE TABLE {schema}.calls (
     -- Of the last attempt, or 0.
     token bigint NOT NULL,
     worker bigint,
+    -- Of a call that was replayed: its place and the time when it first died.
+    first_seq bigint,
+    first_died_at timestamptz,
     -- The fingerprint of a write's tool, principal and validated arguments.
     action bigint,
     admitted_at timestamptz NOT NULL DEFAULT now(),
@@ -69,7 +72,7 @@ CREATE TABLE {schema}.calls (
     deadline timestamptz,
     finished_at timestamptz,
     partition integer NOT NULL,
-    -- Pinned at admission. A replay sets it to 0, to be pinned anew.
+    -- Pinned at admission. A replay may set it to 0, to be pinned anew.
     version integer NOT NULL,
     revision integer NOT NULL DEFAULT 0,
     attempts integer NOT NULL,
@@ -79,10 +82,12 @@ CREATE TABLE {schema}.calls (
     doubtful boolean NOT NULL DEFAULT false,
     -- It has rows in senders.
     resent boolean NOT NULL DEFAULT false,
-    -- An operator has cancelled it, so no further attempt starts.
+    -- An operator has cancelled or denied it, so no further attempt starts.
     cancelled boolean NOT NULL DEFAULT false,
     -- An operator has replayed it, knowing that it may have taken effect.
     forced boolean NOT NULL DEFAULT false,
+    -- A later call for the same action took effect, or may have, and has been pruned.
+    redone boolean NOT NULL DEFAULT false,
     ident bytea PRIMARY KEY,
     toolset text NOT NULL,
     state text NOT NULL,
@@ -109,10 +114,13 @@ CREATE TABLE {schema}.calls (
         THEN coalesce(key, '\xff'::bytea || ident) END
     ) STORED,
     incoming_seq bigint GENERATED ALWAYS AS (CASE WHEN state = 'incoming' THEN seq END) STORED,
-    dead_seq bigint GENERATED ALWAYS AS (CASE WHEN state IN ('dead', 'held') THEN seq END) STORED,
+    dead_seq bigint GENERATED ALWAYS AS (
+        CASE WHEN state IN ('dead', 'held') THEN coalesce(first_seq, seq) END
+    ) STORED,
     expires_at timestamptz GENERATED ALWAYS AS (
         CASE
-            WHEN state = 'waiting' THEN CASE WHEN cancelled THEN admitted_at ELSE deadline END
+            WHEN cancelled AND state IN ('waiting', 'awaiting') THEN admitted_at
+            WHEN state = 'waiting' THEN deadline
             WHEN state = 'awaiting' THEN least(deadline, ready_at)
         END
     ) STORED,

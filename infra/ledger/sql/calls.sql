@@ -79,13 +79,15 @@ UPDATE {schema}.calls AS c
 SET state = new.state, attempts = new.attempts, failures = new.failures, crashes = new.crashes,
     doubtful = new.doubtful, ready_at = clock_timestamp() + make_interval(secs => new.delay),
     finished_at = CASE WHEN new.result IS NOT NULL THEN clock_timestamp() END,
-    result = new.result, output = new.output, code = new.code, applied = new.applied
+    result = new.result, output = new.output, code = new.code, applied = new.applied,
+    action = coalesce(new.action, c.action)
 FROM unnest(
     $1::bytea[], $2::text[], $3::bigint[], $4::text[], $5::integer[], $6::integer[], $7::integer[],
-    $8::boolean[], $9::float8[], $10::bytea[], $11::bytea[], $12::text[], $13::text[]
+    $8::boolean[], $9::float8[], $10::bytea[], $11::bytea[], $12::text[], $13::text[],
+    $14::bigint[]
 ) AS new (
     ident, was, token, state, attempts, failures, crashes, doubtful, delay, result, output, code,
-    applied
+    applied, action
 )
 WHERE c.ident = new.ident AND c.state = new.was AND c.token = new.token
 RETURNING c.ident, c.token, c.resent;
@@ -128,7 +130,14 @@ WITH gone AS (
         WHERE toolset = $1 AND done_at < now() - make_interval(secs => $2)
         ORDER BY done_at LIMIT $3 FOR UPDATE SKIP LOCKED
     ))
-    RETURNING ident
+    RETURNING ident, action, admitted_at, applied, attempts
+), letters_they_redid AS (
+    UPDATE {schema}.calls AS c SET redone = true
+    FROM (
+        SELECT action, max(admitted_at) AS admitted_at FROM gone
+        WHERE applied IN ('yes', 'unknown') AND attempts > 0 GROUP BY action
+    ) AS redo
+    WHERE c.action = redo.action AND c.admitted_at < redo.admitted_at AND c.state <> 'done'
 ), their_senders AS (
     DELETE FROM {schema}.senders WHERE ident = ANY(ARRAY(SELECT ident FROM gone))
 ), their_approvals AS (

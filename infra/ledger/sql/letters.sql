@@ -10,15 +10,15 @@ AND ($7::timestamptz IS NULL OR c.finished_at < $7);
 SELECT clock_timestamp();
 
 -- name: letters_after
--- A page of open dead letters, in the order of their lanes.
-SELECT c.seq, c.state, c.tool, c.code, c.record, c.result FROM {schema}.calls AS c
+-- A page of open dead letters, in the order that they first had in their lanes.
+SELECT c.dead_seq AS seq, c.state, c.tool, c.code, c.record, c.result FROM {schema}.calls AS c
 WHERE c.dead_seq > $8 AND {letter_filter}
 ORDER BY c.dead_seq LIMIT $9;
 
 -- name: letter_summary
 SELECT causes.*, example.result FROM (
     SELECT toolset, tool, code, count(*), count(*) FILTER (WHERE applied = 'unknown') AS unknown,
-        min(finished_at) AS first_at, max(finished_at) AS last_at, max(seq) AS newest
+        min(finished_at) AS first_at, max(finished_at) AS last_at, max(dead_seq) AS newest
     FROM {schema}.calls AS c WHERE c.dead_seq IS NOT NULL AND {letter_filter}
     GROUP BY toolset, tool, code ORDER BY count(*) DESC, toolset, tool, code LIMIT 1000
 ) AS causes
@@ -31,8 +31,9 @@ WHERE ident = $1 ORDER BY number;
 
 -- name: skip_reason
 -- Why letter c is unsafe to repeat, given `asked`, or null. It was redone if a later call for the
--- same action applied, or was sent after c died and may yet apply. Only the newest are looked at,
--- so that a flood of equal calls costs no more than other calls do.
+-- same action applied, or may yet. Two that came together were both meant, and a duplicate that
+-- `dedupe` stopped is no redo. Only the newest are looked at, so that a flood of equal calls costs
+-- no more than other calls do.
 CASE
     WHEN c.deadline < now() AND NOT asked.ignore_deadline THEN 'expired'
     WHEN c.applied = 'unknown' AND NOT asked.include_unknown AND NOT EXISTS (
@@ -40,29 +41,30 @@ CASE
         WHERE t.name = c.tool AND t.version = c.version AND c.effect = 'idempotent' AND c.attempts > 0
             AND extract(epoch FROM now() - c.admitted_at) < (t.policy ->> 'key_memory')::float8
     ) THEN 'unknown'
-    WHEN EXISTS (
+    WHEN c.cancelled THEN 'cancelled'
+    WHEN c.redone OR EXISTS (
         SELECT FROM (
             SELECT state, applied, attempts, admitted_at, code FROM {schema}.calls
             WHERE action = c.action AND admitted_at > c.admitted_at
             ORDER BY admitted_at DESC LIMIT 20
         ) AS later
         WHERE (later.applied = 'yes' AND later.attempts > 0) OR (
-            later.admitted_at > c.finished_at
+            later.admitted_at > least(c.first_died_at, c.finished_at, c.admitted_at + '1 s')
             AND (later.state <> 'done' OR later.applied = 'unknown')
-            AND NOT (later.code IS NOT NULL AND later.attempts = 0)
+            AND (later.code, later.attempts) IS DISTINCT FROM ('outcome_unknown'::text, 0)
         )
     ) THEN 'redone'
 END;
 
 -- name: letters_to_replay
 -- Those that died after $12 are not what the operator saw, and may be this replay's own.
-SELECT c.ident, c.seq, c.revision, {skip_reason} AS skip
+SELECT c.ident, c.dead_seq AS seq, c.revision, {skip_reason} AS skip
 FROM (
     SELECT * FROM {schema}.calls AS c
     WHERE c.dead_seq > $10 AND c.finished_at < $12 AND {letter_filter}
     ORDER BY c.dead_seq LIMIT $11
 ) AS c, (VALUES ($8::boolean, $9::boolean)) AS asked (include_unknown, ignore_deadline)
-ORDER BY c.seq;
+ORDER BY c.dead_seq;
 
 -- name: letter_to_replay
 SELECT c.ident, c.revision, {skip_reason} AS skip
@@ -73,7 +75,8 @@ WHERE c.ident = $1;
 -- name: replay_plan
 -- What a replay would do, with the writes on whose key another has applied since they died.
 WITH letters AS MATERIALIZED (
-    SELECT c.toolset, c.key, c.effect, c.finished_at, {skip_reason} AS skip
+    SELECT c.toolset, c.key, c.effect, coalesce(c.first_died_at, c.finished_at) AS finished_at,
+        {skip_reason} AS skip
     FROM {schema}.calls AS c,
         (VALUES ($8::boolean, $9::boolean)) AS asked (include_unknown, ignore_deadline)
     WHERE c.dead_seq IS NOT NULL AND {letter_filter}
@@ -107,11 +110,17 @@ SET record = new.record, original = coalesce(c.original, c.record)
 FROM unnest($1::bytea[], $2::bytea[]) AS new (ident, record)
 WHERE c.ident = new.ident;
 
+-- name: change_action
+UPDATE {schema}.calls SET action = $2, redone = false WHERE ident = $1 AND effect <> 'read';
+
 -- name: replay
 -- A letter that holds its key waits again in its old place. Any other is handed to its partition.
+-- One that is safe to repeat only by its version's `key_memory` keeps that version.
 UPDATE {schema}.calls AS c
 SET state = CASE WHEN state = 'held' THEN 'waiting' ELSE 'incoming' END,
-    version = CASE WHEN state = 'held' THEN version ELSE 0 END,
+    seq = CASE WHEN state = 'held' THEN seq ELSE dead_seq END,
+    first_seq = dead_seq, first_died_at = coalesce(first_died_at, finished_at),
+    version = CASE WHEN state = 'held' OR (doubtful AND NOT $2) THEN version ELSE 0 END,
     partition = partition % (SELECT partitions FROM {schema}.toolsets WHERE name = c.toolset),
     revision = revision + 1, failures = 0, crashes = 0, cancelled = false, forced = $2,
     deadline = CASE WHEN NOT $3 THEN deadline END,
