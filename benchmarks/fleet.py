@@ -9,6 +9,7 @@ from .toolset import LIMITS
 
 KEYS, TOOL_MS = 48, 100
 LIMIT_SECONDS, LIMIT_WORKERS = 15, 4
+LIMITED_TOOL_MS = [("slow_rate", 0), ("fast_rate", 0), ("few_at_once", 50), ("few_at_once", 250)]
 
 
 async def longest_pause(client, event):
@@ -50,8 +51,8 @@ async def recovery(stack):
 
 
 async def limits(stack):
-    for name, limit in LIMITS.items():
-        ms = 50 if limit.concurrency else 0
+    for name, ms in LIMITED_TOOL_MS:
+        limit = LIMITS[name]
         rate = limit.concurrency / (ms / 1000) if ms else 1 / limit.interval_seconds
         calls = [{"tool": name, "arguments": {"key": n, "ms": ms}} for n in range(int(rate * 60))]
         async with Rig(stack) as rig:
