@@ -104,7 +104,7 @@ async def test_tools_list(desk):
     table, whole = await gather(*(desk.fleet.cli("tools", "list", *f) for f in ([], ["--json"])))
     assert [entry["name"] for entry in whole.json] == sorted(desk.toolset.tools)
     rows = [" ".join(row.split()) for row in table.out.splitlines()]
-    assert "append desk at_most_once page:{page} page, text?" in rows
+    assert "append 1 desk at_most_once page:{page} page, text?" in rows
 
 
 async def test_a_server_that_cant_be_reached_is_one_line(desk):
