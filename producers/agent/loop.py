@@ -83,7 +83,11 @@ class Agent:
         newest = {entry.name: entry for entry in await self._client.tools()}
         versions = {name: entry.version for name, entry in newest.items()}
         conversation = Conversation(
-            instructions=self._instructions, prompt=prompt, tools=tuple(newest.values())
+            instructions=self._instructions,
+            prompt=prompt,
+            messages=(prompt,),
+            tools=tuple(newest.values()),
+            all_tools=tuple(newest.values()),
         )
         while (turn := await self._ask(run, conversation)).calls:
             self._check_budget(run, turn)
@@ -95,7 +99,8 @@ class Agent:
                     "Check what that run did before you ask again with a new run id."
                 )
             step = Step(turn=turn, answers=tuple(map(answer_for, results)))
-            conversation = replace(conversation, steps=(*conversation.steps, step))
+            steps = (*conversation.steps, step)
+            conversation = replace(conversation, steps=steps, messages=(prompt, *steps))
 
     async def _ask(self, run: Run, conversation: Conversation) -> Turn:
         try:

@@ -1,9 +1,10 @@
 """What the loop asks of a model, whoever provides it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from ...contracts.messages import CatalogEntry
+from ...contracts.messages import ToolSpec
 
 
 @dataclass(frozen=True)
@@ -16,11 +17,14 @@ class ToolCall:
 
 @dataclass(frozen=True, kw_only=True)
 class Turn:
-    """One reply of the model. A turn without calls ends the run."""
+    """One reply of the model. It is saved, so everything in it must be JSON."""
 
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
-    tokens: int = 0  # read and written
+    tokens: int = 0  # all that were read and written, of which the next three are parts
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
     cut_off: str | None = None  # why the model stopped early
     native: Any = None  # the turn in the provider's own JSON, to be sent back whole
 
@@ -38,19 +42,23 @@ class Step:
     """A turn, and an answer for each of its calls, in their order."""
 
     turn: Turn
-    answers: tuple[Answer, ...]
+    answers: tuple[Answer, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Conversation:
-    """A run so far. Only `steps` changes from one turn to the next, and only by growing."""
+    """A run so far. `instructions` and `all_tools` never change, and `messages` only grows."""
 
-    instructions: str
-    prompt: str
-    tools: tuple[CatalogEntry, ...]
-    steps: tuple[Step, ...] = ()
+    instructions: str = ""
+    messages: tuple[str | Step, ...]  # with earlier runs'; a string is in the user's role
+    prompt: str  # this run's request, which is one of the messages
+    steps: tuple[Step, ...] = ()  # this run's part of the messages
+    tools: tuple[ToolSpec, ...] = ()  # those that may be called now
+    all_tools: tuple[ToolSpec, ...] = ()  # for a provider that forbids changing the list
+    tool_choice: str = "auto"  # or "none", "required", or the name of a tool
+    on_text: Callable[[str], object] | None = None  # if set, takes the text as it is written
 
 
 class Model(Protocol):
     async def respond(self, conversation: Conversation) -> Turn:
-        """Give the next turn. An exception fails the run, and is its reason."""
+        """Give the next turn. An exception stops the run, and is its reason."""
