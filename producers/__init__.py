@@ -8,6 +8,7 @@ from .agent.model import Conversation, Model, ToolCall, Turn
 from .agent.run import Run
 from .client import Client
 from .pending import Pending, SendFailed, StillPending
+from .providers import Provider
 
 __all__ = [
     "Agent",
@@ -19,6 +20,7 @@ __all__ = [
     "Notice",
     "Pending",
     "Principal",
+    "Provider",
     "Result",
     "Run",
     "SendFailed",

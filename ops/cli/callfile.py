@@ -9,7 +9,7 @@ from ...contracts.jsontext import deeper_than, loads, printable
 from ...contracts.messages import Call, Principal
 from ...contracts.records import validate_call
 from ...infra.errors import ToolrailError
-from ...producers.agent.repeats import first_repeated
+from ...producers.providers.repeats import first_repeated
 
 MAX_PROBLEMS = 20  # a file with more is most likely of another format
 

@@ -17,13 +17,13 @@ def demo(
     json: JsonFlag = False,
 ) -> None:
     """Run an agent on two workers, draw what happened, and check it. Starts what it needs."""
-    from ...producers.agent.providers import model_named
+    from ...producers.providers import Provider
     from ..demo.claims import check
     from ..demo.script import ATTEMPT_SECONDS, CUSTOMER, PROMPT, ScriptedModel
     from ..demo.show import perform
     from ..demo.timeline import timeline, verdicts
 
-    story = asyncio.run(perform(ScriptedModel() if model is None else model_named(model)))
+    story = asyncio.run(perform(ScriptedModel() if model is None else Provider(model)))
     claims = check(story, scripted=model is None)
     failed = [claim.name for claim in claims if claim.held is False]
     if json:

@@ -16,10 +16,10 @@ from ...contracts.records import validate_call
 from ...infra.errors import ToolrailError
 from ..client import Client
 from ..pending import StillPending
+from ..providers import Provider
 from .budget import Budget
 from .feedback import answer_for
 from .model import Conversation, Model, Step, Turn
-from .providers import model_named
 from .run import Run, call_id, wire_run_id
 
 log = logging.getLogger("toolrail")
@@ -40,7 +40,7 @@ class Agent:
         instructions: str = "",
         budget: Budget | None = None,
     ) -> None:
-        self._model = model_named(model) if isinstance(model, str) else model
+        self._model = Provider(model) if isinstance(model, str) else model
         self._client = client
         self._instructions = instructions
         self._budget = budget or Budget()

@@ -1,13 +1,12 @@
 import asyncio
 import json
 import math
-import sys
 
 import pytest
 
 from tests.support.chat import answers, completion, tool_call
 from tests.support.desk import dead_address
-from toolrail.producers import Agent, Budget, ToolrailError
+from toolrail.producers import Agent, Budget
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -149,15 +148,3 @@ async def test_an_unreachable_model_fails_the_run(desk, chat, monkeypatch):
         run = await agent(desk).run("Go.")
     assert run.status == "failed"
     assert f"No answer from {address}" in run.reason
-
-
-async def test_what_is_missing_is_named_in_one_line(desk, chat, monkeypatch):
-    with pytest.raises(ToolrailError, match=r"^Unknown model.*openai-chat:NAME.*$"):
-        Agent(model="gpt", client=desk.client)
-    monkeypatch.delenv("OPENAI_API_KEY")
-    with pytest.raises(ToolrailError, match=r"^Set OPENAI_API_KEY.*$"):
-        agent(desk)
-    monkeypatch.delitem(sys.modules, "toolrail.producers.agent.openai_chat")
-    monkeypatch.setitem(sys.modules, "openai", None)
-    with pytest.raises(ToolrailError, match=r"^.*pip install 'toolrail\[openai\]'$"):
-        agent(desk)

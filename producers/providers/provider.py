@@ -1,10 +1,18 @@
 """Models by name. A provider's SDK is imported only when it is named."""
 
 from ...infra.errors import ToolrailError
-from .model import Model
+from ..agent.model import Conversation, Model, Turn
 
 
-def model_named(name: str) -> Model:
+class Provider:
+    def __init__(self, name: str) -> None:
+        self._model = _model_named(name)
+
+    async def respond(self, conversation: Conversation) -> Turn:
+        return await self._model.respond(conversation)
+
+
+def _model_named(name: str) -> Model:
     provider, _, model = name.partition(":")
     if provider != "openai-chat" or not model:
         raise ToolrailError(

@@ -9,7 +9,7 @@ import openai
 
 from ...contracts.jsontext import loads
 from ...infra.errors import ToolrailError
-from .model import Conversation, ToolCall, Turn
+from ..agent.model import Conversation, ToolCall, Turn
 from .repeats import first_repeated
 
 # Some servers say "stop" after a turn of calls.
