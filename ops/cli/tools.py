@@ -1,10 +1,13 @@
 """`toolrail tools`."""
 
 import asyncio
+from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
-from ...contracts.messages import CatalogEntry
+from ...contracts.messages import CatalogEntry, ToolSpec
+from ...infra.errors import ToolrailError
 from .target import Target, load_toolset
 from .terminal import JsonFlag, print_json, print_table, tell
 
@@ -46,6 +49,38 @@ def diff(target: Target, json: JsonFlag = False) -> None:
             f"This would break calls of {', '.join(broken)}. Keep each live version as it is, "
             "and declare the change beside it with a new version=."
         )
+        raise typer.Exit(1)
+
+
+@app.command()
+def check(
+    target: Annotated[
+        str | None,
+        typer.Argument(metavar="[MODULE:TOOLSET]", help="Without it, the live catalog."),
+    ] = None,
+    json: JsonFlag = False,
+) -> None:
+    """Find what would mislead a model, or be refused by its provider. Exit with 1 if any."""
+    from ..measure.check import check_tools
+
+    specs: Sequence[ToolSpec]
+    if target is None:
+        specs = asyncio.run(_catalog())
+    else:
+        specs = [tool.spec for tool in load_toolset(target).versions.values()]
+    if not specs:
+        raise ToolrailError("There are no tools to check. Start a worker, or name a toolset.")
+    found = check_tools(specs)
+    if json:
+        print_json(found)
+    elif found:
+        print_table(
+            ("tool", "parameter", "rule", "problem", "fix"),
+            ((f.tool, f.parameter, f.rule, f.problem, f.fix) for f in found),
+        )
+    else:
+        tell("Nothing to fix.")
+    if found:
         raise typer.Exit(1)
 
 
