@@ -11,6 +11,7 @@ from . import (
     chat,
     dead_letters,
     demo,
+    evaluate,
     fleet,
     seeing,
     stack,
@@ -32,6 +33,7 @@ app.command()(worker.worker)
 app.command()(calls.call)
 app.command()(submit.submit)
 app.command()(chat.chat)
+app.command("eval")(evaluate.evaluate)
 app.command()(fleet.pause)
 app.command()(fleet.resume)
 app.command()(fleet.repartition)
