@@ -165,6 +165,8 @@ class ToolSpec(BaseModel):
     on_dead: Literal["continue", "hold"] = Field(
         default="continue", description="Whether a dead write keeps its key waiting."
     )
+    tags: list[str] = Field(default=[], description="Labels by which an agent chooses its tools.")
+    view: list[str] = Field(default=[], description="The output's fields that a model sees first.")
 
 
 class CatalogEntry(ToolSpec):

@@ -2,29 +2,37 @@
 
 from ..contracts import Call, Notice, Principal, Result
 from ..infra.errors import ToolrailError
-from .agent.budget import Budget
-from .agent.loop import Agent
-from .agent.model import Conversation, Model, ToolCall, Turn
+from .agent.agent import Agent
+from .agent.budget import Budget, Prices
+from .agent.model import Answer, Conversation, Model, Step, ToolCall, Turn
 from .agent.run import Run
+from .agent.stores import FolderStore, MemoryStore, RunBusy, Store
 from .client import Client
 from .pending import Pending, SendFailed, StillPending
 from .providers import Provider
 
 __all__ = [
     "Agent",
+    "Answer",
     "Budget",
     "Call",
     "Client",
     "Conversation",
+    "FolderStore",
+    "MemoryStore",
     "Model",
     "Notice",
     "Pending",
+    "Prices",
     "Principal",
     "Provider",
     "Result",
     "Run",
+    "RunBusy",
     "SendFailed",
+    "Step",
     "StillPending",
+    "Store",
     "ToolCall",
     "ToolrailError",
     "Turn",

@@ -75,6 +75,10 @@ class Client:
         self._inbox.close()
         await asyncio.gather(*(each.stop() for each in {self._kafka, self._sender} if each))
 
+    @property
+    def namespace(self) -> str:
+        return self._settings.namespace
+
     async def tools(self) -> list[CatalogEntry]:
         """The tools that workers offer now, by name and version."""
         self._check_open()

@@ -39,6 +39,10 @@ class Options(TypedDict, total=False):
     """Seconds for which an idempotent write's provider remembers an idempotency key."""
     on_dead: Literal["continue", "hold"]
     """With "hold", a dead write keeps its key waiting for an operator."""
+    tags: Iterable[str]
+    """Labels by which an agent chooses its tools."""
+    view: Iterable[str]
+    """The output's fields that a model sees first, such as "items.price"."""
 
 
 def check_options(options: Options, spec: ToolSpec) -> None:

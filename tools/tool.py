@@ -51,6 +51,8 @@ class Tool:
         spec.version = options.get("version", 1)
         spec.sensitive = self._sensitive(options.get("sensitive", ()))
         spec.on_dead = options.get("on_dead", "continue")
+        spec.tags = _names("tags", options.get("tags", ()))
+        spec.view = _names("view", options.get("view", ()))
         self.spec = spec
         self.is_async = is_async(binding.function)
         self.limits = _limits(options.get("limits", ()))
@@ -118,3 +120,10 @@ def _limits(limits: Iterable[Limit]) -> tuple[Limit, ...]:
     if not all(isinstance(limit, Limit) for limit in listed):
         raise ValueError('limits must be a list, such as [Limit("payments", rate="10/s")]')
     return tuple(dict.fromkeys(limit for limit in listed if limit))
+
+
+def _names(option: str, names: Iterable[str]) -> list[str]:
+    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [""]
+    if not all(isinstance(name, str) and name for name in listed):
+        raise ValueError(f'{option} must be a list of names, such as ["orders"]')
+    return list(dict.fromkeys(listed))

@@ -7,7 +7,17 @@ from typing import Literal
 
 import asyncpg
 
-from ...producers import Agent, Client, Conversation, Model, Result, Run, ToolCall, Turn
+from ...producers import (
+    Agent,
+    Client,
+    Conversation,
+    MemoryStore,
+    Model,
+    Result,
+    Run,
+    ToolCall,
+    Turn,
+)
 from ...producers.agent.run import call_id
 from .. import Admin
 from .logbook import Attempt
@@ -59,7 +69,7 @@ async def play(stage: Stage, model: Model) -> Story:
         Client(kafka=stage.kafka, namespace=stage.namespace) as client,
         Admin(kafka=stage.kafka, postgres=stage.postgres, namespace=stage.namespace) as admin,
     ):
-        agent = Agent(model=witness, client=client, instructions=INSTRUCTIONS)
+        agent = Agent(model=witness, client=client, instructions=INSTRUCTIONS, store=MemoryStore())
         run = await agent.run(PROMPT, principal=CUSTOMER, run_id=RUN_ID)
         made = []
         for result in run.results:

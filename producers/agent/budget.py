@@ -1,9 +1,9 @@
 """How much one run may spend."""
 
+import math
 from dataclasses import dataclass
 
-# A call's deadline is a date, so the time must be finite.
-MAX_SECONDS = 365 * 86_400
+from .model import Turn
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,15 +11,39 @@ class Budget:
     """The defaults leave room for a long task, and stop a model that goes round in circles."""
 
     calls: int = 50
-    seconds: float = 300
+    seconds: float = 300  # each time that the run is started, less the time that people take
     tokens: int = 500_000  # every turn reads the whole conversation again
     turns: int = 30
+    cost: float | None = None  # unless given, `tokens` bounds it
 
     def __post_init__(self) -> None:
         if not self.calls >= 0:
             raise ValueError(f"Budget calls must be 0 or more, not {self.calls}")
-        for name in ("seconds", "tokens", "turns"):
-            if not getattr(self, name) > 0:
-                raise ValueError(f"Budget {name} must be more than 0, not {getattr(self, name)}")
-        if self.seconds > MAX_SECONDS:
-            raise ValueError(f"Budget seconds must be at most {MAX_SECONDS:,}, which is a year")
+        for name in ("seconds", "tokens", "turns", *(() if self.cost is None else ("cost",))):
+            if not 0 < (value := getattr(self, name)) < math.inf:
+                raise ValueError(f"Budget {name} must be finite and more than 0, not {value}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prices:
+    """Of a million tokens, in any currency. Cached tokens cost `input` unless they have a price."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None and not 0 <= value < math.inf:
+                raise ValueError(f"Prices {name} must be finite and 0 or more, not {value}")
+
+
+def cost_of(turn: Turn, prices: Prices) -> float:
+    parts = [
+        (turn.output_tokens, prices.output),
+        (turn.cache_read_tokens, prices.cache_read),
+        (turn.cache_write_tokens, prices.cache_write),
+    ]
+    parts.append((max(turn.tokens - sum(count for count, _ in parts), 0), prices.input))
+    return sum(count * (prices.input if price is None else price) for count, price in parts) / 1e6

@@ -3,157 +3,243 @@
 import asyncio
 import contextlib
 import logging
-import uuid
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
-from typing import Any
 
-from ...contracts.bounds import MAX_ID_CHARS, MAX_MESSAGE_CHARS
-from ...contracts.messages import Call, Principal, Result
-from ...contracts.names import tool_name
-from ...contracts.records import validate_call
+from ...contracts.arguments import InvalidArguments
+from ...contracts.bounds import MAX_MESSAGE_CHARS
+from ...contracts.messages import Call, Notice, Result
 from ...infra.errors import ToolrailError
-from ..client import Client
-from ..pending import StillPending
-from ..providers import Provider
-from .budget import Budget
+from .budget import cost_of
+from .builtins import FINAL_ANSWER, PAGER, read_final_answer, read_page
+from .dispatch import Dispatch
 from .feedback import answer_for
-from .model import Conversation, Model, Step, Turn
-from .run import Run, call_id, wire_run_id
+from .history import inherited, messages_of
+from .journal import Journal
+from .model import Answer, Conversation, Model, Step
+from .offer import chosen
+from .options import Options
+from .records import Asked, Heard, Stopped, Told, decode, encode
+from .run import Stop
+from .screening import next_wave, refusal
+from .state import Round, State, Try
+from .stores import RunBusy
 
 log = logging.getLogger("toolrail")
 
+Event = str | Call | Notice | Result
 
-class _Exhausted(Exception):
-    """Part of the budget has run out."""
+MAX_INVALID_TURNS = 3
+
+_SUM_UP = "Before you go on, sum up briefly what is done, what has failed and what is left."
+_GO_ON = "Go on with the request."
+_ANSWER = f"Give your answer by calling {FINAL_ANSWER}."
 
 
-class Agent:
-    """Lets a model call the tools of the catalog. One agent serves any number of runs at once."""
+class Loop:
+    """Advances a run that is locked, from wherever its records end."""
 
     def __init__(
         self,
-        *,
-        model: str | Model,
-        client: Client,
-        instructions: str = "",
-        budget: Budget | None = None,
+        options: Options,
+        model: Model,
+        journal: Journal,
+        earlier: list[State],
+        emit: Callable[[Event], object] | None,
     ) -> None:
-        self._model = Provider(model) if isinstance(model, str) else model
-        self._client = client
-        self._instructions = instructions
-        self._budget = budget or Budget()
+        self._options, self._model, self._journal = options, model, journal
+        self._state, self._earlier = journal.state, earlier
+        self._inherited = inherited(earlier, self._state, options.max_output_chars)
+        self._streams, self._emit = emit is not None, emit or (lambda event: None)
+        self._time = asyncio.timeout(options.budget.seconds)
+        self._dispatch = Dispatch(options, journal, self._emit, self._time)
 
-    async def run(
-        self,
-        prompt: str,
-        *,
-        principal: Principal | Mapping[str, Any] | None = None,
-        run_id: str | None = None,
-    ) -> Run:
-        """Serve one request. A spent budget, or a failure of the model or Kafka, is a status."""
-        if run_id == "":
-            raise ValueError("run_id is empty. Give each request its own, or leave it out.")
-        run = Run(run_id=run_id or str(uuid.uuid4()))
-        # What all of the run's calls share. None starts once nobody is waiting for it.
-        envelope = validate_call(
-            {
-                "id": "-",
-                "tool": "-",
-                "principal": principal,
-                "run_id": wire_run_id(run.run_id),
-                "deadline": datetime.now(UTC) + timedelta(seconds=self._budget.seconds),
-            }
+    async def advance(self) -> None:
+        with contextlib.closing(self._dispatch):
+            stop = await self._converse()
+            with contextlib.suppress(Stop):
+                await self._dispatch.save()
+        reason = stop.reason
+        if reason and stop.status != "awaiting_approval" and (ids := self._state.run().pending):
+            reason += f" These calls may still run: {', '.join(ids)}."
+        awaiting = tuple(self._dispatch.awaiting)
+        await self._journal.add(
+            Stopped(status=stop.status, reason=reason, final=stop.final, awaiting=awaiting)
         )
+
+    async def _converse(self) -> Stop:
+        rounds = self._state.rounds
         try:
-            async with asyncio.timeout(self._budget.seconds):
-                await self._converse(run, prompt, envelope)
-            run.status = "done"
+            async with self._time:
+                while True:
+                    if rounds and not rounds[-1].told:
+                        await self._play(rounds[-1])
+                    self._check_end()
+                    await self._ask()
+        except Stop as stop:
+            return stop
+        except RunBusy:
+            raise
         except ToolrailError as error:
-            run.status, run.reason = "failed", str(error)
-        except (_Exhausted, TimeoutError) as error:
-            spent = str(error) or f"{self._budget.seconds:g} seconds"
-            run.status, run.reason = "budget_exhausted", f"The budget of {spent} ran out."
-        if run.pending:
-            run.reason = f"{run.reason} These calls may still run: {', '.join(run.pending)}."
-        return run
+            return Stop("failed", str(error))
+        except TimeoutError:
+            if not self._time.expired():
+                raise
+            return _exhausted(f"{self._options.budget.seconds:g} seconds")
 
-    async def _converse(self, run: Run, prompt: str, envelope: Call) -> None:
-        newest = {entry.name: entry for entry in await self._client.tools()}
-        versions = {name: entry.version for name, entry in newest.items()}
-        conversation = Conversation(
-            instructions=self._instructions,
-            prompt=prompt,
-            messages=(prompt,),
-            tools=tuple(newest.values()),
-            all_tools=tuple(newest.values()),
+    def _check_end(self) -> None:
+        rounds = self._state.rounds
+        if not rounds or not (told := rounds[-1].told):
+            return
+        last = rounds[-1]
+        answered = [each.call.tool for each in last.tries if each.is_builtin] == [FINAL_ANSWER]
+        ends = (answered and len(last.tries) == 1) or not (last.tries or last.asked.checkpoint)
+        if ends and not told.invalid:
+            raise Stop("done", final=True)
+        recent = [each for each in rounds if each.tries or not each.asked.checkpoint]
+        invalid = [each for each in recent[-MAX_INVALID_TURNS:] if each.told and each.told.invalid]
+        if len(invalid) == MAX_INVALID_TURNS:
+            reason = f"The model made {MAX_INVALID_TURNS} invalid turns in a row."
+            raise Stop("escalated", reason, final=True)
+
+    def _check_budget(self, calls: int = 0) -> None:
+        """A turn's calls run only if all of them can, and the model can then be asked again."""
+        budget, asked = self._options.budget, self._state.asked
+        if calls > budget.calls:
+            raise _exhausted(f"{budget.calls:,} calls")
+        if sum(each.turn.tokens for each in asked) >= budget.tokens:
+            raise _exhausted(f"{budget.tokens:,} tokens")
+        if budget.cost is not None and sum(each.cost or 0 for each in asked) >= budget.cost:
+            raise _exhausted(f"{budget.cost:g} in cost")
+        if len(asked) >= budget.turns:
+            raise _exhausted(f"{budget.turns:,} turns")
+
+    async def _ask(self) -> None:
+        self._check_budget()
+        options, state = self._options, self._state
+        labels = options.phase(state.run()) if options.phase else None
+        phase = tuple(tool.name for tool in chosen(state.start.tools, labels))
+        checkpoint, written = self._checkpoint_is_due(), list[str]()
+        said = self._say(phase, checkpoint)
+
+        def on_text(text: str) -> None:
+            written.append(text)
+            self._emit(text)
+
+        streams = self._streams and not checkpoint
+        conversation = replace(
+            self._conversation(phase, said),
+            tool_choice="none" if checkpoint else "auto" if state.rounds else options.tool_choice,
+            on_text=on_text if streams else None,
         )
-        while (turn := await self._ask(run, conversation)).calls:
-            self._check_budget(run, turn)
-            results = await self._run_calls(run, _calls(run, turn, envelope, versions))
-            if taken := [result.id for result in results if result.status == "rejected"]:
-                # If told of this, the model would try again, and might repeat that run's write.
-                raise ToolrailError(
-                    f"An earlier run with this run id made another call as {', '.join(taken)}. "
-                    "Check what that run did before you ask again with a new run id."
-                )
-            step = Step(turn=turn, answers=tuple(map(answer_for, results)))
-            steps = (*conversation.steps, step)
-            conversation = replace(conversation, steps=steps, messages=(prompt, *steps))
-
-    async def _ask(self, run: Run, conversation: Conversation) -> Turn:
         try:
             turn = await self._model.respond(conversation)
+            cost = cost_of(turn, options.prices) if options.prices else None
+            asked = Asked(said=said, phase=phase, checkpoint=checkpoint, turn=turn, cost=cost)
+            decode(encode(asked))  # a turn that can't be saved is the model's failure
         except Exception as error:
-            log.debug("the model failed in run %r", run.run_id, exc_info=True)
+            log.debug("the model failed in run %r", state.start.run_id, exc_info=True)
             kind = "" if isinstance(error, ToolrailError) else f"{type(error).__name__}: "
-            raise ToolrailError(f"The model failed. {kind}{error}"[:MAX_MESSAGE_CHARS]) from error
-        run.turns += 1
-        run.tokens += turn.tokens
-        run.text = turn.text
+            raise Stop("failed", f"The model failed. {kind}{error}"[:MAX_MESSAGE_CHARS]) from error
+        await self._journal.add(asked)
+        if streams and turn.text and not written:
+            self._emit(turn.text)
         if turn.cut_off:
-            raise ToolrailError(
-                f"The model's turn was cut off ({turn.cut_off}), so no call in it was run."
-            )
-        return turn
+            reason = f"The model's turn was cut off ({turn.cut_off}), so no call in it was run."
+            raise Stop("failed", reason)
 
-    def _check_budget(self, run: Run, turn: Turn) -> None:
-        """A turn's calls run only if all of them can, and the model can then be asked again."""
-        budget = self._budget
-        if len(run.results) + len(turn.calls) > budget.calls:
-            raise _Exhausted(f"{budget.calls:,} calls")
-        if run.tokens >= budget.tokens:
-            raise _Exhausted(f"{budget.tokens:,} tokens")
-        if run.turns >= budget.turns:
-            raise _Exhausted(f"{budget.turns:,} turns")
+    def _checkpoint_is_due(self) -> bool:
+        calls = 0
+        for each in self._state.rounds:
+            calls = (0 if each.asked.checkpoint else calls) + len(each.tries)
+        return calls >= (self._options.checkpoint_every or calls + 1)
 
-    async def _run_calls(self, run: Run, calls: list[Call]) -> list[Result]:
-        run.pending = [call.id for call in calls]
-        pendings = await self._client.submit_many(calls)
-        try:
-            return [await pending.result() for pending in pendings]
-        finally:  # also when time runs out, and only some have a result
-            for pending in pendings:
-                with contextlib.suppress(StillPending):
-                    run.results.append(await pending.result(wait=0))
-                    run.pending.remove(pending.id)
+    def _say(self, phase: tuple[str, ...], checkpoint: bool) -> tuple[str, ...]:
+        rounds, said = self._state.rounds, list[str]()
+        before = next((s for s in (self._state, *self._earlier[::-1]) if s.rounds), None)
+        was_narrowed = before is not None and before.rounds[-1].asked.phase != tuple(before.tools)
+        unchanged = rounds and rounds[-1].asked.phase == phase
+        if not unchanged and (was_narrowed or phase != tuple(self._state.tools)):
+            said.append(f"Of the task's tools, you may now call: {', '.join(phase) or 'none'}.")
+        if checkpoint:
+            said.append(_SUM_UP)
+        elif rounds and not rounds[-1].tries:
+            said.append(_GO_ON if rounds[-1].asked.checkpoint else _ANSWER)
+        return tuple(said)
 
-
-def _calls(run: Run, turn: Turn, envelope: Call, versions: dict[str, int]) -> list[Call]:
-    return [
-        envelope.model_copy(
-            update={
-                "id": call_id(run.run_id, run.turns, position),
-                # A name that no call can carry is still answered, as an unknown tool.
-                "tool": _carriable(call.tool),
-                "tool_version": versions.get(tool_name(call.tool)),
-                "arguments": call.arguments,
-            }
+    def _conversation(self, phase: tuple[str, ...], said: tuple[str, ...]) -> Conversation:
+        start, own = self._state.start, list(messages_of(self._state))
+        states = *self._earlier, self._state
+        cut = any(each.told and each.told.cut for state in states for each in state.rounds)
+        builtins = [spec for spec in start.builtins if cut or spec.name != PAGER.name]
+        return Conversation(
+            instructions=start.instructions,
+            messages=(*self._inherited, *own, *said),
+            prompt=start.prompt,
+            steps=tuple(each for each in own if isinstance(each, Step)),
+            tools=(*(self._state.tools[name] for name in phase), *builtins),
+            all_tools=(*start.tools, *start.builtins),
         )
-        for position, call in enumerate(turn.calls, 1)
-    ]
+
+    async def _play(self, round: Round) -> None:
+        state = self._state
+        if next_wave(round.tries) and not any(e.sent_at or e.result for e in round.tries):
+            self._check_budget(sum(not each.is_builtin for each in state.tries.values()))
+        conversation = self._conversation(round.asked.phase, round.asked.said)
+        while True:
+            # What may already have run is heard of before anything else is decided.
+            wave = [each for each in round.tries if each.sent_at and not each.is_settled]
+            if not wave:
+                self._check_failures(round)
+                if not (wave := next_wave(round.tries)):
+                    break
+                verdicts = [await refusal(e, state, self._options, conversation) for e in wave]
+                if refusals := tuple(filter(None, verdicts)):
+                    await self._journal.add(Heard(results=refusals))
+                for result in refusals:
+                    self._emit(result)
+            if unsettled := [each for each in wave if not each.is_settled]:
+                await self._dispatch.run(unsettled)
+        await self._journal.add(self._tell(round))
+
+    def _check_failures(self, round: Round) -> None:
+        for each in round.tries if self._options.on_failure == "stop" else ():
+            error = each.result and each.result.error
+            if each.unanswered or (error and not each.is_mistake):
+                why = f"{error.code}: {error.message}" if error else "It had no result in time."
+                raise Stop("failed", f"{each.call.tool} ({each.call.id}) failed. {why}", final=True)
+
+    def _tell(self, round: Round) -> Told:
+        if not round.tries:
+            typed = any(spec.name == FINAL_ANSWER for spec in self._state.start.builtins)
+            return Told(answers=(), invalid=typed and not round.asked.checkpoint)
+        answers, invalid, cut = list[Answer](), True, False
+        for each in round.tries:
+            if each.is_builtin:
+                answer = self._builtin(each, alone=len(round.tries) == 1)
+                invalid &= answer.is_error
+            else:
+                others = self._state.tries.values()
+                answer, shortened = answer_for(each, others, self._options.max_output_chars)
+                invalid &= each.is_mistake
+                cut |= shortened
+            answers.append(answer)
+        return Told(answers=tuple(answers), invalid=invalid, cut=cut)
+
+    def _builtin(self, made: Try, *, alone: bool) -> Answer:
+        options, raw = self._options, made.call.arguments
+        try:
+            if made.call.tool == PAGER.name:
+                tries = {id: t for s in (*self._earlier, self._state) for id, t in s.tries.items()}
+                return Answer(text=read_page(raw, tries, options.max_output_chars), is_error=False)
+            if not alone:
+                raise InvalidArguments("Read the other calls' results, then call this alone.")
+            assert options.output
+            read_final_answer(options.output, raw)
+        except InvalidArguments as error:
+            return Answer(text=f"Error (invalid_arguments): {error}", is_error=True)
+        return Answer(text="Accepted.", is_error=False)
 
 
-def _carriable(name: str) -> str:
-    return name.encode(errors="backslashreplace").decode()[:MAX_ID_CHARS] or "?"
+def _exhausted(what: str) -> Stop:
+    return Stop("budget_exhausted", f"The budget of {what} ran out.")

@@ -2,12 +2,13 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from ...contracts.bounds import MAX_ID_CHARS
-from ...contracts.messages import Result
+from ...contracts.messages import Notice, Result
+from .model import Step
 
-RunStatus = Literal["done", "budget_exhausted", "failed"]
+RunStatus = Literal["done", "awaiting_approval", "escalated", "budget_exhausted", "failed"]
 
 _MAX_RUN_ID_CHARS = MAX_ID_CHARS - 24  # room for the turn and the position
 
@@ -20,10 +21,22 @@ class Run:
     status: RunStatus = "failed"
     reason: str | None = None  # why it is not done
     text: str = ""  # of the model's last turn
+    output: Any = None  # the typed final answer
     results: list[Result] = field(default_factory=list)
+    failed_writes: list[str] = field(default_factory=list)  # ids: not applied, or not known to be
     pending: list[str] = field(default_factory=list)  # ids of calls that may still run
+    awaiting: list[Notice] = field(default_factory=list)  # those of them that need approval
+    steps: list[Step] = field(default_factory=list)
     turns: int = 0
     tokens: int = 0
+    cost: float | None = None  # if the agent has prices
+
+
+class Stop(Exception):
+    """The run returns. Unless it is `final`, it goes on when it is started again."""
+
+    def __init__(self, status: RunStatus, reason: str | None = None, *, final: bool = False):
+        self.status, self.reason, self.final = status, reason, final
 
 
 def wire_run_id(run_id: str) -> str:

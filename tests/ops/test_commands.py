@@ -89,13 +89,13 @@ async def test_chat_prints_the_run_and_its_id_repeats_nothing(desk, chat):
     turns = completion(tool_call("append", '{"page": "chat"}')), completion(text=NASTY)
     chat.script(*turns)
     words = "chat", "--model", "openai-chat:m", "--run-id", "r", "Go."
-    whole, text = await gather(desk.fleet.cli(*words, "--json"), desk.fleet.cli(*words))
+    whole, text = await desk.fleet.cli(*words, "--json"), await desk.fleet.cli(*words)
     assert (whole.code, whole.err) == (0, "")
     assert (whole.json["status"], whole.json["text"]) == ("done", NASTY)
     assert [result["output"] for result in whole.json["results"]] == [1]
     assert (text.code, text.out, text.err) == (0, f"{ESCAPED}\n", "ok  append  1\n")
     chat.script(completion(text="Half a", finish="length"))
-    cut = await desk.fleet.cli(*words, "--json")
+    cut = await desk.fleet.cli(*words[:3], "Go.", "--json")
     assert (cut.code, cut.json["status"]) == (1, "failed")
     assert cut.err.startswith("failed: The model's turn was cut off")
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.chat import answers, completion, tool_call
 from tests.support.desk import dead_address
-from toolrail.producers import Agent, Budget
+from toolrail.producers import Agent, Budget, MemoryStore
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -76,11 +76,11 @@ async def test_reused_and_missing_provider_ids_are_separate_calls(desk, chat):
 @pytest.mark.parametrize("run_id", ["again", "long" * 100], ids=len)
 async def test_a_run_id_used_again_repeats_no_write(desk, chat, run_id):
     chat.script(completion(call("append", page=run_id)), DONE)
-    for _ in range(2):
-        run = await agent(desk).run("Go.", run_id=run_id)
+    for _ in range(2):  # each with a store that has lost the run
+        run = await agent(desk, store=MemoryStore()).run("Go.", run_id=run_id)
         assert (run.status, run.results[0].output) == ("done", 1)
     chat.script(completion(call("append", page=run_id, text="other")), DONE)
-    run = await agent(desk).run("Go.", run_id=run_id)
+    run = await agent(desk, store=MemoryStore()).run("Go.", run_id=run_id)
     assert (run.status, len(chat.requests), desk.pages[run_id]) == ("failed", 1, [""])
     assert "An earlier run" in run.reason
 
@@ -97,18 +97,21 @@ async def test_a_budget_stops_a_model_that_goes_round_in_circles(desk, chat, fie
     assert len(run.results) == len(desk.pages[page]) == ran
 
 
-async def test_time_runs_out_on_a_slow_call_and_its_successor_never_starts(desk, chat):
+async def test_time_runs_out_on_a_slow_call_and_the_run_can_go_on(desk, chat):
     chat.script(DONE)
     hurried = agent(desk, budget=Budget(seconds=1.5))
     await hurried.run("Warm the SDK up.")
-    chat.script(completion(call("hold", page="slow"), call("append", page="slow"), call("echo")))
+    chat.script(
+        completion(call("hold", page="slow"), call("append", page="slow"), call("echo")), DONE
+    )
     run = await hurried.run("Go.", run_id="slow")
     assert (run.status, [result.tool for result in run.results]) == ("budget_exhausted", ["echo"])
     assert run.pending[0] == "slow:1.1"
     assert "may still run: slow:1.1" in run.reason
     desk.gates["slow"].set()
-    successor = await desk.client.call("append", {"page": "slow"}, id="slow:1.2")
-    assert (successor.error.code, desk.pages["slow"]) == ("expired", ["held"])
+    assert run.failed_writes == run.pending == ["slow:1.1", "slow:1.2"]
+    run = await agent(desk).run(run_id="slow")
+    assert (run.status, run.failed_writes, desk.pages["slow"]) == ("done", [], ["held", ""])
 
 
 async def test_time_runs_out_on_a_silent_model(desk, chat):

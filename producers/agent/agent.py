@@ -1,0 +1,162 @@
+"""Starting, resuming and continuing runs."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncGenerator, Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+from ...contracts.arguments import InvalidArguments
+from ...contracts.messages import Principal, ToolSpec
+from ...infra.errors import ToolrailError, Unreachable
+from ..outgoing import make_call
+from ..providers import Provider
+from .builtins import FINAL_ANSWER, PAGER, final_answer_spec, read_final_answer
+from .journal import Journal
+from .loop import Event, Loop
+from .model import Model
+from .offer import chosen, relevant
+from .options import Options
+from .records import Started
+from .run import Run
+from .state import State
+
+
+class Agent(Options):
+    """Lets a model call the tools of the catalog. One agent serves any number of runs at once."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _ = self._model, self._builtins  # a mistake in either shows now
+
+    @cached_property
+    def _model(self) -> Model:
+        return Provider(self.model) if isinstance(self.model, str) else self.model
+
+    @cached_property
+    def _builtins(self) -> tuple[ToolSpec, ...]:
+        return (PAGER, final_answer_spec(self.output)) if self.output else (PAGER,)
+
+    async def run(
+        self,
+        prompt: str | None = None,
+        *,
+        principal: Principal | Mapping[str, Any] | None = None,
+        run_id: str | None = None,
+        after: str | None = None,
+    ) -> Run:
+        """Serve one request, or go on with the saved run that has this id.
+
+        `after` is the id of an earlier run, whose conversation this one continues. A spent budget,
+        or a failure of the model or Kafka, is a status.
+        """
+        return await self._run(prompt, principal, run_id, after, None)
+
+    async def stream(
+        self,
+        prompt: str | None = None,
+        *,
+        principal: Principal | Mapping[str, Any] | None = None,
+        run_id: str | None = None,
+        after: str | None = None,
+    ) -> AsyncGenerator[Event | Run, None]:
+        """Like `run`, but yield text, calls, notices and results as they come, then the Run."""
+        events = asyncio.Queue[Event | None]()
+        task = asyncio.create_task(self._run(prompt, principal, run_id, after, events.put_nowait))
+        task.add_done_callback(lambda _: events.put_nowait(None))
+        try:
+            while (event := await events.get()) is not None:
+                yield event
+            yield task.result()
+        finally:
+            task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+
+    async def _run(
+        self,
+        prompt: str | None,
+        who: Principal | Mapping[str, Any] | None,
+        run_id: str | None,
+        after: str | None,
+        emit: Callable[[Event], object] | None,
+    ) -> Run:
+        if run_id == "":
+            raise ValueError("run_id is empty. Give each request its own, or leave it out.")
+        if prompt is None and run_id is None:
+            raise ValueError("Give a prompt, or the run_id of a saved run.")
+        sample = make_call({"tool": "-", "principal": who})
+        principal, run_id = sample.principal, run_id or str(uuid.uuid4())
+        journal = Journal(self.store, self.client.namespace, sample.tenant, run_id)
+        async with self.store.lock(journal.name):
+            if await journal.load():
+                self._check_resumable(journal.state, prompt, principal)
+                journal.state.principal = principal  # their roles may have changed
+            elif prompt is None:
+                raise ToolrailError(f"No run {run_id!r} is saved for this tenant.")
+            else:
+                try:
+                    start = await self._start(journal, prompt, principal, after)
+                except Unreachable as error:
+                    return Run(run_id=run_id, status="failed", reason=str(error))
+                await journal.add(start)
+            if not (journal.state.stopped and journal.state.stopped.final):
+                await Loop(self, self._model, journal, await journal.earlier(), emit).advance()
+        return self._finished(journal.state.run())
+
+    async def _start(
+        self, journal: Journal, prompt: str, principal: Principal | None, after: str | None
+    ) -> Started:
+        request, continued = prompt, None
+        if after is not None:
+            earlier = journal.of(after)
+            if not await earlier.load():
+                raise ToolrailError(f"No run {after!r} is saved for this tenant.")
+            _check_owner(earlier.state, principal)
+            continued = after, earlier.count
+            # A request such as "Yes, do it" names nothing.
+            prompts = (state.start.prompt for state in (await earlier.earlier())[::-1])
+            request = " ".join([prompt, earlier.state.start.prompt, *prompts])
+        newest = {entry.name: entry for entry in await self.client.tools()}
+        tools = chosen(list(newest.values()), self.tools)
+        if unused := set(self.tools or ()).difference(*([t.name, *t.tags] for t in tools)):
+            raise ToolrailError(f"No tool in the catalog has the name or tag {min(unused)!r}.")
+        if self.max_tools:
+            forced = [tool for tool in tools if tool.name == self.tool_choice]
+            others = [tool for tool in tools if tool not in forced]
+            tools = forced + relevant(others, request, self.max_tools - len(forced))
+        names, own = {tool.name for tool in tools}, {spec.name for spec in self._builtins}
+        if names & own:
+            raise ToolrailError(f"The loop has its own tool {min(names & own)}. Rename yours.")
+        if self.tool_choice not in {"auto", "none", "required", *names, *own}:
+            raise ToolrailError(f"tool_choice is {self.tool_choice!r}, which is no offered tool.")
+        return Started(
+            run_id=journal.run_id,
+            prompt=prompt,
+            principal=principal,
+            instructions=self.instructions,
+            tools=tuple(tools),
+            builtins=self._builtins,
+            after=continued,
+        )
+
+    def _check_resumable(self, state: State, prompt: str | None, who: Principal | None) -> None:
+        _check_owner(state, who)
+        name = f"Run {state.start.run_id!r}"
+        if prompt not in (None, state.start.prompt):
+            raise ToolrailError(f"{name} has another prompt. A new request needs a new run id.")
+        if any(spec.name == FINAL_ANSWER for spec in state.start.builtins) != bool(self.output):
+            raise ToolrailError(f"{name} was started by an agent with another output=.")
+
+    def _finished(self, run: Run) -> Run:
+        if self.output and run.status == "done":
+            try:
+                run.output = read_final_answer(self.output, run.steps[-1].turn.calls[0].arguments)
+            except InvalidArguments as error:
+                raise ToolrailError(f"The saved answer no longer fits output=. {error}") from None
+        return run
+
+
+def _check_owner(state: State, principal: Principal | None) -> None:
+    owner = state.start.principal
+    if (owner.id if owner else None) != (principal.id if principal else None):
+        raise ToolrailError(f"Run {state.start.run_id!r} belongs to another principal.")

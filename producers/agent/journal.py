@@ -1,0 +1,70 @@
+"""A run's records in a store."""
+
+import asyncio
+import hashlib
+import json
+
+from ...infra.errors import ToolrailError
+from .records import Record, Started, decode, encode
+from .state import State
+from .stores import Store
+
+
+class Journal:
+    def __init__(self, store: Store, namespace: str, tenant: str | None, run_id: str) -> None:
+        self._store, self._namespace, self._tenant = store, namespace, tenant or None
+        self.run_id = run_id
+        # What tells one run's call ids from another's.
+        self.name = hashlib.sha256(
+            json.dumps([namespace, self._tenant, run_id]).encode()
+        ).hexdigest()
+        self.count = 0
+        self.state: State
+
+    def of(self, run_id: str) -> "Journal":
+        """Another run of the same tenant."""
+        return Journal(self._store, self._namespace, self._tenant, run_id)
+
+    async def load(self, count: int | None = None) -> bool:
+        """Read the first so many records, or all. Says whether there are any."""
+        for text in (await self._store.load(self.name))[:count]:
+            try:
+                self._apply(decode(text))
+            except (ValueError, LookupError, AttributeError) as error:
+                raise ToolrailError(
+                    f"Record {self.count} of run {self.run_id!r} is damaged, "
+                    "or was saved by a later release."
+                ) from error
+        return self.count > 0
+
+    async def add(self, record: Record) -> None:
+        """Once begun it is finished, even if cancelled, so that `state` is what was saved."""
+        saving = asyncio.create_task(self._save(encode(record)))
+        try:
+            await asyncio.shield(saving)
+        except asyncio.CancelledError:
+            await asyncio.gather(saving, return_exceptions=True)
+            raise
+
+    async def _save(self, text: str) -> None:
+        record = decode(text)
+        await self._store.append(self.name, self.count, text)
+        self._apply(record)
+
+    def _apply(self, record: Record) -> None:
+        if isinstance(record, Started):
+            self.state = State(record)
+        else:
+            self.state.apply(record)
+        self.count += 1
+
+    async def earlier(self) -> list[State]:
+        """The runs that this one continues, oldest first, as they were when it did."""
+        states, after = list[State](), self.state.start.after
+        while after:
+            journal = self.of(after[0])
+            if not await journal.load(after[1]):
+                raise ToolrailError(f"Run {after[0]!r}, which this continues, is no longer saved.")
+            states.append(journal.state)
+            after = journal.state.start.after
+        return states[::-1]

@@ -1,0 +1,91 @@
+"""The format of a saved run: JSON records, each saved before anything is done about it."""
+
+import json
+from dataclasses import dataclass, fields, is_dataclass
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from ...contracts.messages import CatalogEntry, Notice, Principal, Result, ToolSpec
+from .model import Answer, Turn
+from .run import RunStatus
+
+
+@dataclass(frozen=True, kw_only=True)
+class Started:
+    kind: Literal["started"] = "started"
+    v: Literal[1] = 1
+    run_id: str
+    prompt: str
+    principal: Principal | None
+    instructions: str
+    tools: tuple[CatalogEntry, ...]
+    builtins: tuple[ToolSpec, ...]  # the tools that the loop answers itself
+    after: tuple[str, int] | None  # the run that this continues, and how many records it had
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asked:
+    kind: Literal["asked"] = "asked"
+    said: tuple[str, ...]  # by the loop, before the turn
+    phase: tuple[str, ...]  # the names of the catalog's tools that the turn may call
+    checkpoint: bool
+    turn: Turn
+    cost: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sent:
+    """From here on, the calls may have run."""
+
+    kind: Literal["sent"] = "sent"
+    ids: tuple[str, ...]
+    at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Heard:
+    kind: Literal["heard"] = "heard"
+    results: tuple[Result, ...] = ()
+    unanswered: tuple[str, ...] = ()  # ids for which the run no longer waits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Told:
+    """Ends the last turn."""
+
+    kind: Literal["told"] = "told"
+    answers: tuple[Answer, ...]
+    invalid: bool = False  # the turn had nothing that could be run
+    cut: bool = False  # an answer has less than the whole output
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stopped:
+    kind: Literal["stopped"] = "stopped"
+    status: RunStatus
+    reason: str | None
+    final: bool
+    awaiting: tuple[Notice, ...]
+
+
+Record = Started | Asked | Sent | Heard | Told | Stopped
+
+_READER: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="kind")])
+
+
+def encode(record: Record) -> str:
+    """With the standard library, since a model can write half of a surrogate pair."""
+    return json.dumps(record, default=_plain, separators=(",", ":"))
+
+
+def decode(text: str) -> Record:
+    return _READER.validate_python(json.loads(text))
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return {each.name: getattr(value, each.name) for each in fields(value)}
+    return dict(value) if isinstance(value, BaseModel) else to_jsonable_python(value)

@@ -1,0 +1,73 @@
+"""Which of a turn's calls are sent next, and which the loop refuses."""
+
+from datetime import UTC, datetime
+
+from ...contracts.arguments import InvalidArguments
+from ...contracts.messages import Error, Result
+from ...contracts.names import unknown_tool_message
+from .model import Conversation
+from .options import Options, awaited
+from .state import State, Try
+
+_OPEN = (
+    "An earlier call of this tool on this record may have taken effect, so this one was not run. "
+    "Do not try again. Say that a person must check the outcome."
+)
+
+
+def next_wave(tries: list[Try]) -> list[Try]:
+    """The calls up to a second try at one write, which must know how the first ended."""
+    wave, targets = list[Try](), set[tuple[str, str]]()
+    for each in tries:
+        if each.is_settled:
+            continue
+        if each.is_write:
+            if each.target in targets:
+                break
+            targets.add(each.target)
+        wave.append(each)
+    return wave
+
+
+async def refusal(
+    made: Try, state: State, options: Options, conversation: Conversation
+) -> Result | None:
+    if error := await _fault(made, state, options, conversation):
+        return Result(
+            id=made.call.id,
+            toolset=made.entry.toolset if made.entry else None,
+            tenant=made.call.tenant,
+            tool=made.call.tool,
+            key=made.key,
+            status="error",
+            applied=None if made.entry and not made.is_write else "no",
+            error=error,
+            finished_at=datetime.now(UTC),
+            run_id=made.call.run_id,
+        )
+    return None
+
+
+async def _fault(
+    made: Try, state: State, options: Options, conversation: Conversation
+) -> Error | None:
+    if made.call.tool not in (phase := state.rounds[-1].asked.phase):
+        message = unknown_tool_message(made.call.tool, phase)
+        if made.entry:
+            allowed = ", ".join(phase) or "none"
+            message = f"This tool is not offered now. Nothing was run. The tools are: {allowed}."
+        return Error(code="unknown_tool", message=message)
+    for old in state.tries.values():
+        if old.is_doubtful and old.entry is made.entry and old.key == made.key:
+            return Error(code="earlier_write_open", message=_OPEN)
+    if options.check:
+        try:
+            call = made.call.model_copy(update={"arguments": made.arguments()})
+        except InvalidArguments as error:  # what the check has not seen is never sent
+            return Error(code="invalid_arguments", message=str(error))
+        verdict = await awaited(options.check(call, conversation))
+        if not isinstance(verdict, str | None):
+            raise TypeError(f"check must return a message to refuse, or None, not {verdict!r}")
+        if verdict is not None:
+            return Error(code="refused_by_check", message=f"{verdict} Nothing was run.".strip())
+    return None

@@ -1,0 +1,86 @@
+"""Saved runs in PostgreSQL. No other part of a producer needs a database."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any, Self
+
+import asyncpg
+
+from ..infra.errors import Unreachable
+from .agent.stores import RunBusy
+
+__all__ = ["PostgresStore"]
+
+_SECONDS = 10  # to connect, and for each query
+_ERRORS = OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError
+
+_EXISTS = "SELECT to_regclass('toolrail_run_records') IS NOT NULL"
+_CREATE = """
+    SELECT pg_advisory_xact_lock(hashtextextended('toolrail_run_records', 0));
+    CREATE TABLE IF NOT EXISTS toolrail_run_records (
+        run text, number integer, record text NOT NULL, at timestamptz NOT NULL DEFAULT now(),
+        PRIMARY KEY (run, number)
+    )"""
+_LOCK = "SELECT pg_try_advisory_lock(hashtextextended($1, 0))"
+_UNLOCK = "SELECT pg_advisory_unlock(hashtextextended($1, 0))"
+_LOAD = "SELECT array(SELECT record FROM toolrail_run_records WHERE run = $1 ORDER BY number)"
+_APPEND = """
+    INSERT INTO toolrail_run_records (run, number, record) VALUES ($1, $2, $3)
+    ON CONFLICT DO NOTHING RETURNING true"""
+
+
+class PostgresStore:
+    """Use as `async with PostgresStore(url) as store`. One connection serves all of its runs.
+
+    A lock ends with its connection. If a holder lives on without it, the primary key still lets
+    only one process save each record, and nothing is sent before it is saved.
+    """
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._db: asyncpg.Connection[Any] | None = None
+        self._turn = asyncio.Lock()
+        self._held: set[str] = set()  # a connection can take its own lock twice
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        if self._db:
+            self._db.terminate()
+
+    @contextlib.asynccontextmanager
+    async def lock(self, name: str) -> AsyncIterator[None]:
+        if name in self._held:
+            raise RunBusy
+        self._held.add(name)
+        try:
+            if not await self._fetch(_LOCK, name):
+                raise RunBusy
+            yield
+        finally:  # also if cancelled with the lock on its way
+            self._held.remove(name)
+            with contextlib.suppress(Unreachable):
+                await asyncio.shield(self._fetch(_UNLOCK, name))
+
+    async def load(self, name: str) -> list[str]:
+        return list(await self._fetch(_LOAD, name))
+
+    async def append(self, name: str, number: int, record: str) -> None:
+        if not await self._fetch(_APPEND, name, number, record):
+            raise RunBusy
+
+    async def _fetch(self, query: str, *values: object) -> Any:
+        async with self._turn:
+            try:
+                if self._db is None or self._db.is_closed():
+                    self._db = await asyncpg.connect(
+                        self._url, timeout=_SECONDS, command_timeout=_SECONDS
+                    )
+                    if not await self._db.fetchval(_EXISTS):
+                        await self._db.execute(_CREATE)
+                return await self._db.fetchval(query, *values)
+            except _ERRORS as error:
+                await self.__aexit__()
+                raise Unreachable(f"The database of saved runs failed: {error!r}") from error
