@@ -1,113 +1,141 @@
-"""Chat Completions, through OpenAI's SDK."""
+"""Chat Completions: OpenAI, vLLM, Ollama, llama.cpp and others."""
 
-import itertools
-import json
 from collections.abc import Iterator
 from typing import Any
 
-import openai
-
-from ...contracts.jsontext import loads
-from ...infra.errors import ToolrailError
+from ...contracts.dialects import tool_definition
 from ..agent.model import Conversation, ToolCall, Turn
-from .repeats import first_repeated
+from .api import Api
+from .history import Format, history
+from .values import as_text, count, read_call
 
 # Some servers say "stop" after a turn of calls.
 _WHOLE = ("tool_calls", "stop")
+# Some servers send these again in each chunk.
+_SAID_ONCE = ("role", "id", "type", "name")
 
 
-class OpenAIChat:
-    def __init__(self, name: str) -> None:
-        self._name = name
-        try:
-            self._sdk = openai.AsyncOpenAI()
-        except openai.OpenAIError:
-            raise ToolrailError(
-                "Set OPENAI_API_KEY. For a server of your own set OPENAI_BASE_URL too, "
-                "and any key if it needs none."
-            ) from None
-
-    async def respond(self, conversation: Conversation) -> Turn:
-        try:
-            # Raw, because the SDK's objects add fields and merge repeated ones.
-            response = await self._sdk.chat.completions.with_raw_response.create(
-                model=self._name,
-                messages=_encodable(list(_messages(conversation))),
-                tools=list(_tools(conversation)) or openai.omit,
-            )
-        except openai.APIConnectionError as error:
-            raise ToolrailError(
-                f"No answer from {self._sdk.base_url.netloc.decode()} ({error.message}) "
-                "Check OPENAI_BASE_URL."
-            ) from error
-        body = response.http_response.text
-        try:
-            return _read_turn(loads(body), conversation)
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise ToolrailError(f"The reply is not a chat completion: {body[:300]!r}") from error
+def _calls_in(message: Any) -> list[Any]:
+    return message.get("tool_calls") or []
 
 
-def _tools(conversation: Conversation) -> Iterator[Any]:
-    for tool in conversation.tools:
-        function = {
-            "name": tool.name,
-            "description": tool.description,
-            "parameters": tool.input_schema,
-        }
-        yield {"type": "function", "function": function}
+def _rebuild(text: str, calls: list[ToolCall]) -> Any:
+    functions = [{"name": call.tool, "arguments": as_text(call.arguments)} for call in calls]
+    tool_calls = [{"type": "function", "function": function} for function in functions]
+    return {"role": "assistant", "content": text or None, "tool_calls": tool_calls}
+
+
+_FORMAT = Format("openai-chat", "id", _calls_in, _rebuild)
+
+
+def _request(conversation: Conversation, strict: bool) -> dict[str, Any]:
+    body: dict[str, Any] = {"messages": list(_messages(conversation))}
+    if tools := conversation.tools:
+        body["tools"] = [tool_definition(tool, "openai-chat", strict=strict) for tool in tools]
+        if (choice := conversation.tool_choice) in ("none", "required"):
+            body["tool_choice"] = choice
+        elif choice != "auto":
+            body["tool_choice"] = {"type": "function", "function": {"name": choice}}
+    if conversation.on_text is not None:
+        body["stream_options"] = {"include_usage": True}
+    return body
 
 
 def _messages(conversation: Conversation) -> Iterator[Any]:
     if conversation.instructions:
         yield {"role": "system", "content": conversation.instructions}
-    yield {"role": "user", "content": conversation.prompt}
-    for step in conversation.steps:
-        yield step.turn.native
-        for call, answer in zip(step.turn.native["tool_calls"], step.answers, strict=True):
-            yield {"role": "tool", "tool_call_id": call["id"], "content": answer.text}
+    for entry in history(conversation, _FORMAT):
+        if isinstance(entry, str):
+            yield {"role": "user", "content": entry}
+            continue
+        if not entry.answers:
+            entry.turn.pop("tool_calls", None)  # OpenAI rejects an empty list.
+        yield entry.turn
+        for label, answer in entry.answers:
+            yield {"role": "tool", "tool_call_id": label, "content": answer.text}
 
 
-def _encodable(value: Any) -> Any:
-    """A model can write half of a surrogate pair, which the SDK can't send back."""
-    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-
-
-def _read_turn(completion: Any, conversation: Conversation) -> Turn:
-    choice = completion["choices"][0]
+def _read(completion: Any) -> Turn:
+    choice, usage = completion["choices"][0], completion.get("usage")
     message, finish = choice["message"], choice.get("finish_reason")
-    calls = message.get("tool_calls") or []
-    _relabel(calls, conversation)
-    usage = completion.get("usage") or {}
-    parts = (usage.get("prompt_tokens") or 0) + (usage.get("completion_tokens") or 0)
+    written = count(usage, "completion_tokens")
     return Turn(
-        text=_text(message.get("content") or message.get("refusal") or ""),
-        calls=tuple(_read_call(call["function"]) for call in calls),
-        tokens=int(usage.get("total_tokens") or parts),
+        text=_text(message),
+        calls=tuple(read_call(call["function"], "arguments") for call in _calls_in(message)),
+        tokens=count(usage, "total_tokens") or count(usage, "prompt_tokens") + written,
+        output_tokens=written,
+        cache_read_tokens=count(usage, "prompt_tokens_details", "cached_tokens"),
+        cache_write_tokens=count(usage, "prompt_tokens_details", "cache_write_tokens"),
         cut_off=None if finish in _WHOLE else f"finish_reason is {finish!r}",
-        native=message,
+        native=_FORMAT.native(message),
     )
 
 
-def _read_call(function: Any) -> ToolCall:
-    # Only where a server sends the arguments as an object. Text reaches the worker as it is.
-    if (path := first_repeated(function)) is not None:
-        raise ToolrailError(f"It gave {path} more than once, so no call of that turn was run.")
-    return ToolCall(str(function.get("name") or ""), function.get("arguments"))
-
-
-def _text(content: Any) -> str:
+def _text(message: Any) -> str:
+    content = message.get("content") or message.get("refusal") or ""
     if isinstance(content, str):
         return content
     return "".join(part["text"] for part in content if part["type"] == "text")
 
 
-def _relabel(calls: list[Any], conversation: Conversation) -> None:
-    """Replace ids that are empty or reused, so that each answer names exactly one call."""
-    used = {call["id"] for step in conversation.steps for call in step.turn.native["tool_calls"]}
-    spare = (f"call{number:05}" for number in itertools.count(1))
-    for call in calls:
-        label = call.get("id")
-        while not isinstance(label, str) or not label or label in used:
-            label = next(spare)
-        call["id"] = label
-        used.add(label)
+class _Assembly:
+    def __init__(self) -> None:
+        self._message: dict[str, Any] = {"role": "assistant", "content": None}
+        self._calls: dict[int | None, Any] = {}
+        self._finish: str | None = None
+        self._usage: Any = None
+
+    def add(self, event: Any) -> str:
+        self._usage = event.get("usage") or self._usage
+        for choice in event.get("choices") or ():
+            if not choice.get("index"):
+                self._finish = choice.get("finish_reason") or self._finish
+                delta = choice.get("delta") or {}
+                for piece in delta.pop("tool_calls", None) or ():
+                    self._add_to_call(piece)
+                _extend(self._message, delta)
+                return _text(delta)
+        return ""
+
+    def _add_to_call(self, piece: Any) -> None:
+        index = piece.pop("index", None)
+        call = self._calls.get(index)
+        named = (piece.get("function") or {}).get("name")
+        # Some servers give no index, or the same one to every call.
+        if call is None or (named and (index is None or piece.get("id") not in _ids(call))):
+            call = self._calls[index] = {"type": "function", "function": {}}
+            self._message.setdefault("tool_calls", []).append(call)
+        _extend(call, piece)
+
+    def reply(self) -> Any:
+        choice = {"message": self._message, "finish_reason": self._finish}
+        return {"choices": [choice], "usage": self._usage}
+
+
+def _ids(call: Any) -> tuple[str | None, ...]:
+    """What a later piece of this call may give as its id."""
+    return None, "", call.get("id")
+
+
+def _extend(whole: dict[str, Any], delta: dict[str, Any]) -> None:
+    for name, piece in delta.items():
+        known = whole.get(name)
+        if isinstance(known, dict) and isinstance(piece, dict):
+            _extend(known, piece)
+        elif piece is None or (known and (name in _SAID_ONCE or piece == "")):
+            continue
+        elif isinstance(known, str | list) and type(piece) is type(known):
+            whole[name] += piece
+        else:
+            whole[name] = piece
+
+
+API = Api(
+    package="openai",
+    client="AsyncOpenAI",
+    resource="chat.completions",
+    reply_name="a chat completion",
+    request=_request,
+    read=_read,
+    assembly=_Assembly,
+)

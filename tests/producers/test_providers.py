@@ -1,17 +1,289 @@
+import asyncio
+import json
+import subprocess
 import sys
+from dataclasses import replace
 
+import anthropic
+import openai
 import pytest
 
+from tests.support.chat import tool_call
+from tests.support.model_apis import PROTOCOLS, ModelServer, Says
+from toolrail.contracts.messages import ToolSpec
 from toolrail.producers import Provider, ToolrailError
+from toolrail.producers.agent.model import Answer, Conversation, Step, ToolCall, Turn
+from toolrail.producers.providers import openai_chat
 
 
-def test_what_is_missing_is_named_in_one_line(monkeypatch):
-    with pytest.raises(ToolrailError, match=r"^Unknown model.*openai-chat:NAME.*$"):
-        Provider("gpt")
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    with pytest.raises(ToolrailError, match=r"^Set OPENAI_API_KEY.*$"):
-        Provider("openai-chat:m")
-    monkeypatch.delitem(sys.modules, "toolrail.producers.providers.openai_chat")
-    monkeypatch.setitem(sys.modules, "openai", None)
-    with pytest.raises(ToolrailError, match=r"^.*pip install 'toolrail\[openai\]'$"):
-        Provider("openai-chat:m")
+def spec(name):
+    schema = {"type": "object", "properties": {"q": {"type": "string"}}}
+    return ToolSpec(
+        name=name, toolset="t", description="Looks.", input_schema=schema, key=None, effect="read"
+    )
+
+
+FIND, HIDDEN = spec("find"), spec("hidden")
+TWO = Says("Let me look.", [("a", "find", '{"q": "één"}'), ("b", "find", '{"q": "two"}')])
+DONE = Says("Done.")
+
+streamed_only = pytest.mark.parametrize("streamed", [True], ids=["streamed"])
+whole_only = pytest.mark.parametrize("streamed", [False], ids=["whole"])
+
+
+class Route:
+    def __init__(self, name, streamed, server, sdk):
+        self.name, self.server, self.sdk = name, server, sdk
+        self.protocol = PROTOCOLS[name]
+        self.heard = []
+        self.on_text = self.heard.append if streamed else None
+
+    async def ask(self, reply, *messages, settings=None, **fields):
+        self.server.replies.append(reply)
+        fields = {"tools": (FIND,), "all_tools": (FIND, HIDDEN), "on_text": self.on_text} | fields
+        provider = Provider(f"{self.name}:m:1", sdk=self.sdk, **settings or {})
+        return await provider.respond(
+            Conversation(prompt="Go.", messages=("Go.", *messages), **fields)
+        )
+
+    @property
+    def sent(self):
+        return self.server.requests[-1]
+
+    @property
+    def history(self):
+        return self.sent[self.protocol.history]
+
+    def entries(self, kind):
+        return [(id, text) for each, id, text in self.protocol.pairs(self.history) if each == kind]
+
+    @property
+    def tools(self):
+        return [tool.get("function", tool) for tool in self.sent["tools"]]
+
+
+@pytest.fixture(params=[False, True], ids=["whole", "streamed"])
+def streamed(request):
+    return request.param
+
+
+@pytest.fixture(params=PROTOCOLS)
+def name(request):
+    return request.param
+
+
+@pytest.fixture
+async def route(name, streamed):
+    package = anthropic if name == "anthropic" else openai
+    http = package.DefaultAsyncHttpxClient(verify=False, trust_env=False)  # quick, with no TLS
+    async with ModelServer() as server, http:
+        if name == "anthropic":
+            sdk = anthropic.AsyncAnthropic(base_url=server.url, api_key="-", http_client=http)
+        else:
+            sdk = openai.AsyncOpenAI(base_url=f"{server.url}/v1", api_key="-", http_client=http)
+        yield Route(name, streamed, server, sdk)
+
+
+def answered(turn):
+    """The step as it comes back from a store."""
+    turn = replace(turn, native=json.loads(json.dumps(turn.native, allow_nan=False)))
+    answers = (Answer(text=f"answer {n}", is_error=n == 1) for n in range(len(turn.calls)))
+    return Step(turn=turn, answers=tuple(answers))
+
+
+def parsed(call):
+    return json.loads(call.arguments) if isinstance(call.arguments, str) else call.arguments
+
+
+async def test_a_turn_gives_its_text_calls_and_tokens(route, streamed):
+    turn = await route.ask(TWO, instructions="Be brief.")
+    assert (turn.text, turn.cut_off) == ("Let me look.", None)
+    assert [(c.tool, parsed(c)["q"]) for c in turn.calls] == [("find", "één"), ("find", "two")]
+    counts = turn.tokens, turn.output_tokens, turn.cache_read_tokens, turn.cache_write_tokens
+    assert counts == (107, 7, 60, 30)
+    assert route.heard == (["Let ", "me l", "ook."] if streamed else [])
+    sent = route.sent
+    assert sent["model"] == "m:1"
+    assert "Be brief." in (
+        sent.get("system"),
+        sent.get("instructions"),
+        route.history[0]["content"],
+    )
+
+
+async def test_a_turn_goes_back_whole_with_its_answers_in_the_tool_role(route):
+    step = answered(await route.ask(TWO))
+    turn = await route.ask(DONE, step, "And this.", "And that.")
+    assert (turn.text, turn.calls, turn.cut_off) == ("Done.", (), None)
+    whole = route.protocol.turn(TWO)
+    assert route.history[1 : 1 + len(whole)] == whole
+    assert route.entries("answer") == [("a", "answer 0"), ("b", "answer 1")]
+    text = json.dumps(route.history)
+    assert text.count("answer 1") == 1
+    assert text.index("answer 1") < text.index("And this.") < text.index("And that.")
+
+
+async def test_bad_ids_are_relabelled_the_same_way_each_time(route):
+    ids = ["x", "x", "", None, "y" * 41, "functions.find:0", "call00001"]
+    step = answered(await route.ask(Says(calls=[(id, "find", "{}") for id in ids])))
+    await route.ask(DONE, step)
+    first = route.entries("answer")
+    await route.ask(DONE, step, step)
+    assert (len(first), first[0][0]) == (7, "x")
+    assert route.entries("answer")[:7] == first
+    assert len(dict(route.entries("answer"))) == 14
+
+
+async def test_turns_from_elsewhere_are_rebuilt_and_empty_ones_left_out(route):
+    calls = ToolCall("find", {"q": "kept"}), ToolCall("no such", '{"q": "cu'), ToolCall("", None)
+    foreign = Turn(text="Said before.", native={"api": "other", "turn": "unreadable"})
+    empty = await route.ask(Says())
+    steps = map(answered, [Turn(calls=calls), foreign, Turn(), empty])
+    await route.ask(DONE, *steps, "Go on.")
+    assert [text for _, text in route.entries("answer")] == ["answer 0", "answer 1", "answer 2"]
+    text = json.dumps(route.history)
+    assert all(word in text for word in ("kept", "no_such", "Said before."))
+    assert not any(word in text for word in ("unreadable", "Hm, so.", "encrypted_content"))
+
+
+async def test_half_a_surrogate_pair_and_nan_can_be_sent_back(route):
+    turn = await route.ask(Says("\ud83d", [("a", "find", '{"q": "\ud83d", "n": NaN}')]))
+    assert parsed(turn.calls[0])["q"] == "\ud83d"
+    assert (await route.ask(DONE, answered(turn))).text == "Done."
+
+
+async def test_a_429_is_retried(route):
+    route.server.replies.append((429, b'{"error": {"message": "Slow down."}}'))
+    assert (await route.ask(DONE)).text == "Done."
+    assert route.server.requests == [route.sent] * 2
+
+
+async def test_a_turn_at_the_token_limit_is_cut_off(route):
+    turn = await route.ask(Says("So", [("a", "find", '{"q": "cu')], cut_off=True))
+    assert any(word in turn.cut_off for word in ("length", "max_output_tokens", "max_tokens"))
+    assert (turn.text, turn.tokens, turn.native) == ("So", 107, None)
+    await route.ask(DONE, Step(turn=turn), "Go on.")
+    assert route.entries("call") == []
+
+
+@pytest.mark.parametrize("name", ["openai"])
+async def test_a_completed_response_with_half_a_last_call_is_cut_off(route):
+    half = ("c", "find", '{"q": "cu')
+    assert "not JSON" in (await route.ask(Says(calls=[*TWO.calls, half]))).cut_off
+    assert (await route.ask(Says(calls=[half]))).cut_off is None
+
+
+@streamed_only
+@pytest.mark.parametrize("how", ["ends", "drops", "errs"])
+async def test_a_broken_stream_is_cut_off(route, how):
+    turn = await route.ask(replace(TWO, breaks=how))
+    assert turn.cut_off
+    assert ("Overloaded" in turn.cut_off, turn.text) == (how == "errs", "Let me look.")
+
+
+@streamed_only
+async def test_text_arrives_before_the_stream_ends(route):
+    route.server.finish.clear()
+    async with asyncio.timeout(10):
+        turn = await route.ask(DONE, on_text=lambda text: route.server.finish.set())
+    assert turn.text == "Done."
+
+
+@streamed_only
+async def test_streamed_arguments_stay_as_written(route):
+    written = ['{"q": "a", "q": "b"}', '{"q": "cu', "{}"]
+    turn = await route.ask(Says(calls=[("a", "find", text) for text in written]))
+    assert [call.arguments for call in turn.calls] == written
+    assert (await route.ask(DONE, answered(turn))).text == "Done."
+
+
+@streamed_only
+async def test_a_server_that_does_not_stream_is_understood(route):
+    turn = await route.ask((200, json.dumps(route.protocol.reply(TWO)).encode()))
+    assert (route.heard, len(turn.calls), turn.cut_off) == (["Let me look."], 2, None)
+
+
+@pytest.mark.parametrize("index", [{}, {"index": 0}], ids=["none", "same"])
+def test_streamed_chat_calls_are_told_apart_without_an_index(index):
+    assembly = openai_chat.API.assembly()
+    for id in "ab":
+        for piece in tool_call("find", '{"q":', id), {"function": {"arguments": f'"{id}"}}'}}:
+            assembly.add({"choices": [{"delta": {"tool_calls": [piece | index]}}]})
+    calls = openai_chat.API.read(assembly.reply()).calls
+    assert [parsed(call) for call in calls] == [{"q": "a"}, {"q": "b"}]
+
+
+@whole_only
+async def test_an_unreadable_or_ambiguous_reply_is_an_error(route):
+    body = json.dumps(route.protocol.reply(Says(calls=[("a", "find", "[1]")])))
+    twice = body.replace('"[1]"', "[1]").replace("[1]", '{"q": 1, "q": 2}')
+    for reply, words in (twice, "q more than once"), (body[:-9], "is not a"), ("{}", "is not a"):
+        with pytest.raises(ToolrailError, match=words):
+            await route.ask((200, reply.encode()))
+
+
+async def test_tool_choice_is_sent_in_the_apis_words(route, name):
+    sent = []
+    for choice in "auto", "none", "required", "find":
+        await route.ask(DONE, tool_choice=choice)
+        sent.append(route.sent.get("tool_choice"))
+    expected = {
+        "openai-chat": ["none", "required", {"type": "function", "function": {"name": "find"}}],
+        "openai": ["none", "required", {"type": "function", "name": "find"}],
+        "anthropic": [{"type": "none"}, {"type": "any"}, {"type": "tool", "name": "find"}],
+    }
+    assert sent == [None, *expected[name]]
+    await route.ask(DONE, tool_choice="none", tools=(), all_tools=())
+    assert not {"tools", "tool_choice"} & set(route.sent)
+
+
+async def test_strict_and_options_reach_the_request(route, name):
+    await route.ask(DONE)
+    offered = ["find", "hidden"] if name == "anthropic" else ["find"]
+    assert [tool["name"] for tool in route.tools if not tool.get("strict")] == offered
+    await route.ask(DONE, settings={"strict": True, "options": {"max_tokens": 64_000, "new": 1}})
+    assert [tool["name"] for tool in route.tools if tool["strict"]] == offered
+    assert (route.sent["max_tokens"], route.sent["new"]) == (64_000, 1)
+
+
+@pytest.mark.parametrize("name", ["openai"])
+async def test_responses_stores_nothing(route):
+    await route.ask(DONE)
+    assert (route.sent["store"], route.sent["include"]) == (False, ["reasoning.encrypted_content"])
+
+
+@pytest.mark.parametrize("name", ["anthropic"])
+async def test_anthropic_caches_the_schemas_and_the_last_message(route):
+    step = answered(await route.ask(TWO))
+    await route.ask(DONE, step, step)
+    results = route.history[-1]["content"]
+    assert [result["is_error"] for result in results] == [False, True]
+    assert route.tools[-1]["cache_control"] == results[-1]["cache_control"] == {"type": "ephemeral"}
+    assert (json.dumps(route.sent).count("cache_control"), route.sent["max_tokens"]) == (2, 8192)
+
+
+@whole_only
+@pytest.mark.parametrize("name", ["anthropic"])
+async def test_tools_past_anthropics_limit_are_not_strict(route):
+    tools = tuple(spec(f"t{n}") for n in range(22))
+    await route.ask(DONE, all_tools=tools, settings={"strict": True})
+    assert [tool.get("strict") for tool in route.tools] == [True] * 20 + [None] * 2
+
+
+def test_what_is_missing_is_named_in_one_line(name, monkeypatch, tmp_path):
+    package = name.removesuffix("-chat")
+    monkeypatch.setattr("os.environ", {"HOME": str(tmp_path)})
+    with pytest.raises(ToolrailError, match=rf"^Unknown model.*{name}:NAME.*$"):
+        Provider(name)
+    with pytest.raises(ToolrailError, match=r"^Take stream out of options.*$"):
+        Provider(f"{name}:m", options={"stream": True})
+    with pytest.raises(ToolrailError, match=rf"^Set {package.upper()}_API_KEY.*$"):
+        Provider(f"{name}:m")
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(ToolrailError, match=rf"^.*pip install 'toolrail\[{package}\]'$"):
+        Provider(f"{name}:m")
+
+
+def test_no_sdk_is_imported_until_it_is_named():
+    code = "import sys, toolrail.producers; print({'openai', 'anthropic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

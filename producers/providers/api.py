@@ -1,0 +1,28 @@
+"""What differs between model APIs. None of it needs an SDK."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ..agent.model import Conversation, Turn
+
+
+class Assembly(Protocol):
+    """Puts a stream's events together."""
+
+    def add(self, event: Any) -> str:
+        """Take an event, and give the text that it adds for the user."""
+
+    def reply(self) -> Any:
+        """What has come so far, in the form of a reply that is not streamed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Api:
+    package: str  # the SDK, its extra, and in capitals the prefix of its variables
+    client: str  # the SDK's class
+    resource: str  # the path from a client to what has `create`
+    reply_name: str
+    request: Callable[[Conversation, bool], dict[str, Any]]  # the flag is `strict`
+    read: Callable[[Any], Turn]
+    assembly: Callable[[], Assembly]

@@ -1,0 +1,116 @@
+"""OpenAI's Responses API, with nothing stored by the provider."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ...contracts.dialects import tool_definition
+from ..agent.model import Conversation, ToolCall, Turn
+from .api import Api
+from .history import Format, history
+from .values import as_object, as_text, count, read_call
+
+
+def _calls_in(output: Any) -> list[Any]:
+    return [item for item in output if item.get("type") == "function_call"]
+
+
+def _rebuild(text: str, calls: list[ToolCall]) -> Any:
+    said = [{"role": "assistant", "content": text}] if text else []
+    return said + [
+        {"type": "function_call", "name": call.tool, "arguments": as_text(call.arguments)}
+        for call in calls
+    ]
+
+
+_FORMAT = Format("openai", "call_id", _calls_in, _rebuild)
+
+
+def _request(conversation: Conversation, strict: bool) -> dict[str, Any]:
+    body: dict[str, Any] = {
+        "input": list(_items(conversation)),
+        "store": False,
+        "include": ["reasoning.encrypted_content"],
+    }
+    if conversation.instructions:
+        body["instructions"] = conversation.instructions
+    if tools := conversation.tools:
+        body["tools"] = [tool_definition(tool, "openai", strict=strict) for tool in tools]
+        if (choice := conversation.tool_choice) in ("none", "required"):
+            body["tool_choice"] = choice
+        elif choice != "auto":
+            body["tool_choice"] = {"type": "function", "name": choice}
+    return body
+
+
+def _items(conversation: Conversation) -> Iterator[Any]:
+    for entry in history(conversation, _FORMAT):
+        if isinstance(entry, str):
+            yield {"role": "user", "content": entry}
+            continue
+        yield from entry.turn
+        for label, answer in entry.answers:
+            yield {"type": "function_call_output", "call_id": label, "output": answer.text}
+
+
+def _read(response: Any) -> Turn:
+    output, usage = response["output"], response.get("usage")
+    parts = [part for item in output if item.get("type") == "message" for part in item["content"]]
+    written = count(usage, "output_tokens")
+    return Turn(
+        text="".join(part.get("text") or part.get("refusal") or "" for part in parts),
+        calls=tuple(read_call(call, "arguments") for call in _calls_in(output)),
+        tokens=count(usage, "total_tokens") or count(usage, "input_tokens") + written,
+        output_tokens=written,
+        cache_read_tokens=count(usage, "input_tokens_details", "cached_tokens"),
+        cache_write_tokens=count(usage, "input_tokens_details", "cache_write_tokens"),
+        cut_off=_cut_off(response),
+        native=_FORMAT.native(output),
+    )
+
+
+def _cut_off(response: Any) -> str | None:
+    if (status := response.get("status")) != "completed":
+        details = response.get("incomplete_details") or response.get("error") or {}
+        why = details.get("reason") or details.get("message")
+        return f"status is {status!r}" + (f": {why}" if why else "")
+    # llama.cpp says "completed" at the token limit. A lone broken call is refused by the worker.
+    calls = _calls_in(response["output"])
+    if len(calls) > 1 and as_object(calls[-1].get("arguments")) is None:
+        return "the last call's arguments are not JSON"
+    return None
+
+
+class _Assembly:
+    def __init__(self) -> None:
+        self._text: list[str] = []
+        self._items: list[Any] = []
+        self._final: Any = None
+
+    def add(self, event: Any) -> str:
+        match event.get("type"):
+            case "response.output_text.delta" | "response.refusal.delta":
+                self._text.append(event["delta"])
+                return self._text[-1]
+            case "response.output_item.done":
+                self._items.append(event["item"])
+            case "response.completed" | "response.incomplete" | "response.failed":
+                self._final = event["response"]
+            case "error":
+                self._final = {**self.reply(), "status": "failed", "error": event}
+        return ""
+
+    def reply(self) -> Any:
+        if self._final is None:
+            return {"output": [{"type": "message", "content": [{"text": "".join(self._text)}]}]}
+        return {**self._final, "output": self._final.get("output") or self._items}
+
+
+API = Api(
+    package="openai",
+    client="AsyncOpenAI",
+    resource="responses",
+    reply_name="a response",
+    request=_request,
+    read=_read,
+    assembly=_Assembly,
+)
