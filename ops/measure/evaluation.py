@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import cast
 
 from ...contracts.messages import Call, CatalogEntry, Result
 from ...contracts.names import tool_name
 from ...infra.errors import ToolrailError
-from ...producers import Agent, Budget, Client
-from ...producers.agent.budget import MAX_SECONDS
+from ...producers import Agent, Budget, Client, MemoryStore
+from ...producers.agent.builtins import PAGER
 from ...producers.agent.model import Conversation, Model, Turn
 from .cases import Case
 from .scores import MEASURES, Report, Score
@@ -33,6 +33,7 @@ async def evaluate(
             client=cast(Client, stage),
             instructions=case.instructions,
             budget=Budget(calls=calls, turns=calls + 1, seconds=seconds),
+            store=MemoryStore(),
         )
         run = await agent.run(case.prompt, principal=case.principal)
         if not stage.model_answered:
@@ -70,6 +71,7 @@ class _Stage:
         turn = await self._model.respond(conversation)
         self.model_answered = True
         self._unsent.update(tool_name(call.tool) for call in turn.calls)
+        del self._unsent[PAGER.name]  # reading on in a long output is no choice of tool
         return turn
 
     def end_turn(self) -> None:
@@ -84,7 +86,7 @@ class _Stage:
                 toolset=self.namespace,
                 topic=self.namespace,
                 partitions=1,
-                id_memory_seconds=MAX_SECONDS,
+                id_memory_seconds=timedelta(days=7).total_seconds(),
             )
             for tool in self.trial.case.tools
         ]

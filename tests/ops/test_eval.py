@@ -80,6 +80,7 @@ CHAIN = "shop/half-and-confirm"
         ("shop/dollars-to-cents", [call("refund_order", order_id="A-104", cents="1250")], ""),
         ("shop/message", [call("notify_customer", order_id="A-104", message="Code 4471")], ""),
         ("shop/two-orders", right("shop/two-orders")[::-1], ""),
+        (CHAIN, [LOOK, call("read_saved_output", call="1", page=2), REFUND, CONFIRM], ""),
         (CHAIN, [LOOK, REFUND], "selection chains"),
         (CHAIN, [LOOK, CONFIRM, REFUND], "selection chains"),
         (CHAIN, [LOOK, LOOK, REFUND, CONFIRM], "selection"),
