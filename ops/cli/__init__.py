@@ -13,6 +13,7 @@ from . import (
     demo,
     evaluate,
     fleet,
+    runs,
     seeing,
     stack,
     submit,
@@ -42,6 +43,7 @@ app.command()(seeing.status)
 seeing.app.command()(approvals.cancel)
 app.add_typer(seeing.app, name="calls")
 app.add_typer(approvals.app, name="approvals")
+app.add_typer(runs.app, name="runs")
 app.add_typer(tools.app, name="tools")
 app.add_typer(dead_letters.app, name="dlq")
 

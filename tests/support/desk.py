@@ -40,6 +40,30 @@ class Desk:
             await self.gates[page].wait()
             return "released"
 
+        @desk.write(
+            key="page:{page}",
+            autonomy="confirm",
+            preview=lambda principal, arguments, ctx: f"Sign {arguments['page']}.",
+            sensitive=["pin"],
+            tags=["legal"],
+        )
+        async def sign(page: str, pin: str = "") -> str:
+            """Sign a page, if someone agrees."""
+            self.pages[page].append("signed")
+            return "signed"
+
+        @desk.write(key="page:{page}")
+        async def tear(page: str, how: str = "crash") -> None:
+            """Fail, either cleanly or with no way to tell what was done."""
+            self.pages[page].append(how)
+            if how != "well":
+                raise RuntimeError if how == "crash" else ToolError("stuck", "It is stuck.")
+
+        @desk.read(view=["rows.id"])
+        async def index() -> dict[str, Any]:
+            """Give more than a model needs."""
+            return {"rows": [{"id": 1, "body": "long"}, {"id": 2, "body": "longer"}], "etag": "x"}
+
         @desk.read
         async def release(page: str) -> str:
             """Open a page's gate."""

@@ -1,0 +1,242 @@
+import asyncio
+import contextlib
+import itertools
+import json
+import signal
+import sys
+from dataclasses import replace
+
+import pytest
+
+from tests.support.desk import dead_address
+from tests.support.fleet import ROOT, until
+from tests.support.script import Script, call
+from toolrail.producers import (
+    Agent,
+    Budget,
+    FolderStore,
+    MemoryStore,
+    RunBusy,
+    ToolrailError,
+    Turn,
+)
+from toolrail.producers.postgres import PostgresStore
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+class Crash(BaseException):
+    pass
+
+
+class Crashing(MemoryStore):
+    """Ends the run at its nth chance: just before a record is saved, or just after."""
+
+    def __init__(self, at):
+        super().__init__()
+        self.chances, self.at = itertools.count(), at
+
+    async def append(self, name, number, record):
+        if next(self.chances) == self.at:
+            raise Crash
+        await super().append(name, number, record)
+        if next(self.chances) == self.at:
+            raise Crash
+
+
+def chain(page):
+    return Script(*(call("append", page=page, text=str(step)) for step in range(7)))
+
+
+async def test_a_chain_that_ends_beside_any_record_goes_on_with_each_write_done_once(desk):
+    async def play(at):
+        model = chain(page := f"chain {at}")
+        agent = Agent(model=model, client=desk.client, store=Crashing(at))
+        with pytest.raises(Crash):
+            await agent.run("Go.", run_id=page)
+        run = await agent.run("Go.", run_id=page)
+        assert (run.status, desk.pages[page]) == ("done", [*"0123456"])
+        assert [result.output for result in run.results] == [*range(1, 8)]
+        return len(model.seen)
+
+    records = 1 + 7 * 4 + 3
+    asked = await asyncio.gather(*map(play, range(2 * records)))
+    assert sorted(asked) == [8] * (2 * records - 8) + [9] * 8  # only if its turn was not saved
+
+
+KILLED = """
+import asyncio, os, signal
+from tests.support.script import Script, call
+from toolrail.producers import Agent, Client
+
+async def main():
+    async with Client() as client:
+        send, sends = client.submit_many, []
+
+        async def send_and_die(calls, **options):
+            pendings = await send(calls, **options)
+            sends.append(calls)
+            if len(sends) == 2 or calls[0].id == "killed:1.1" and FIRST:
+                print(len(model.seen), flush=True)
+                os.kill(os.getpid(), signal.SIGKILL)
+            return pendings
+
+        client.submit_many = send_and_die
+        model = Script(*(call("append", page="killed", text=str(n)) for n in range(7)))
+        run = await Agent(model=model, client=client).run("Go.", run_id="killed")
+        print(run.status)
+
+asyncio.run(main())
+"""
+
+
+async def test_a_process_killed_at_each_step_of_a_chain(desk):
+    ends = []
+    for start in range(8):
+        code = f"FIRST = {start == 0}{KILLED}"
+        process = await asyncio.create_subprocess_exec(
+            sys.executable, "-c", code, cwd=ROOT, env=desk.fleet.env(), stdout=-1
+        )
+        ends.append(((await process.communicate())[0].strip(), process.returncode))
+    assert ends == [(b"1", -signal.SIGKILL)] * 7 + [(b"done", 0)]
+    assert desk.pages["killed"] == [*"0123456"]
+
+
+@pytest.fixture(params=["folder", "postgres"])
+def make_store(request, desk, tmp_path):
+    if request.param == "folder":
+        return lambda: contextlib.nullcontext(FolderStore(tmp_path))
+    return lambda: PostgresStore(desk.fleet.postgres)
+
+
+async def test_only_one_advances_a_run(desk, make_store, request):
+    page = request.node.name
+    model = Script(call("hold", page=page))
+    async with make_store() as one, make_store() as other:
+        first, second = (Agent(model=model, client=desk.client, store=s) for s in (one, other))
+        running = asyncio.create_task(first.run("Go.", run_id=page))
+        await until(lambda: desk.pages[page])
+        for agent in (first, second):
+            with pytest.raises(RunBusy):
+                await agent.run("Go.", run_id=page)
+        running.cancel()
+        await asyncio.wait([running])
+        desk.gates[page].set()
+        run = await second.run(run_id=page)
+        assert (run.status, desk.pages[page], len(model.seen)) == ("done", ["held"], 2)
+        assert await first.run(run_id=page) == run
+        name = desk.fleet.namespace
+        await one.append(name, 0, "one")
+        with pytest.raises(RunBusy):
+            await other.append(name, 0, "other")
+        assert await other.load(name) == ["one"]
+
+
+async def test_a_store_that_fails_is_named_and_nothing_is_sent(desk, tmp_path):
+    (tmp_path / "file").touch()
+    with dead_address() as address:
+        for store in FolderStore(tmp_path / "file"), PostgresStore(f"postgresql://u@{address}/d"):
+            agent = Agent(model=(model := Script()), client=desk.client, store=store)
+            with pytest.raises(ToolrailError, match="runs"):
+                await agent.run("Go.")
+            assert not model.seen
+
+
+async def test_a_saved_run_is_its_owners_alone(desk, home):
+    agent = Agent(model=Script("half \ud83d"), client=desk.client)
+    assert (await agent.run("Go.", principal={"id": "a"}, run_id="../own")).text == "half \ud83d"
+    for words, request in {
+        "another prompt": {"prompt": "Stop.", "principal": {"id": "a"}, "run_id": "../own"},
+        "belongs to another": {"prompt": "Go.", "principal": {"id": "b"}, "run_id": "../own"},
+        "another principal": {"prompt": "More.", "after": "../own"},
+        "No run": {"principal": {"id": "a", "tenant": "t"}, "run_id": "../own"},
+    }.items():
+        with pytest.raises(ToolrailError, match=words):
+            await agent.run(**request)
+    [first] = home.glob("runs/*/0.json")
+    assert not (first.stat().st_mode | first.parent.stat().st_mode) & 0o077
+    first.write_text(json.dumps(json.loads(first.read_text()) | {"v": 2}))
+    with pytest.raises(ToolrailError, match="later release"):
+        await agent.run(principal={"id": "a"}, run_id="../own")
+
+
+async def test_a_run_returns_for_approval_and_goes_on_elsewhere(desk):
+    def agent():
+        return Agent(model=model, client=desk.client)
+
+    model = Script([call("sign", page="deed"), call("echo", value=1)])
+    for _ in range(2):
+        run = await agent().run("Go.", run_id="deed")
+        assert (run.status, run.pending, len(run.results)) == ("awaiting_approval", ["deed:1.1"], 1)
+        assert [notice.preview for notice in run.awaiting] == ["Sign deed."]
+    await (await desk.fleet.admin()).approve("deed:1.1")
+    await until(lambda: desk.pages["deed"])
+    run = await agent().run(run_id="deed")
+    assert (run.status, run.awaiting, run.failed_writes) == ("done", [], [])
+    assert (model.told, desk.pages["deed"], len(model.seen)) == (["signed", "1"], ["signed"], 2)
+
+
+async def test_decide_is_asked_once_for_each_call(desk):
+    admin, asked = await desk.fleet.admin(), []
+
+    async def decide(notice):
+        asked.append(notice.key)
+        if notice.key == "page:yes":
+            await admin.approve(notice.id)
+        else:
+            await admin.deny(notice.id, reason="Not that one.")
+
+    model = Script([call("sign", page="yes"), call("sign", page="no")])
+    run = await Agent(model=model, client=desk.client, decide=decide).run("Go.", run_id="two")
+    assert (run.status, run.failed_writes) == ("done", ["two:1.2"])
+    assert sorted(asked) == ["page:no", "page:yes"]
+    assert "Not that one." in model.told[1]
+
+
+async def test_a_write_is_not_resent_once_its_id_may_be_forgotten(desk, home):
+    agent = Agent(model=Script(call("sign", page="old")), client=desk.client)
+    await agent.run("Go.", run_id="old")
+    [sent] = (path for path in home.glob("runs/*/*.json") if '"kind":"sent"' in path.read_text())
+    sent.write_text(json.dumps(json.loads(sent.read_text()) | {"at": "2020-01-01T00:00:00Z"}))
+    *events, run = [event async for event in agent.stream(run_id="old")]
+    assert (events, run.status, run.failed_writes) == ([], "escalated", ["old:1.1"])
+    assert "may be forgotten" in run.reason
+
+
+async def test_a_run_goes_on_after_a_cut_off_turn_or_with_a_larger_budget(desk):
+    model = Script(Turn(calls=(call("append", page="more"),), cut_off="length"))
+    assert (await Agent(model=model, client=desk.client).run("Go.", run_id="more")).turns == 1
+    agent = Agent(model=chain("more"), client=desk.client, budget=Budget(calls=2))
+    run = await agent.run(run_id="more")
+    assert (run.status, desk.pages["more"]) == ("budget_exhausted", ["0", "1"])
+    run = await Agent(model=chain("more"), client=desk.client).run(run_id="more")
+    assert (run.status, run.turns, desk.pages["more"]) == ("done", 9, [*"0123456"])
+
+
+async def test_a_run_continues_earlier_ones_as_they_were(desk):
+    first = Turn(calls=(call("sign", page="later"),), native={"signed": True})
+    waits = Agent(model=Script(first), client=desk.client)
+    await waits.run("One.", run_id="one")
+    agent = Agent(model=(model := Script()), client=desk.client)
+    await agent.run("Two.", run_id="second", after="one")
+    await (await desk.fleet.admin()).deny("one:1.1")
+    await until_done(waits, "one")
+    await agent.run("Three.", after="second")
+    one, step, two, done, three = model.seen[-1].messages
+    assert (one, step.turn, two, done.turn.text, three) == (
+        "One.",
+        first,
+        "Two.",
+        "Done.",
+        "Three.",
+    )
+    assert "may still run" in step.answers[0].text
+    await Agent(model=model, client=desk.client, instructions="New.").run("Two.", after="second")
+    assert model.seen[-1].messages[1].turn == replace(first, native=None)
+
+
+async def until_done(agent, run_id):
+    async def done():
+        return (await agent.run(run_id=run_id)).status == "done"
+
+    await until(done)
