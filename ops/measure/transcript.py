@@ -1,5 +1,6 @@
 """A saved run for an operator to read, or as a case, without its sensitive values."""
 
+from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
@@ -12,11 +13,12 @@ class Transcript:
     def __init__(self, state: State) -> None:
         self._state = state
         self._sensitive = {name for tool in state.start.tools for name in tool.sensitive}
+        tries = state.tries.values() if self._sensitive else ()
         self._redactors = {
             each: Redactor(self._sensitive, each.call.arguments, invalid=self._is_opaque(each))
-            for each in state.tries.values()
-            if self._sensitive
+            for each in tries
         }
+        self._certain = [self._redactors[each] for each in tries if not self._is_opaque(each)]
 
     def story(self) -> dict[str, Any]:
         run = self._state.run()
@@ -39,7 +41,10 @@ class Transcript:
     def case(self) -> dict[str, Any]:
         """The calls that a worker answered, less the model's mistakes."""
         start = self._state.start
-        calls = [self._call(e) for e in self._state.tries.values() if e.result and not e.is_mistake]
+        calls = []
+        for each in self._state.rounds:
+            meant = [made for made in each.tries if made.result and not made.is_mistake]
+            calls += [self._call(made) | {"any_order": len(meant) > 1} for made in meant]
         return {
             "name": start.run_id,
             "prompt": self._hidden(start.prompt),
@@ -56,9 +61,9 @@ class Transcript:
         arguments = made.call.arguments
         if made.entry and not made.is_mistake and _is_valid(made):
             arguments = made.arguments()
-        if redactor := self._redactors.get(made):
-            arguments = redactor.arguments(arguments)
-        call = {"id": made.call.id, "tool": made.call.tool, "arguments": self._hidden(arguments)}
+        if own := self._redactors.get(made):
+            arguments = _through(self._certain, own.arguments(arguments))
+        call = {"id": made.call.id, "tool": made.call.tool, "arguments": arguments}
         if not (result := made.result):
             unsent = "answered by the loop" if made.is_builtin else "not sent"
             return call | {"status": "may still run" if made.sent_at else unsent}
@@ -77,7 +82,11 @@ class Transcript:
         return bool(made.entry.sensitive) and not _is_valid(made)
 
     def _hidden(self, value: Any) -> Any:
-        return value and reduce(lambda v, each: each.value(v), self._redactors.values(), value)
+        return _through(self._redactors.values(), value)
+
+
+def _through(redactors: Iterable[Redactor], value: Any) -> Any:
+    return value and reduce(lambda left, each: each.value(left), redactors, value)
 
 
 def _is_valid(made: Try) -> bool:

@@ -9,23 +9,14 @@ from toolrail.producers import Agent, FolderStore
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
-def streamed(reply):
-    choice = reply["choices"][0]
-    delta = choice.pop("message")
-    for index, each in enumerate(delta.get("tool_calls", ())):
-        each["index"] = index
-    choice["delta"] = delta
-    return 200, f"data: {json.dumps(reply)}\n\ndata: [DONE]\n\n".encode()
-
-
-async def test_a_conversation_streams_asks_and_remembers(desk, chat):
+async def test_a_conversation_shows_calls_asks_and_remembers(desk, chat):
     turns = [
         completion(tool_call("sign", '{"page": "will"}')),
         completion(text="Signed.\x1b[2J"),
         completion(tool_call("sign", '{"page": "cheque"}')),
         completion(text="Left unsigned."),
     ]
-    chat.script(*map(streamed, turns))
+    chat.script(*turns)
     lines = b"Sign my will.\r\nperhaps\nY\n\nAnd the cheque.\nno\n"
     ran = await desk.fleet.cli("chat", "--model", "openai-chat:m", "--tool", "legal", stdin=lines)
     assert (ran.code, ran.out) == (0, "Signed.\\x1b[2J\nLeft unsigned.\n"), ran.err

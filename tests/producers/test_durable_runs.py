@@ -69,14 +69,14 @@ import asyncio, os, signal
 from tests.support.script import Script, call
 from toolrail.producers import Agent, Client
 
-async def main():
+async def main(start):
     async with Client() as client:
         send, sends = client.submit_many, []
 
         async def send_and_die(calls, **options):
             pendings = await send(calls, **options)
             sends.append(calls)
-            if len(sends) == 2 or calls[0].id == "killed:1.1" and FIRST:
+            if len(sends) == 2 or start == 0:
                 print(len(model.seen), flush=True)
                 os.kill(os.getpid(), signal.SIGKILL)
             return pendings
@@ -84,21 +84,23 @@ async def main():
         client.submit_many = send_and_die
         model = Script(*(call("append", page="killed", text=str(n)) for n in range(7)))
         run = await Agent(model=model, client=client).run("Go.", run_id="killed")
-        print(run.status)
+        print(run.status, flush=True)
 
-asyncio.run(main())
+for start in range(8):
+    if not os.fork():
+        asyncio.run(main(start))
+        os._exit(0)
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
 """
 
 
 async def test_a_process_killed_at_each_step_of_a_chain(desk):
-    ends = []
-    for start in range(8):
-        code = f"FIRST = {start == 0}{KILLED}"
-        process = await asyncio.create_subprocess_exec(
-            sys.executable, "-c", code, cwd=ROOT, env=desk.fleet.env(), stdout=-1
-        )
-        ends.append(((await process.communicate())[0].strip(), process.returncode))
-    assert ends == [(b"1", -signal.SIGKILL)] * 7 + [(b"done", 0)]
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", KILLED, cwd=ROOT, env=desk.fleet.env(), stdout=asyncio.subprocess.PIPE
+    )
+    printed, _ = await process.communicate()
+    # Each process asks the model for one turn, and never for one that was saved.
+    assert printed.decode().split() == ["1", str(-signal.SIGKILL)] * 7 + ["done", "0"]
     assert desk.pages["killed"] == [*"0123456"]
 
 
@@ -125,8 +127,8 @@ async def test_only_one_advances_a_run(desk, make_store, request):
         run = await second.run(run_id=page)
         assert (run.status, desk.pages[page], len(model.seen)) == ("done", ["held"], 2)
         assert await first.run(run_id=page) == run
-        name = desk.fleet.namespace
-        await one.append(name, 0, "one")
+        async with one.lock(name := desk.fleet.namespace):
+            await one.append(name, 0, "one")
         with pytest.raises(RunBusy):
             await other.append(name, 0, "other")
         assert await other.load(name) == ["one"]
