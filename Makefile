@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
 
-.PHONY: demo test check bench chaos schemas install lock
+.PHONY: demo test check bench chaos local-model schemas install lock
 
 demo: install
 	$(BIN)/toolrail demo
@@ -27,6 +27,9 @@ schemas: install
 
 chaos: install
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+local-model: install
+	$(BIN)/python -m tests.local_model $(ARGS)
 
 install: $(UV)
 	@$(UV) pip install --quiet --python $(BIN)/python -r requirements.txt -e .
