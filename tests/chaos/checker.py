@@ -37,6 +37,7 @@ class History:
     approved: dict[str, float] = field(default_factory=dict)  # when, by id
     kills: dict[int, float] = field(default_factory=dict)  # by pid
     freezes: list[tuple[int, float, float]] = field(default_factory=list)
+    runs: list[dict] = field(default_factory=list)  # of the agent loop, seven writes each
 
 
 def violations(history):
@@ -74,6 +75,25 @@ class _Judge:
             yield from (f"key {key}: {text}" for text in self.one_order(ids))
             yield from (f"key {key}: {text}" for text in self.reads_see_earlier_writes(ids))
         yield from self.limits_hold()
+        for run in self.history.runs:
+            yield from (f"{run['run_id']}: {text}" for text in self.a_run_is_true(run))
+
+    def a_run_is_true(self, run):
+        sent = {id: call for id, call in self.calls.items() if call.get("run_id") == run["run_id"]}
+        applied = [id for id in sent if self.rows[id] or any(a.effects for a in self.attempts[id])]
+        steps = Counter(sent[id]["arguments"]["n"] for id in applied)
+        if any(count > 1 for count in steps.values()):
+            yield f"doubled: a step took effect under two ids, among {applied}"
+        if run["status"] != "done":
+            yield f"it ended as {run['status']}: {run['reason']}"
+        if not run["failed_writes"] and len(steps) != 7:
+            yield f"it names no failed write, but {len(steps)} steps took effect"
+        told = {result["id"]: result for result in run["results"]}
+        for id in sent.keys() - told.keys() - set(run["pending"]):
+            yield f"it says nothing of {id}"
+        for id, result in told.items():
+            if result["status"] == "ok" and id not in applied:
+                yield f"it claims {id}, which had no effect"
 
     def every_call_is_answered(self):
         for id in self.calls.keys() - self.final.keys():

@@ -12,6 +12,7 @@ from tests.chaos.checker import Attempt, History, violations
 from tests.chaos.faults import WEIGHTS, Faults
 from tests.chaos.load import OPERATED_TOOLS, TOOLS, Load, pick
 from tests.chaos.operator import operate
+from tests.chaos.runs import play_runs
 
 
 @dataclass
@@ -28,6 +29,10 @@ class Verdict:
         ends["of them replayed"] = sum(result["revision"] > 0 for result in final.values())
         lines = [f"seed {self.seed}: {len(self.violations)} violations"]
         lines += [f"  faults: {' '.join(self.faults)}", f"  calls: {dict(ends.most_common())}"]
+        runs = self.history.runs
+        failed = sum(bool(run["failed_writes"]) for run in runs)
+        statuses = dict(Counter(run["status"] for run in runs))
+        lines.append(f"  agent runs: {statuses}, {failed} with failed writes")
         return "\n".join(lines + [f"  {text}" for text in self.violations[:15]])
 
 
@@ -44,7 +49,10 @@ async def play(
     await asyncio.gather(*(inflict.add() for _ in range(workers)))
     await fleet.sql("CREATE TABLE {schema}.additions (key text, id text, token bigint)")
     await fleet.sql("CREATE INDEX ON {schema}.additions (key)")
+    scripts = random.Random(f"runs {seed}")
+    agents = play_runs(await fleet.client(), fleet.folder, scripts, load, quiet_seconds)
     async with asyncio.TaskGroup() as tasks:
+        running = tasks.create_task(agents)
         sending = tasks.create_task(load.send(pace.allowed))
         if operated:
             work = operate(fleet, random.Random(f"operator {seed}"), load, approved)
@@ -55,12 +63,14 @@ async def play(
             await getattr(inflict, name)()
         pace.finish()
         await sending
+        runs = await running
         unanswered = await load.unanswered(quiet_seconds)
         await converge(fleet, quiet_seconds)
         if operated:
             operator.cancel()
     await converge(fleet, quiet_seconds)  # its last replay
     history = await record(fleet, inflict, unanswered, approved)
+    history.runs = runs
     found = violations(history)
     found += [f"worker {w.pid} ended by itself" for w in inflict.workers if not w.alive]
     if missing := {call["id"] for call in load.calls} - {call["id"] for call in history.calls}:
