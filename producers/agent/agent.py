@@ -17,7 +17,7 @@ from .loop import Event, Loop
 from .model import Model
 from .offer import chosen, relevant
 from .options import Options
-from .records import Started
+from .records import Started, Stopped
 from .run import Run
 from .state import State
 
@@ -106,13 +106,12 @@ class Agent(Options):
     async def _start(
         self, journal: Journal, prompt: str, principal: Principal | None, after: str | None
     ) -> Started:
-        request, continued = prompt, None
+        request = prompt
         if after is not None:
             earlier = journal.of(after)
             if not await earlier.load():
                 raise ToolrailError(f"No run {after!r} is saved for this tenant.")
             _check_owner(earlier.state, principal)
-            continued = after, earlier.count
             # A request such as "Yes, do it" names nothing.
             prompts = (state.start.prompt for state in (await earlier.earlier())[::-1])
             request = " ".join([prompt, earlier.state.start.prompt, *prompts])
@@ -136,8 +135,19 @@ class Agent(Options):
             instructions=self.instructions,
             tools=tuple(tools),
             builtins=self._builtins,
-            after=continued,
+            after=None if after is None else (after, await self._end(journal.of(after), journal.run_id)),
         )
+
+    async def _end(self, earlier: Journal, successor: str) -> int:
+        """If both went on, both might make one write. Gives the count of its records."""
+        async with self.store.lock(earlier.name):
+            await earlier.load()
+            if not (earlier.state.stopped and earlier.state.stopped.final):
+                run = earlier.state.run()
+                status = "failed" if run.status == "awaiting_approval" else run.status
+                reason = f"It was unfinished when run {successor!r} continued its conversation."
+                await earlier.add(Stopped(status=status, reason=reason, final=True, awaiting=()))
+        return earlier.count
 
     def _check_resumable(self, state: State, prompt: str | None, who: Principal | None) -> None:
         _check_owner(state, who)

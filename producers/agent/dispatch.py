@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
-from ...contracts.messages import Call, Notice, Result
+from ...contracts.messages import Call, CatalogEntry, Notice, Result
 from ..pending import Pending, StillPending
 from .journal import Journal
 from .options import Options, awaited
@@ -28,7 +28,7 @@ class Dispatch:
         self._results: list[Result] = []  # heard, and not saved yet
         self._asks: dict[str, Notice] = {}
         self._decided: dict[str, bool] = {}
-        self._resent: set[str] = set()
+        self._forgotten_at: dict[str, datetime] = {}  # of the writes that are sent again
 
     def close(self) -> None:
         for task in self._listeners:
@@ -45,7 +45,9 @@ class Dispatch:
 
     async def run(self, wave: list[Try]) -> None:
         """Return when each call has a result, or the wait is over."""
-        self._resent.update(each.call.id for each in wave if each.sent_at)
+        if resent := [each for each in wave if each.sent_at and each.is_write]:
+            catalog = await self._options.client.tools()
+            self._forgotten_at |= {each.call.id: _remembered_until(each, catalog) for each in resent}
         calls = [self._sendable(each) for each in wave]
         if new := tuple(each.call.id for each in wave if not each.sent_at):
             await self._journal.add(Sent(ids=new, at=datetime.now(UTC)))
@@ -57,6 +59,8 @@ class Dispatch:
         if self.awaiting:
             raise Stop("awaiting_approval", "A person must decide before the run can go on.")
         if late := tuple(each.call.id for each in wave if each.is_pending):
+            if self._journal.state.parked.intersection(late):
+                raise Stop("failed", "No worker said what became of an approval. Resume later.")
             await self._journal.add(Heard(unanswered=late))
 
     async def save(self) -> None:
@@ -72,30 +76,13 @@ class Dispatch:
                 raise stop
 
     def _sendable(self, made: Try) -> Call:
-        principal = self._journal.state.principal
-        if not (forgotten_at := self._forgotten_at(made)):
-            return made.call.model_copy(update={"principal": principal})
-        if datetime.now(UTC) >= forgotten_at:
-            raise _forgotten(made.call.id)
-        # The resend could lie in Kafka until the id is forgotten.
-        return made.call.model_copy(update={"principal": principal, "deadline": forgotten_at})
-
-    def _forgotten_at(self, made: Try) -> datetime | None:
-        if made.call.id in self._resent and made.is_write and made.entry and made.sent_at:
-            return made.sent_at + timedelta(seconds=made.entry.id_memory_seconds)
-        return None
+        # A resend could lie in Kafka until its id is forgotten.
+        deadline, principal = self._forgotten_at.get(made.call.id), self._journal.state.principal
+        return made.call.model_copy(update={"principal": principal, "deadline": deadline})
 
     def _objection(self, result: Result) -> Stop | None:
-        """Why this says nothing of what the call did, if so."""
-        if result.status == "rejected":
-            # If told of this, the model would try again, and might repeat that run's write.
-            return Stop(
-                "failed",
-                f"An earlier run with this run id made another call as {result.id}. "
-                "Check what that run did before you ask again with a new run id.",
-                final=True,
-            )
-        if not (forgotten_at := self._forgotten_at(self._journal.state.tries[result.id])):
+        """Why this says nothing of what the first send did, if so."""
+        if not (forgotten_at := self._forgotten_at.get(result.id)):
             return None
         if result.toolset is None:
             return Stop("failed", f"No worker offers {result.tool} now. Start one, and resume.")
@@ -145,10 +132,21 @@ class Dispatch:
             self._news.set()
 
 
+def _remembered_until(made: Try, catalog: list[CatalogEntry]) -> datetime:
+    """Raises Stop if sending the write again is not safe now."""
+    assert made.entry is not None
+    assert made.sent_at is not None
+    entries = [made.entry, *(entry for entry in catalog if entry.name == made.entry.name)]
+    until = made.sent_at + timedelta(seconds=min(entry.id_memory_seconds for entry in entries))
+    if datetime.now(UTC) >= until or len({entry.toolset for entry in entries}) > 1:
+        raise _forgotten(made.call.id)
+    return until
+
+
 def _forgotten(id: str) -> Stop:
     return Stop(
         "escalated",
-        f"The write {id} was sent so long ago that its id may be forgotten, and sending it again "
-        "could repeat it. A person must check whether it took effect.",
+        f"The id of the write {id} may be forgotten, with time or because its tool has moved, and "
+        "sending it again could repeat it. A person must check whether it took effect.",
         final=True,
     )

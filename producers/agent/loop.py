@@ -127,15 +127,16 @@ class Loop:
             self._emit(text)
 
         streams = self._streams and not checkpoint
+        choice = "none" if checkpoint else "auto" if state.rounds else options.tool_choice
         conversation = replace(
             self._conversation(phase, said),
-            tool_choice="none" if checkpoint else "auto" if state.rounds else options.tool_choice,
+            tool_choice=choice,
             on_text=on_text if streams else None,
         )
         try:
             turn = await self._model.respond(conversation)
             cost = cost_of(turn, options.prices) if options.prices else None
-            asked = Asked(said=said, phase=phase, checkpoint=checkpoint, turn=turn, cost=cost)
+            asked = Asked(said=said, phase=phase, checkpoint=checkpoint, tool_choice=choice, turn=turn, cost=cost)
             decode(encode(asked))  # a turn that can't be saved is the model's failure
         except Exception as error:
             log.debug("the model failed in run %r", state.start.run_id, exc_info=True)
@@ -193,7 +194,8 @@ class Loop:
                 self._check_failures(round)
                 if not (wave := next_wave(round.tries)):
                     break
-                verdicts = [await refusal(e, state, self._options, conversation) for e in wave]
+                states = [*self._earlier, state]
+                verdicts = [await refusal(e, states, self._options, conversation) for e in wave]
                 if refusals := tuple(filter(None, verdicts)):
                     await self._journal.add(Heard(results=refusals))
                 for result in refusals:
@@ -203,6 +205,13 @@ class Loop:
         await self._journal.add(self._tell(round))
 
     def _check_failures(self, round: Round) -> None:
+        if taken := [e.call.id for e in round.tries if e.result and e.result.status == "rejected"]:
+            # If told of this, the model would try again, and might repeat that run's write.
+            reason = (
+                f"An earlier run with this run id made another call as {', '.join(taken)}. "
+                "Check what that run did before you ask again with a new run id."
+            )
+            raise Stop("failed", reason, final=True)
         for each in round.tries if self._options.on_failure == "stop" else ():
             error = each.result and each.result.error
             if each.unanswered or (error and not each.is_mistake):

@@ -32,6 +32,7 @@ class Asked:
     said: tuple[str, ...]  # by the loop, before the turn
     phase: tuple[str, ...]  # the names of the catalog's tools that the turn may call
     checkpoint: bool
+    tool_choice: str
     turn: Turn
     cost: float | None
 

@@ -30,9 +30,10 @@ def next_wave(tries: list[Try]) -> list[Try]:
 
 
 async def refusal(
-    made: Try, state: State, options: Options, conversation: Conversation
+    made: Try, states: list[State], options: Options, conversation: Conversation
 ) -> Result | None:
-    if error := await _fault(made, state, options, conversation):
+    """`states` are the conversation's runs, of which this is the last."""
+    if error := await _fault(made, states, options, conversation):
         return Result(
             id=made.call.id,
             toolset=made.entry.toolset if made.entry else None,
@@ -49,20 +50,22 @@ async def refusal(
 
 
 async def _fault(
-    made: Try, state: State, options: Options, conversation: Conversation
+    made: Try, states: list[State], options: Options, conversation: Conversation
 ) -> Error | None:
-    if made.call.tool not in (phase := state.rounds[-1].asked.phase):
+    state = states[-1]
+    asked = state.rounds[-1].asked
+    if made.call.tool not in (phase := () if asked.tool_choice == "none" else asked.phase):
         message = unknown_tool_message(made.call.tool, phase)
         if made.entry:
             allowed = ", ".join(phase) or "none"
             message = f"This tool is not offered now. Nothing was run. The tools are: {allowed}."
         return Error(code="unknown_tool", message=message)
-    for old in state.tries.values():
-        if old.is_doubtful and old.entry is made.entry and old.key == made.key:
+    for old in (old for each in states for old in each.tries.values()):
+        if old.is_doubtful and old.call.tool == made.call.tool and old.key == made.key:
             return Error(code="earlier_write_open", message=_OPEN)
     if options.check:
         try:
-            call = made.call.model_copy(update={"arguments": made.arguments()})
+            call = made.call.model_copy(update={"arguments": made.arguments(), "principal": state.principal})
         except InvalidArguments as error:  # what the check has not seen is never sent
             return Error(code="invalid_arguments", message=str(error))
         verdict = await awaited(options.check(call, conversation))

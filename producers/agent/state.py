@@ -47,7 +47,7 @@ class Try:
     @property
     def is_doubtful(self) -> bool:
         unknown = self.result is not None and self.result.applied == "unknown"
-        return self.is_write and (self.unanswered or unknown)
+        return self.is_write and (self.unanswered or self.is_pending or unknown)
 
     @property
     def is_mistake(self) -> bool:
@@ -99,6 +99,7 @@ class State:
         self.rounds: list[Round] = []
         self.tries: dict[str, Try] = {}
         self.stopped: Stopped | None = None
+        self.parked: set[str] = set()  # calls for whose approval the run has ever returned
 
     def apply(self, record: Record) -> None:
         self.stopped = None
@@ -121,6 +122,7 @@ class State:
                 self.rounds[-1].told = record
             case Stopped():
                 self.stopped = record
+                self.parked.update(notice.id for notice in record.awaiting)
 
     def _tries(self, asked: Asked, turn: int) -> Iterator[Try]:
         builtins = {spec.name for spec in self.start.builtins}
@@ -166,11 +168,12 @@ class State:
         """A try in a later turn stands in for one failure. Nothing stands in for a doubt."""
         failed: list[Try] = []
         for each in self.tries.values():
-            if not each.is_write or not (each.result or each.sent_at):
+            if not (each.result or each.sent_at):
                 continue
             if mended := next((old for old in failed if _is_retry(each, old)), None):
                 failed.remove(mended)
-            if each.result is None or each.result.status != "ok":
+            may_write = each.is_write or each.entry is None  # a tool that the run does not have
+            if may_write and (each.result is None or each.result.status != "ok"):
                 failed.append(each)
         return [each.call.id for each in failed]
 
@@ -178,5 +181,8 @@ class State:
 def _is_retry(new: Try, old: Try) -> bool:
     if old.turn == new.turn or old.result is None or old.result.applied != "no":
         return False
-    aimless = old.key is None and old.is_mistake  # its arguments did not say which record
-    return old.target == new.target or (aimless and old.entry is new.entry)
+    if old.entry is None:  # the name was wrong
+        return old.call.arguments == new.call.arguments
+    if old.is_mistake and old.result.error and old.result.error.code == "invalid_arguments":
+        return old.entry is new.entry and old.key in (None, new.key)
+    return old.meaning == new.meaning

@@ -83,6 +83,7 @@ async def test_a_run_id_used_again_repeats_no_write(desk, chat, run_id):
     run = await agent(desk, store=MemoryStore()).run("Go.", run_id=run_id)
     assert (run.status, len(chat.requests), desk.pages[run_id]) == ("failed", 1, [""])
     assert "An earlier run" in run.reason
+    assert (run.results[0].status, run.pending) == ("rejected", [])
 
 
 @pytest.mark.parametrize(

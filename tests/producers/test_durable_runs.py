@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.desk import dead_address
-from tests.support.fleet import ROOT, until
+from tests.support.fleet import ROOT, Fleet, until
 from tests.support.script import Script, call
 from toolrail.producers import (
     Agent,
@@ -21,6 +21,7 @@ from toolrail.producers import (
     Turn,
 )
 from toolrail.producers.postgres import PostgresStore
+from toolrail.workers import Worker
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -195,11 +196,14 @@ async def test_decide_is_asked_once_for_each_call(desk):
     assert "Not that one." in model.told[1]
 
 
-async def test_a_write_is_not_resent_once_its_id_may_be_forgotten(desk, home):
+@pytest.mark.parametrize(
+    ("old", "new"), [('"at":"20', '"at":"19'), ('"toolset":"desk"', '"toolset":"moved"')]
+)
+async def test_a_write_is_not_resent_once_its_id_may_be_forgotten(desk, home, old, new):
     agent = Agent(model=Script(call("sign", page="old")), client=desk.client)
     await agent.run("Go.", run_id="old")
-    [sent] = (path for path in home.glob("runs/*/*.json") if '"kind":"sent"' in path.read_text())
-    sent.write_text(json.dumps(json.loads(sent.read_text()) | {"at": "2020-01-01T00:00:00Z"}))
+    for path in home.glob("runs/*/*.json"):
+        path.write_text(path.read_text().replace(old, new))
     *events, run = [event async for event in agent.stream(run_id="old")]
     assert (events, run.status, run.failed_writes) == ([], "escalated", ["old:1.1"])
     assert "may be forgotten" in run.reason
@@ -215,14 +219,12 @@ async def test_a_run_goes_on_after_a_cut_off_turn_or_with_a_larger_budget(desk):
     assert (run.status, run.turns, desk.pages["more"]) == ("done", 9, [*"0123456"])
 
 
-async def test_a_run_continues_earlier_ones_as_they_were(desk):
+async def test_a_run_continues_earlier_ones(desk):
     first = Turn(calls=(call("sign", page="later"),), native={"signed": True})
     waits = Agent(model=Script(first), client=desk.client)
     await waits.run("One.", run_id="one")
     agent = Agent(model=(model := Script()), client=desk.client)
     await agent.run("Two.", run_id="second", after="one")
-    await (await desk.fleet.admin()).deny("one:1.1")
-    await until_done(waits, "one")
     await agent.run("Three.", after="second")
     one, step, two, done, three = model.seen[-1].messages
     assert (one, step.turn, two, done.turn.text, three) == (
@@ -237,8 +239,43 @@ async def test_a_run_continues_earlier_ones_as_they_were(desk):
     assert model.seen[-1].messages[1].turn == replace(first, native=None)
 
 
-async def until_done(agent, run_id):
-    async def done():
-        return (await agent.run(run_id=run_id)).status == "done"
+async def test_a_continued_run_makes_no_more_writes(desk):
+    model = Script(call("append", page="handed on"))
+    await Agent(model=model, client=desk.client, budget=Budget(calls=0)).run("Go.", run_id="short")
+    agent = Agent(model=model, client=desk.client)
+    await agent.run("Go on.", run_id="next", after="short")
+    assert "'next' continued" in (await agent.run(run_id="short")).reason
+    assert desk.pages["handed on"] == [""]
 
-    await until(done)
+
+async def test_a_doubt_holds_for_the_whole_conversation(desk):
+    agent = Agent(model=Script(call("tear", page="doubt")), client=desk.client)
+    run = await agent.run("Again.", after=(await agent.run("Go.")).run_id)
+    assert (run.results[0].error.code, desk.pages["doubt"]) == ("earlier_write_open", ["crash"])
+
+
+async def test_a_run_that_awaits_approval_outlasts_its_workers(desk, tools, tmp_path):
+    @tools.write(key=None, autonomy="confirm")
+    async def pay() -> str:
+        """Pay."""
+        return "paid"
+
+    async with Fleet(desk.fleet, tmp_path) as fleet:
+        where = {"kafka": fleet.kafka, "postgres": fleet.postgres, "namespace": fleet.namespace}
+        async with Worker(tools, **where):
+            client, model = await fleet.client(), Script(call("pay"))
+            await Agent(model=model, client=client).run("Go.", run_id="pay")
+        run = await Agent(model=model, client=client, wait=0.05).run(run_id="pay")
+        assert (run.status, run.pending, len(model.seen)) == ("failed", ["pay:1.1"], 1)
+        await fleet.serve(tools)
+        run = await Agent(model=model, client=client).run(run_id="pay")
+        assert run.status == "awaiting_approval"
+
+
+async def test_a_resumed_run_is_checked_with_the_roles_of_now(desk):
+    roles, model = [], Script(call("echo"))
+    stopped = Agent(model=model, client=desk.client, budget=Budget(calls=0))
+    await stopped.run("Go.", run_id="roles", principal={"id": "u", "roles": ["admin"]})
+    agent = Agent(model=model, client=desk.client, check=lambda c, _: roles.append(c.principal.roles))
+    await agent.run(run_id="roles", principal={"id": "u"})
+    assert roles == [[]]

@@ -69,10 +69,25 @@ async def test_a_failed_call_runs_again_with_a_note_and_is_not_hidden_by_the_tex
     assert (run.status, run.failed_writes) == ("done", ["stuck:2.1"])
     assert ["already failed" in text for text in model.told] == [False, True]
     assert desk.pages["stuck"] == ["badly"] * 2
-    well = call("tear", page="stuck", how="well")
-    assert (await play(desk, call("tear"), stuck, well))[0].failed_writes == []
-    run, _ = await play(desk, [stuck, well], call("tear", page="else", how="well"), run_id="both")
-    assert run.failed_writes == ["both:1.1"]
+
+
+async def test_only_the_same_write_makes_up_for_a_failed_one(desk):
+    stuck, well = (call("tear", page="mend", how=how) for how in ("badly", "well"))
+    for turns, failed in [
+        ([call("tear"), well], []),
+        ([call("taer", **well.arguments), well], []),
+        ([stuck, well], ["1.1"]),
+        ([[call("tear"), well]], ["1.1"]),
+        ([call("append", page="mend"), well], ["1.1"]),
+    ]:
+        run, _ = await play(desk, *turns, tools=["tear"])
+        assert [id.partition(":")[2] for id in run.failed_writes] == failed, turns
+
+
+async def test_no_call_runs_from_a_turn_that_was_to_have_none(desk):
+    write = call("append", page="summary")
+    run, _ = await play(desk, write, write, checkpoint_every=1)
+    assert (codes(run), desk.pages["summary"]) == (["ok", "unknown_tool"], [""])
 
 
 async def test_after_an_unknown_write_its_tool_is_refused_on_that_key(desk):
