@@ -135,7 +135,9 @@ class Agent(Options):
             instructions=self.instructions,
             tools=tuple(tools),
             builtins=self._builtins,
-            after=None if after is None else (after, await self._end(journal.of(after), journal.run_id)),
+            after=None
+            if after is None
+            else (after, await self._end(journal.of(after), journal.run_id)),
         )
 
     async def _end(self, earlier: Journal, successor: str) -> int:

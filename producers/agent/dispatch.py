@@ -47,7 +47,9 @@ class Dispatch:
         """Return when each call has a result, or the wait is over."""
         if resent := [each for each in wave if each.sent_at and each.is_write]:
             catalog = await self._options.client.tools()
-            self._forgotten_at |= {each.call.id: _remembered_until(each, catalog) for each in resent}
+            self._forgotten_at |= {
+                each.call.id: _remembered_until(each, catalog) for each in resent
+            }
         calls = [self._sendable(each) for each in wave]
         if new := tuple(each.call.id for each in wave if not each.sent_at):
             await self._journal.add(Sent(ids=new, at=datetime.now(UTC)))

@@ -136,7 +136,14 @@ class Loop:
         try:
             turn = await self._model.respond(conversation)
             cost = cost_of(turn, options.prices) if options.prices else None
-            asked = Asked(said=said, phase=phase, checkpoint=checkpoint, tool_choice=choice, turn=turn, cost=cost)
+            asked = Asked(
+                said=said,
+                phase=phase,
+                checkpoint=checkpoint,
+                tool_choice=choice,
+                turn=turn,
+                cost=cost,
+            )
             decode(encode(asked))  # a turn that can't be saved is the model's failure
         except Exception as error:
             log.debug("the model failed in run %r", state.start.run_id, exc_info=True)

@@ -65,7 +65,9 @@ async def _fault(
             return Error(code="earlier_write_open", message=_OPEN)
     if options.check:
         try:
-            call = made.call.model_copy(update={"arguments": made.arguments(), "principal": state.principal})
+            call = made.call.model_copy(
+                update={"arguments": made.arguments(), "principal": state.principal}
+            )
         except InvalidArguments as error:  # what the check has not seen is never sent
             return Error(code="invalid_arguments", message=str(error))
         verdict = await awaited(options.check(call, conversation))

@@ -182,7 +182,7 @@ def _is_retry(new: Try, old: Try) -> bool:
     if old.turn == new.turn or old.result is None or old.result.applied != "no":
         return False
     if old.entry is None:  # the name was wrong
-        return old.call.arguments == new.call.arguments
+        return bool(old.call.arguments == new.call.arguments)
     if old.is_mistake and old.result.error and old.result.error.code == "invalid_arguments":
         return old.entry is new.entry and old.key in (None, new.key)
     return old.meaning == new.meaning

@@ -276,6 +276,8 @@ async def test_a_resumed_run_is_checked_with_the_roles_of_now(desk):
     roles, model = [], Script(call("echo"))
     stopped = Agent(model=model, client=desk.client, budget=Budget(calls=0))
     await stopped.run("Go.", run_id="roles", principal={"id": "u", "roles": ["admin"]})
-    agent = Agent(model=model, client=desk.client, check=lambda c, _: roles.append(c.principal.roles))
+    agent = Agent(
+        model=model, client=desk.client, check=lambda c, _: roles.append(c.principal.roles)
+    )
     await agent.run(run_id="roles", principal={"id": "u"})
     assert roles == [[]]
