@@ -21,7 +21,7 @@ class Stubborn:
                 {
                     "key": f"cool-{random.randrange(300)}",
                     "ms": random.choice([0, 20, 150]),
-                    "fault": random.choices(["", "busy", "raise"], [90, 5, 5])[0],
+                    "fault": random.choices(["", "busy", "raise"], [80, 5, 15])[0],
                     "times": 1,
                     "n": step,
                 },
