@@ -6,23 +6,21 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 
-from ...contracts.arguments import InvalidArguments
 from ...contracts.bounds import MAX_MESSAGE_CHARS
 from ...contracts.messages import Call, Notice, Result
 from ...infra.errors import ToolrailError
 from .budget import cost_of
-from .builtins import FINAL_ANSWER, PAGER, read_final_answer, read_page
+from .builtins import FINAL_ANSWER
 from .dispatch import Dispatch
-from .feedback import answer_for
-from .history import inherited, messages_of
 from .journal import Journal
-from .model import Answer, Conversation, Model, Step
+from .model import Model
 from .offer import chosen
 from .options import Options
-from .records import Asked, Heard, Stopped, Told, decode, encode
+from .prompter import Prompter
+from .records import Asked, Heard, Stopped, decode, encode
 from .run import Stop
 from .screening import next_wave, refusal
-from .state import Round, State, Try
+from .state import Round, State
 from .stores import RunBusy
 
 log = logging.getLogger("toolrail")
@@ -30,10 +28,6 @@ log = logging.getLogger("toolrail")
 Event = str | Call | Notice | Result
 
 MAX_INVALID_TURNS = 3
-
-_SUM_UP = "Before you go on, sum up briefly what is done, what has failed and what is left."
-_GO_ON = "Go on with the request."
-_ANSWER = f"Give your answer by calling {FINAL_ANSWER}."
 
 
 class Loop:
@@ -49,7 +43,7 @@ class Loop:
     ) -> None:
         self._options, self._model, self._journal = options, model, journal
         self._state, self._earlier = journal.state, earlier
-        self._inherited = inherited(earlier, self._state, options.max_output_chars)
+        self._prompter = Prompter(options, self._state, earlier)
         self._streams, self._emit = emit is not None, emit or (lambda event: None)
         self._time = asyncio.timeout(options.budget.seconds)
         self._dispatch = Dispatch(options, journal, self._emit, self._time)
@@ -119,8 +113,8 @@ class Loop:
         options, state = self._options, self._state
         labels = options.phase(state.run()) if options.phase else None
         phase = tuple(tool.name for tool in chosen(state.start.tools, labels))
-        checkpoint, written = self._checkpoint_is_due(), list[str]()
-        said = self._say(phase, checkpoint)
+        checkpoint, written = self._prompter.checkpoint_is_due(), list[str]()
+        said = self._prompter.say(phase, checkpoint)
 
         def on_text(text: str) -> None:
             written.append(text)
@@ -129,7 +123,7 @@ class Loop:
         streams = self._streams and not checkpoint
         choice = "none" if checkpoint else "auto" if state.rounds else options.tool_choice
         conversation = replace(
-            self._conversation(phase, said),
+            self._prompter.conversation(phase, said),
             tool_choice=choice,
             on_text=on_text if streams else None,
         )
@@ -156,44 +150,11 @@ class Loop:
             reason = f"The model's turn was cut off ({turn.cut_off}), so no call in it was run."
             raise Stop("failed", reason)
 
-    def _checkpoint_is_due(self) -> bool:
-        calls = 0
-        for each in self._state.rounds:
-            calls = (0 if each.asked.checkpoint else calls) + len(each.tries)
-        return calls >= (self._options.checkpoint_every or calls + 1)
-
-    def _say(self, phase: tuple[str, ...], checkpoint: bool) -> tuple[str, ...]:
-        rounds, said = self._state.rounds, list[str]()
-        before = next((s for s in (self._state, *self._earlier[::-1]) if s.rounds), None)
-        was_narrowed = before is not None and before.rounds[-1].asked.phase != tuple(before.tools)
-        unchanged = rounds and rounds[-1].asked.phase == phase
-        if not unchanged and (was_narrowed or phase != tuple(self._state.tools)):
-            said.append(f"Of the task's tools, you may now call: {', '.join(phase) or 'none'}.")
-        if checkpoint:
-            said.append(_SUM_UP)
-        elif rounds and not rounds[-1].tries:
-            said.append(_GO_ON if rounds[-1].asked.checkpoint else _ANSWER)
-        return tuple(said)
-
-    def _conversation(self, phase: tuple[str, ...], said: tuple[str, ...]) -> Conversation:
-        start, own = self._state.start, list(messages_of(self._state))
-        states = *self._earlier, self._state
-        cut = any(each.told and each.told.cut for state in states for each in state.rounds)
-        builtins = [spec for spec in start.builtins if cut or spec.name != PAGER.name]
-        return Conversation(
-            instructions=start.instructions,
-            messages=(*self._inherited, *own, *said),
-            prompt=start.prompt,
-            steps=tuple(each for each in own if isinstance(each, Step)),
-            tools=(*(self._state.tools[name] for name in phase), *builtins),
-            all_tools=(*start.tools, *start.builtins),
-        )
-
     async def _play(self, round: Round) -> None:
         state = self._state
         if next_wave(round.tries) and not any(e.sent_at or e.result for e in round.tries):
             self._check_budget(sum(not each.is_builtin for each in state.tries.values()))
-        conversation = self._conversation(round.asked.phase, round.asked.said)
+        conversation = self._prompter.conversation(round.asked.phase, round.asked.said)
         while True:
             # What may already have run is heard of before anything else is decided.
             wave = [each for each in round.tries if each.sent_at and not each.is_settled]
@@ -209,7 +170,7 @@ class Loop:
                     self._emit(result)
             if unsettled := [each for each in wave if not each.is_settled]:
                 await self._dispatch.run(unsettled)
-        await self._journal.add(self._tell(round))
+        await self._journal.add(self._prompter.tell(round))
 
     def _check_failures(self, round: Round) -> None:
         if taken := [e.call.id for e in round.tries if e.result and e.result.status == "rejected"]:
@@ -224,37 +185,6 @@ class Loop:
             if each.unanswered or (error and not each.is_mistake):
                 why = f"{error.code}: {error.message}" if error else "It had no result in time."
                 raise Stop("failed", f"{each.call.tool} ({each.call.id}) failed. {why}", final=True)
-
-    def _tell(self, round: Round) -> Told:
-        if not round.tries:
-            typed = any(spec.name == FINAL_ANSWER for spec in self._state.start.builtins)
-            return Told(answers=(), invalid=typed and not round.asked.checkpoint)
-        answers, invalid, cut = list[Answer](), True, False
-        for each in round.tries:
-            if each.is_builtin:
-                answer = self._builtin(each, alone=len(round.tries) == 1)
-                invalid &= answer.is_error
-            else:
-                others = self._state.tries.values()
-                answer, shortened = answer_for(each, others, self._options.max_output_chars)
-                invalid &= each.is_mistake
-                cut |= shortened
-            answers.append(answer)
-        return Told(answers=tuple(answers), invalid=invalid, cut=cut)
-
-    def _builtin(self, made: Try, *, alone: bool) -> Answer:
-        options, raw = self._options, made.call.arguments
-        try:
-            if made.call.tool == PAGER.name:
-                tries = {id: t for s in (*self._earlier, self._state) for id, t in s.tries.items()}
-                return Answer(text=read_page(raw, tries, options.max_output_chars), is_error=False)
-            if not alone:
-                raise InvalidArguments("Read the other calls' results, then call this alone.")
-            assert options.output
-            read_final_answer(options.output, raw)
-        except InvalidArguments as error:
-            return Answer(text=f"Error (invalid_arguments): {error}", is_error=True)
-        return Answer(text="Accepted.", is_error=False)
 
 
 def _exhausted(what: str) -> Stop:

@@ -183,6 +183,12 @@ async def test_tools_are_narrowed_by_tag_and_by_phase(desk):
         await play(desk, tools=["lgeal"])
 
 
+async def test_tools_are_chosen_by_relevance_to_the_whole_conversation(desk):
+    agent = Agent(model=(model := Script()), client=desk.client, max_tools=1)
+    await agent.run("Yes.", after=(await agent.run("It needs signing.")).run_id)
+    assert [[tool.name for tool in seen.tools] for seen in model.seen] == [["sign"]] * 2
+
+
 async def test_checkpoints_ask_for_a_summary_and_go_on(desk):
     echo = call("echo")
     run, model = await play(desk, echo, echo, "So far, two.", echo, checkpoint_every=2)
