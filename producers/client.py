@@ -6,7 +6,7 @@ import inspect
 import random
 import time
 from collections.abc import Callable, Iterable, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any, Self, TypedDict, Unpack
 
 from ..contracts.arguments import InvalidArguments
@@ -21,7 +21,7 @@ from ..infra.kafka.topics import partition_counts
 from ..infra.settings import Settings
 from .catalog import Catalog
 from .inbox import Inbox
-from .outgoing import encode_call, make_call
+from .outgoing import encode_call, make_call, refused
 from .pending import Pending, SendFailed
 
 
@@ -157,7 +157,7 @@ class Client:
         if not found:
             names = {entry.name for entry in self._catalog.entries()}
             message = unknown_tool_message(call.tool, names)
-            pending._settle(_refusal(call, None, "unknown_tool", message))
+            pending._settle(refused(call, None, Error(code="unknown_tool", message=message)))
             return None
         entry, keys = found
         reply = {
@@ -168,7 +168,8 @@ class Client:
         try:
             value = encode_call(call, reply)
         except InvalidArguments as error:
-            pending._settle(_refusal(call, entry, "invalid_arguments", str(error)))
+            invalid = Error(code="invalid_arguments", message=str(error))
+            pending._settle(refused(call, entry, invalid))
             return None
         key = None
         with contextlib.suppress(InvalidArguments, MissingPrincipal):  # the worker will say so
@@ -229,18 +230,3 @@ class Client:
     def _check_open(self) -> None:
         if not self._tasks:
             raise RuntimeError("The client is not open. Use `async with Client() as client`.")
-
-
-def _refusal(call: Call, entry: CatalogEntry | None, code: str, message: str) -> Result:
-    return Result(
-        id=call.id,
-        toolset=entry.toolset if entry else None,
-        tenant=call.tenant,
-        tool=call.tool,
-        status="error",
-        applied=None if entry and entry.effect == "read" else "no",
-        error=Error(code=code, message=message),
-        finished_at=datetime.now(UTC),
-        run_id=call.run_id,
-        metadata=call.metadata,
-    )

@@ -1,4 +1,4 @@
-"""From what a caller gives to the bytes of a call."""
+"""From what a caller gives to the bytes of a call, or to its refusal."""
 
 import json
 import uuid
@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 from ..contracts.arguments import InvalidArguments
 from ..contracts.bounds import MAX_CALL_BYTES, MAX_DEPTH
 from ..contracts.jsontext import deeper_than
-from ..contracts.messages import Call, Principal
+from ..contracts.messages import Call, CatalogEntry, Error, Principal, Result
 from ..contracts.records import validate_call
 
 _FIELDS = frozenset(Call.model_fields)
@@ -56,3 +56,20 @@ def encode_call(call: Call, reply: dict[str, Any]) -> bytes:
             f"The call has {len(value):,} bytes, and the limit is {MAX_CALL_BYTES:,}. Send less."
         )
     return value
+
+
+def refused(call: Call, entry: CatalogEntry | None, error: Error, key: str | None = None) -> Result:
+    """The result of a call that is never sent."""
+    return Result(
+        id=call.id,
+        toolset=entry.toolset if entry else None,
+        tenant=call.tenant,
+        tool=call.tool,
+        key=key,
+        status="error",
+        applied=None if entry and entry.effect == "read" else "no",
+        error=error,
+        finished_at=datetime.now(UTC),
+        run_id=call.run_id,
+        metadata=call.metadata,
+    )

@@ -1,10 +1,9 @@
 """Which of a turn's calls are sent next, and which the loop refuses."""
 
-from datetime import UTC, datetime
-
 from ...contracts.arguments import InvalidArguments
 from ...contracts.messages import Error, Result
 from ...contracts.names import unknown_tool_message
+from ..outgoing import refused
 from .model import Conversation
 from .options import Options, awaited
 from .state import State, Try
@@ -34,18 +33,7 @@ async def refusal(
 ) -> Result | None:
     """`states` are the conversation's runs, of which this is the last."""
     if error := await _fault(made, states, options, conversation):
-        return Result(
-            id=made.call.id,
-            toolset=made.entry.toolset if made.entry else None,
-            tenant=made.call.tenant,
-            tool=made.call.tool,
-            key=made.key,
-            status="error",
-            applied=None if made.entry and not made.is_write else "no",
-            error=error,
-            finished_at=datetime.now(UTC),
-            run_id=made.call.run_id,
-        )
+        return refused(made.call, made.entry, error, made.key)
     return None
 
 
