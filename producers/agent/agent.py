@@ -99,7 +99,7 @@ class Agent(Options):
                 except Unreachable as error:
                     return Run(run_id=run_id, status="failed", reason=str(error))
                 await journal.add(start)
-            if not (journal.state.stopped and journal.state.stopped.final):
+            if not journal.state.is_over:
                 await Loop(self, self._model, journal, await journal.earlier(), emit).advance()
         return self._finished(journal.state.run())
 
@@ -128,6 +128,8 @@ class Agent(Options):
             raise ToolrailError(f"The loop has its own tool {min(names & own)}. Rename yours.")
         if self.tool_choice not in {"auto", "none", "required", *names, *own}:
             raise ToolrailError(f"tool_choice is {self.tool_choice!r}, which is no offered tool.")
+        if after is not None:
+            await self._end(journal.of(after), journal.run_id)
         return Started(
             run_id=journal.run_id,
             prompt=prompt,
@@ -135,21 +137,18 @@ class Agent(Options):
             instructions=self.instructions,
             tools=tuple(tools),
             builtins=self._builtins,
-            after=None
-            if after is None
-            else (after, await self._end(journal.of(after), journal.run_id)),
+            after=after,
         )
 
-    async def _end(self, earlier: Journal, successor: str) -> int:
-        """If both went on, both might make one write. Gives the count of its records."""
+    async def _end(self, earlier: Journal, successor: str) -> None:
+        """If both went on, both might make one write."""
         async with self.store.lock(earlier.name):
             await earlier.load()
-            if not (earlier.state.stopped and earlier.state.stopped.final):
+            if not earlier.state.is_over:
                 run = earlier.state.run()
                 status = "failed" if run.status == "awaiting_approval" else run.status
                 reason = f"It was unfinished when run {successor!r} continued its conversation."
                 await earlier.add(Stopped(status=status, reason=reason, final=True, awaiting=()))
-        return earlier.count
 
     def _check_resumable(self, state: State, prompt: str | None, who: Principal | None) -> None:
         _check_owner(state, who)

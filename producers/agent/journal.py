@@ -25,9 +25,9 @@ class Journal:
         """Another run of the same tenant."""
         return Journal(self._store, self._namespace, self._tenant, run_id)
 
-    async def load(self, count: int | None = None) -> bool:
-        """Read the first so many records, or all. Says whether there are any."""
-        for text in (await self._store.load(self.name))[:count]:
+    async def load(self) -> bool:
+        """Read the records. Says whether there are any."""
+        for text in await self._store.load(self.name):
             try:
                 self._apply(decode(text))
             except (ValueError, LookupError, AttributeError) as error:
@@ -59,12 +59,12 @@ class Journal:
         self.count += 1
 
     async def earlier(self) -> list[State]:
-        """The runs that this one continues, oldest first, as they were when it did."""
+        """The runs that this one continues, oldest first."""
         states, after = list[State](), self.state.start.after
         while after:
-            journal = self.of(after[0])
-            if not await journal.load(after[1]):
-                raise ToolrailError(f"Run {after[0]!r}, which this continues, is no longer saved.")
+            journal = self.of(after)
+            if not await journal.load():
+                raise ToolrailError(f"Run {after!r}, which this continues, is no longer saved.")
             states.append(journal.state)
             after = journal.state.start.after
         return states[::-1]

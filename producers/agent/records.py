@@ -23,7 +23,7 @@ class Started:
     instructions: str
     tools: tuple[CatalogEntry, ...]
     builtins: tuple[ToolSpec, ...]  # the tools that the loop answers itself
-    after: tuple[str, int] | None  # the run that this continues, and how many records it had
+    after: str | None  # the run that this continues, which is over
 
 
 @dataclass(frozen=True, kw_only=True)

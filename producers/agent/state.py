@@ -78,7 +78,7 @@ class Try:
     @property
     def target(self) -> tuple[str, str]:
         """The tool and its key. With no key, only an equal call is the same write."""
-        return self.meaning if self.key is None else (tool_name(self.call.tool), self.key)
+        return self.meaning if self.key is None else (self.call.tool, self.key)
 
 
 @dataclass
@@ -100,6 +100,10 @@ class State:
         self.tries: dict[str, Try] = {}
         self.stopped: Stopped | None = None
         self.parked: set[str] = set()  # calls for whose approval the run has ever returned
+
+    @property
+    def is_over(self) -> bool:
+        return self.stopped is not None and self.stopped.final
 
     def apply(self, record: Record) -> None:
         self.stopped = None
