@@ -3,23 +3,23 @@
 import contextlib
 import http.client
 import os
-import socket
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 from unittest import mock
 
+from toolrail.infra.stack.ports import HOST, free_ports
+
 from .downloads import MODEL, llama_server, weights
 
-HOST = "127.0.0.1"
 TURN_TOKENS = 160  # this model can repeat itself without end
 START_SECONDS = 120
 
 
 @contextlib.contextmanager
 def serving(threads):
-    program, model, port = llama_server(), weights(), free_port()
+    program, model, port = llama_server(), weights(), free_ports(1)[0]
     command = [program, "--model", model, "--alias", MODEL, "--host", HOST, "--port", port]
     command += ["--jinja", "--chat-template-file", Path(__file__).with_name("chat.jinja")]
     command += ["--ctx-size", 8192, "--parallel", 1, "-n", TURN_TOKENS, "--temp", 0]
@@ -44,11 +44,6 @@ def serving(threads):
             yield
         finally:
             server.kill()
-
-
-def free_port():
-    with socket.create_server((HOST, 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def healthy(port):
