@@ -19,8 +19,12 @@ _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multip
 _OPENAI_ENFORCES = (*_BOUNDS, "minItems", "maxItems", "pattern")
 _TOLD = (*_OPENAI_ENFORCES, "minLength", "maxLength", "uniqueItems", "format", "default")
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
+# OpenAI's limits on one strict schema.
 _MAX_DEPTH = 10
 _MAX_PARTS = 5000
+_MAX_ENUM_VALUES = 1000
+_MAX_CHARS = 120_000  # of fields' names and enums' values
+_LONG_ENUM_VALUES, _MAX_LONG_ENUM_CHARS = 250, 15_000
 
 
 class _NotStrict(Exception):
@@ -89,14 +93,15 @@ class _Strict:
         self._root = root
         self._openai = dialect != "anthropic"
         self._recursive: list[str] = []
-        self._parts = 0
+        self._parts = self._values = self._chars = 0
 
     def schema(self) -> Part:
         schema = self._rewrite(self._root, ("#",), 0)
-        if schema.get("type") != "object":
-            raise _NotStrict
         for number, ref in enumerate(self._recursive):  # which grows meanwhile
             schema.setdefault("$defs", {})[f"d{number}"] = self._rewrite({"$ref": ref}, (), 1)
+        too_large = self._values > _MAX_ENUM_VALUES or self._chars > _MAX_CHARS
+        if schema.get("type") != "object" or too_large:
+            raise _NotStrict
         return schema
 
     def _rewrite(self, schema: Any, inside: tuple[str, ...], depth: int) -> Part:
@@ -139,8 +144,12 @@ class _Strict:
         types = _types(schema)
         form: Part = {}
         if values := [schema["const"]] if "const" in schema else schema.get("enum"):
-            if any(type(value) not in _SCALARS for value in values):
+            chars = sum(len(str(value)) for value in values)
+            too_long = len(values) > _LONG_ENUM_VALUES and chars > _MAX_LONG_ENUM_CHARS
+            if too_long or any(type(value) not in _SCALARS for value in values):
                 raise _NotStrict
+            self._values += len(values)
+            self._chars += chars
             types = list(dict.fromkeys(_SCALARS[type(value)] for value in values))
             form["enum"] = values
         if not types:
@@ -157,6 +166,7 @@ class _Strict:
         others = schema.get("additionalProperties", "properties" not in schema)
         if others is not False or not set(required) <= set(listed):
             raise _NotStrict
+        self._chars += sum(map(len, listed))
         fields = {name: self._rewrite(one, inside, depth + 1) for name, one in listed.items()}
         if self._openai:
             fields |= {name: _nullable(one) for name, one in fields.items() if name not in required}

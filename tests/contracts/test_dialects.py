@@ -140,3 +140,12 @@ for _ in range(11):
 )
 def test_a_schema_that_cannot_be_strict_goes_out_as_it_is(dialect, field):
     assert exported(holding(x=field), dialect, strict=True) == (holding(x=field), False)
+
+
+@pytest.mark.parametrize(
+    ("count", "width", "strict"),
+    [(1000, 4, True), (1001, 4, False), (250, 70, True), (251, 70, False), (200, 700, False)],
+)
+def test_an_enum_is_strict_only_within_the_providers_limits(count, width, strict):
+    values = [str(number).zfill(width) for number in range(count)]
+    assert exported(holding(x={"enum": values}), "openai", strict=True)[1] is strict

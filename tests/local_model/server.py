@@ -23,6 +23,8 @@ def serving(threads):
     command = [program, "--model", model, "--alias", MODEL, "--host", HOST, "--port", port]
     command += ["--jinja", "--chat-template-file", Path(__file__).with_name("chat.jinja")]
     command += ["--ctx-size", 8192, "--parallel", 1, "-n", TURN_TOKENS, "--temp", 0]
+    # conda-forge's build has no instructions for 16-bit floats, and is half as fast with them.
+    command += ["--flash-attn", "off", "--cache-type-k", "f32", "--cache-type-v", "f32"]
     command += ["--threads", threads] if threads else []
     settings = {
         "OPENAI_BASE_URL": f"http://{HOST}:{port}/v1",

@@ -196,6 +196,18 @@ async def test_decide_is_asked_once_for_each_call(desk):
     assert "Not that one." in model.told[1]
 
 
+async def test_the_time_that_a_person_takes_to_decide_is_not_the_runs(desk):
+    admin, budget = await desk.fleet.admin(), Budget(seconds=3)
+
+    async def decide(notice):
+        await asyncio.sleep(budget.seconds)
+        await admin.deny(notice.id)
+
+    model = Script(call("sign", page="pondered"))
+    run = await Agent(model=model, client=desk.client, decide=decide, budget=budget).run("Go.")
+    assert [result.error.code for result in run.results] == ["denied"]
+
+
 @pytest.mark.parametrize(
     ("old", "new"), [('"at":"20', '"at":"19'), ('"toolset":"desk"', '"toolset":"moved"')]
 )

@@ -106,6 +106,20 @@ async def test_an_unanswered_write_is_not_sent_again(desk):
     assert ("may still run" in model.told[0], run.failed_writes[0]) == (True, "late:1.1")
 
 
+async def test_a_result_that_comes_after_the_wait_is_still_recorded(desk):
+    class Patient(Script):
+        async def respond(self, conversation):
+            if conversation.steps:
+                desk.gates["tardy"].set()
+                await desk.client.call("append", {"page": "tardy"})  # answered after the hold
+            return await super().respond(conversation)
+
+    model = Patient(call("hold", page="tardy"))
+    run = await Agent(model=model, client=desk.client, wait=0.05).run("Go.")
+    assert "may still run" in model.told[0]
+    assert (codes(run), run.pending, run.failed_writes) == (["ok"], [], [])
+
+
 async def test_a_policy_can_end_the_run_at_a_failed_step(desk):
     stuck, well = (call("tear", page="policy", how=how) for how in ("badly", "well"))
     run, model = await play(desk, call("tear"), [stuck, well], on_failure="stop")
