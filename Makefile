@@ -9,8 +9,9 @@ UV := $(BIN)/uv
 demo: install
 	$(BIN)/toolrail demo
 
+# Much of the time is waiting, so three processes fill two cores. Each starts its own servers.
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -n 3 --dist loadfile
 
 check: install
 	$(BIN)/ruff check
