@@ -56,7 +56,7 @@ class Client:
         self._hears_notices = False
 
     async def __aenter__(self) -> Self:
-        self._kafka = self._sender = Connection(self._settings.kafka_servers, ordered=True)
+        self._kafka = self._sender = Connection(self._settings, ordered=True)
         await self._kafka.start()
         try:
             await self._listen()
@@ -222,7 +222,7 @@ class Client:
                 await sender.stop()
 
     async def _reconnect(self) -> Connection:
-        sender = Connection(self._settings.kafka_servers, ordered=True)
+        sender = Connection(self._settings, ordered=True)
         await sender.start()
         self._sender = sender
         return sender

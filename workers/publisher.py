@@ -100,7 +100,7 @@ class Publisher:
             if parcel and not refused:
                 self._delivered.append(parcel)
             elif parcel and len(refused) < len(records):
-                columns = zip(*refused, strict=True)
+                columns = _columns(refused)
                 with contextlib.suppress(*DB_ERRORS):
                     await self._ledger.fetch(self._ledger.sql.keep_in_parcel, parcel, *columns)
         finally:
@@ -147,9 +147,13 @@ class Publisher:
 async def keep_due(ledger: Ledger, db: Db, records: list[Record], seconds: float) -> list[Parcel]:
     """Put records in the outbox, for any worker to send after so many seconds."""
     return [
-        Parcel(await db.fetchval(ledger.sql.add_parcel, seconds, *zip(*part, strict=True)), part)
+        Parcel(await db.fetchval(ledger.sql.add_parcel, seconds, *_columns(part)), part)
         for part in _split(records)
     ]
+
+
+def _columns(records: list[Record]) -> list[tuple[object, ...]]:
+    return list(zip(*records, strict=True))[:4]  # all but the headers
 
 
 def _size(record: Record) -> int:

@@ -69,7 +69,7 @@ class Worker:
 
     async def _start(self, stack: contextlib.AsyncExitStack) -> None:
         toolset, settings = self._toolset, self._settings
-        kafka, group = Connection(settings.kafka_servers), Connection(settings.kafka_servers)
+        kafka, group = Connection(settings), Connection(settings)
         ledger = Ledger(
             settings.postgres_url,
             settings.namespace,

@@ -12,6 +12,7 @@ from faststream import AckPolicy
 from faststream.kafka import KafkaBroker
 
 from ..errors import Unreachable
+from ..settings import Settings
 
 KAFKA_ERRORS = (KafkaError, OSError)
 
@@ -25,13 +26,15 @@ class Record(NamedTuple):
     partition: int
     key: bytes
     value: bytes | None
+    headers: dict[str, str] | None = None  # the outbox does not keep them
 
 
 class Connection:
     """One producer, one admin client, and any consumers."""
 
-    def __init__(self, servers: list[str], *, ordered: bool = False) -> None:
+    def __init__(self, settings: Settings, *, ordered: bool = False) -> None:
         """With `ordered`, a partition takes no record before those that were sent earlier."""
+        servers = settings.kafka_servers
         self.address = ",".join(servers)
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # by topic
         self._broker = KafkaBroker(
@@ -141,6 +144,7 @@ class Connection:
             record.topic,
             key=record.key,
             partition=record.partition,
+            headers=record.headers,
             correlation_id="-",
             no_confirm=True,
         )

@@ -68,7 +68,7 @@ class Session:
 
     @contextlib.asynccontextmanager
     async def _kafka(self) -> AsyncIterator[Connection]:
-        kafka = Connection(self._settings.kafka_servers)
+        kafka = Connection(self._settings)
         await kafka.start()
         try:
             with self._ledger.explained(), kafka.explained():

@@ -52,7 +52,7 @@ async def set_stage(undo: AsyncExitStack) -> Stage:
     )
     async with Ledger(stage.postgres, stage.namespace, label="demo", patience_seconds=SEND_SECONDS):
         pass  # a wrong address is told now, and not by a worker's log
-    kafka = Connection(settings.kafka_servers)
+    kafka = Connection(settings)
     undo.push_async_callback(kafka.stop)
     await kafka.start()
     undo.push_async_callback(_remove_namespace, stage, kafka)
