@@ -23,26 +23,32 @@ async def partition_counts(kafka: Connection, topics: Iterable[str]) -> dict[str
     return {each["topic"]: len(each["partitions"]) for each in described if each["partitions"]}
 
 
+def shared_topics(names: Names) -> list[NewTopic]:
+    """The topics that belong to no toolset."""
+    return [
+        _topic(names.results, REPLY_PARTITIONS, {}),
+        _topic(names.notices, REPLY_PARTITIONS, {"retention.ms": str(86_400_000)}),
+        _topic(names.dead_letters, 1, {}),
+        _topic(names.catalog, 1, {"cleanup.policy": "compact", "segment.ms": str(3_600_000)}),
+    ]
+
+
 def toolset_topics(
     names: Names, toolset: str, partitions: int, retention_seconds: float
 ) -> list[NewTopic]:
-    """The topics that a toolset's workers need. Replication is the broker's default."""
-    retention = {"retention.ms": str(int(retention_seconds * 1000))}
-    # A producer's own clock must not decide whether a record is older than the memory of ids.
-    append_time = {"message.timestamp.type": "LogAppendTime"}
-    wanted = {
-        names.calls(toolset): (partitions, retention | append_time),
-        names.results: (REPLY_PARTITIONS, {}),
-        names.notices: (REPLY_PARTITIONS, {"retention.ms": str(86_400_000)}),
-        names.dead_letters: (1, {}),
-        names.catalog: (1, {"cleanup.policy": "compact", "segment.ms": str(3_600_000)}),
+    """The topics that a toolset's workers need."""
+    configs = {
+        "retention.ms": str(int(retention_seconds * 1000)),
+        # A producer's clock must not decide whether a record is older than the memory of ids.
+        "message.timestamp.type": "LogAppendTime",
     }
-    topics = []
-    for name, (count, configs) in wanted.items():
-        topic = NewTopic(name, count, 1, topic_configs=configs)
-        topic.replication_factor = -1  # NewTopic's constructor refuses the protocol's "default"
-        topics.append(topic)
-    return topics
+    return [_topic(names.calls(toolset), partitions, configs), *shared_topics(names)]
+
+
+def _topic(name: str, partitions: int, configs: dict[str, str]) -> NewTopic:
+    topic = NewTopic(name, partitions, 1, topic_configs=configs)
+    topic.replication_factor = -1  # NewTopic's constructor refuses the protocol's "default"
+    return topic
 
 
 async def ensure_topics(
