@@ -1,6 +1,7 @@
 """What an operator can see and decide. Decisions are written to the ledger, never to a topic."""
 
 from .approvals import Approvals
+from .backlog import Backlog
 from .calls import Calls
 from .fleet import Fleet
 from .letters import Letters
@@ -11,5 +12,5 @@ from .status import Status
 __all__ = ["Admin", "NotFound"]
 
 
-class Admin(Letters, Replays, Approvals, Calls, Status, Fleet):
+class Admin(Letters, Replays, Approvals, Calls, Status, Fleet, Backlog):
     """Use as `async with Admin() as admin`."""
