@@ -23,6 +23,7 @@ from .catalog import Catalog
 from .inbox import Inbox
 from .outgoing import encode_call, make_call, refused
 from .pending import Pending, SendFailed
+from .spans import send
 
 
 class CallOptions(TypedDict, total=False):
@@ -141,11 +142,11 @@ class Client:
             sender = self._sender or await self._reconnect()
         pendings = [Pending(call.id, on_notice) for call in checked]
         records = {
-            pending: record
+            pending: (call, record)
             for call, pending in zip(checked, pendings, strict=True)
             if (record := self._address(call, pending))
         }
-        for pending, error in zip(records, await sender.send(records.values()), strict=True):
+        for pending, error in zip(records, await send(sender, [*records.values()]), strict=True):
             if error:
                 await self._retire(sender, error)
                 raise SendFailed(pending.id, error) from error

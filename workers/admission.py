@@ -76,6 +76,7 @@ class Admission:
                 self.backlog.remove(entry.ident)
             elif ending := new[entry.ident]:
                 turn.records += self.recorder.answers(ending, ())
+                turn.ended.append(ending)
             else:
                 turn.unclaimed.pop(entry, None)
         if len(admitted) < len(arrivals):
@@ -97,7 +98,7 @@ class Admission:
             entry = arrival.entry
             stored = Entry.of(row)
             entry.seq, entry.revision, entry.forced = stored.seq, stored.revision, stored.forced
-            entry.admitted_at = stored.admitted_at
+            entry.admitted_at, entry.trace = stored.admitted_at, stored.trace
             entry.take_counts(stored)
             self.backlog.remove(entry.ident)  # from its place before a replay, if it is still there
             if arrival.refusal:
@@ -111,7 +112,7 @@ class Admission:
             changes = [(e.ident, e.partition, e.seq, e.state, *_identity(e)) for e in placed]
             await turn.db.execute(sql.readmit_if_incoming, *zip(*changes, strict=True))
         if refusals:
-            await self.recorder.store(turn.db, refusals, turn.records, turn.notices)
+            turn.ended += await self.recorder.store(turn.db, refusals, turn.records, turn.notices)
 
     def _home(self, turn: Turn, entry: Entry) -> int:
         routing = turn.owned[entry.partition].routing
@@ -164,6 +165,7 @@ class Admission:
             ending and self.recorder.result(ending),
             ending and ending.code,
             ending and ending.applied,
+            entry.trace,
         )
 
     async def _answer(self, turn: Turn, resends: list[Entry]) -> None:

@@ -16,6 +16,7 @@ from .claims import Claims
 from .guards import Guards
 from .lease import Lease
 from .limits import Limits
+from .metrics import Metrics
 from .ownership import Ownership
 from .paging import Paging
 from .publisher import Publisher
@@ -41,6 +42,7 @@ def assemble(
     pool: Pool,
     threads: Executor,
     deps: Any,
+    metrics: Metrics | None,
 ) -> Writer:
     name, names, reader = toolset.name, Names(settings.namespace), Reader(toolset)
     cache = Cache()
@@ -52,7 +54,8 @@ def assemble(
     recorder = Recorder(ledger, Replies(names, name), reader.secrets)
     publisher = Publisher(ledger, kafka, names)
     attempts = Attempts(
-        namespace=settings.namespace,
+        names=names,
+        toolset=name,
         reader=reader,
         replies=recorder.replies,
         lease=lease,
@@ -67,6 +70,7 @@ def assemble(
             notify=publisher.send,
         ),
         deps=deps,
+        metrics=metrics,
     )
     shared: dict[str, Any] = {
         "ledger": ledger,
@@ -87,6 +91,7 @@ def assemble(
         recorder=recorder,
         attempts=attempts,
         publisher=publisher,
+        metrics=metrics,
     )
     attempts.on_finish = writer.finish
     writer.ownership.on_change = writer.wake

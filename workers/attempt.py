@@ -35,7 +35,7 @@ class Attempt:
         self._threads = threads
         self._interruption: Failed | Interrupted | Refused | None = None
         self._cancellable = False
-        self._invoked = False
+        self.invoked = False
         self.checks: list[str] = []  # those that it passed, for the audit
         self.approved = False
         self.informed: str | None = None
@@ -67,7 +67,7 @@ class Attempt:
             if self.tool.is_guarded:
                 outcome = await guard(self)
             if outcome is None and not self._interruption:
-                self._invoked = True
+                self.invoked = True
                 if self.tool.is_async:
                     output = await self._await(lambda: self.tool.invoke(ctx, arguments))
                 else:
@@ -106,7 +106,7 @@ class Attempt:
                 return Busy(unicode(error.message), after, trace(error))
         # Its text was not written for the model, and may hold anything.
         kind = unicode(type(error).__name__)
-        if self._invoked:
+        if self.invoked:
             return Failed(f"The tool failed ({kind}).", trace(error))
         return Busy(f"A check before the tool failed ({kind}).", None, trace(error))
 
@@ -119,7 +119,7 @@ class Attempt:
     def _as_interrupted(self, why: Failed | Interrupted | Refused, late: Outcome | None) -> Outcome:
         if isinstance(why, Refused):
             return why
-        if not self._invoked:
+        if not self.invoked:
             return Busy(why.message) if isinstance(why, Failed) else Unstarted()
         match late:
             case Returned(output):

@@ -12,7 +12,9 @@ from typing import Any
 from ..contracts.arguments import InvalidArguments
 from ..contracts.keys import MissingPrincipal
 from ..infra.kafka.connection import Record
+from ..infra.kafka.names import Names
 from ..infra.ledger import Db, Pool
+from ..infra.telemetry.logs import running_call
 from ..tools import Context
 from .attempt import Attempt
 from .endings import Ending
@@ -21,6 +23,7 @@ from .guards import Guards
 from .handle import Handle, release
 from .lease import Lease
 from .limits import Grant
+from .metrics import Metrics
 from .outcomes import (
     Failed,
     Interrupted,
@@ -34,6 +37,7 @@ from .outcomes import (
 )
 from .reader import Reader, action_of, is_late, refusal_for
 from .replies import Replies
+from .spans import attempt_span, describe
 from .transactional import Transactions
 
 log = logging.getLogger("toolrail")
@@ -55,7 +59,8 @@ class Finished:
 
 @dataclass(kw_only=True)
 class Attempts:
-    namespace: str
+    names: Names
+    toolset: str
     reader: Reader
     replies: Replies
     lease: Lease
@@ -64,6 +69,7 @@ class Attempts:
     transactions: Transactions
     guards: Guards
     deps: Any
+    metrics: Metrics | None
     on_finish: Callable[[Finished], None] = lambda finished: None
     on_fault: Callable[[BaseException], None] = lambda error: None
     closed: bool = False  # nothing more may start
@@ -113,8 +119,15 @@ class Attempts:
     async def _run(self, attempt: Attempt, era: int) -> None:
         entry, grant = attempt.entry, attempt.grant
         try:
-            outcome, stored = await self._perform(attempt)
-            ending = stored or attempt.conclude(outcome)
+            running_call.set((entry.sent().id, entry.tool, entry.attempts))
+            with attempt_span(self.names, self.toolset, entry) as span:
+                outcome, stored = await self._perform(attempt)
+                ending = stored or attempt.conclude(outcome)
+                _log(outcome, ending)
+                if span:
+                    describe(span, outcome, ending)
+            if self.metrics:
+                self.metrics.attempted(attempt, outcome)
         except Exception as error:
             self.on_fault(error)
             return
@@ -122,10 +135,6 @@ class Attempts:
             self.guards.cache.put(
                 entry, ending.output, attempt.started_at + attempt.tool.cache, era
             )
-        if isinstance(outcome, Failed):
-            log.warning("%s, call %r: %s", entry.tool, entry.sent().id, outcome.message)
-        elif ending.status == "ok" and ending.output is None:
-            log.warning("%s, call %r: its output is not JSON", entry.tool, entry.sent().id)
         del self.running[attempt.token]
         self.on_finish(Finished(ending, outcome, grant, stored is not None))
 
@@ -144,13 +153,14 @@ class Attempts:
             if key != entry.key or attempt.tool.spec.effect != entry.effect:
                 return Misplaced(), None
             entry.action = action_of(entry, attempt.tool, arguments)
+        identity = self.names.namespace.encode() + entry.ident
         ctx = Context(
             call_id=call.id,
             attempt=entry.attempts,
             principal=call.principal,
             deadline=call.deadline,
             deps=self.deps,
-            idempotency_key=hashlib.sha256(self.namespace.encode() + entry.ident).hexdigest()[:32],
+            idempotency_key=hashlib.sha256(identity).hexdigest()[:32],
             fencing_token=entry.token,
         )
 
@@ -179,3 +189,11 @@ class Attempts:
         if (now := time.monotonic()) > grant.start_by:
             return Unstarted(needs_lead=now - grant.start_at)
         return expired() if is_late(attempt.entry.sent()) else None
+
+
+def _log(outcome: Outcome, ending: Ending) -> None:
+    entry = ending.entry
+    if isinstance(outcome, Failed):
+        log.warning("%s, call %r: %s", entry.tool, entry.sent().id, outcome.message)
+    elif ending.status == "ok" and ending.output is None:
+        log.warning("%s, call %r: its output is not JSON", entry.tool, entry.sent().id)

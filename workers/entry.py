@@ -44,6 +44,7 @@ class Entry:
     forced: bool = False
     action: int | None = None  # in memory, a cached read has one too
     cached: bool = False  # its output was in the cache when it joined its gate
+    trace: str | None = None
     admitted_at: float = 0
     ready_at: float = 0
     # A call that waits may let go of these. Its claim fetches the record again.
@@ -73,6 +74,7 @@ class Entry:
             doubtful=row["doubtful"],
             forced=row["forced"],
             action=row["action"],
+            trace=row["trace"],
             admitted_at=now - row["age"],
             ready_at=now + (row["ready_in"] or 0),
             record=row.get("record"),

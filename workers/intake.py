@@ -13,6 +13,7 @@ from ..infra.kafka.connection import KAFKA_ERRORS, Connection
 from ..infra.kafka.headers import tolerate_broken_names
 from ..infra.kafka.names import Names
 from ..infra.settings import WorkerSettings
+from ..infra.telemetry import traces
 from .admission import Batch
 from .lease import Lease
 from .ownership import Owned, Ownership
@@ -25,6 +26,7 @@ POLL_MS = 100  # how soon a partition that was just taken is read
 ASK_SECONDS = 3  # for one question to the broker
 COMMIT_SECONDS = 1
 AUDIT_SECONDS = 5
+PROBE_SECONDS = 1
 LEASE_CHECK_SECONDS = 0.25
 FETCH_BYTES = 128 * 1024  # from one partition, so that a flood delays the others by little
 
@@ -41,10 +43,16 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
         self._reader = reader
         self._ownership = ownership
         self._consumer: AIOKafkaConsumer = None
-        self._rebalancing = False
+        self._rebalancing = self._failing = self._silent = False
         self._placed: dict[int, Owned] = {}  # those whose position is `fetched`
         self._audited: dict[Owned, tuple[int, int]] = {}
         self._committed: dict[TopicPartition, int] = {}
+
+    @property
+    def is_consuming(self) -> bool:
+        """A member with no partition is: it stands by. It knows of an outage only by `probe`."""
+        hindered = self._rebalancing or self._failing or self._silent
+        return not hindered and self._ownership.complete.is_set()
 
     async def start(self, kafka: Connection) -> None:
         lease_ms = int(self._settings.lease_seconds * 1000)
@@ -86,7 +94,7 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
         return False
 
     async def run(self, hand_over: Callable[[list[Batch]], Awaitable[None]]) -> None:
-        audit_at, failing = 0.0, False
+        audit_at = 0.0
         while True:
             batches: list[Batch] = []
             try:
@@ -98,17 +106,29 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
                 for partition, records in fetched.items():
                     if owned := self._placed.get(partition.partition):
                         batches.append(await self._batch(owned, records))
-                failing = False
+                self._failing = False
             except Exception as error:  # any codec's, and it has dropped other partitions' records
-                if not failing:
+                if not self._failing:
                     log.warning("can't read %s, and will try again: %r", self._topic, error)
                 if isinstance(error, UnicodeDecodeError):
                     tolerate_broken_names()
-                failing = True
+                self._failing = True
                 self._placed.clear()
                 await asyncio.sleep(0.2)
             if batches:
                 await hand_over(batches)
+
+    async def probe(self) -> None:
+        """Ask the leaders of its partitions, since to a fetch an outage is like a quiet topic."""
+        while True:
+            try:
+                async with asyncio.timeout(ASK_SECONDS):
+                    mine = self._consumer.assignment() or [TopicPartition(self._topic, 0)]
+                    await self._consumer.end_offsets(list(mine))
+                self._silent = False
+            except KAFKA_ERRORS:
+                self._silent = True
+            await asyncio.sleep(PROBE_SECONDS)
 
     async def follow_lease(self, lease: Lease) -> None:
         """A worker that can't reach the ledger leaves the group, for others may still reach it."""
@@ -189,6 +209,7 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
             stand_in = f"record-{record.partition}-{record.offset}-{record.timestamp}"
             arrival = self._reader.read(record.value or b"", record.partition, stand_in)
             arrival.forgotten = 0 <= record.timestamp < horizon_ms
+            arrival.entry.trace = traces.stored(record.headers)
             arrivals.append(arrival)
         owned.fetched = records[-1].offset + 1
         owned.appended_ms = max(owned.appended_ms, *(record.timestamp for record in records))

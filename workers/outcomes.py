@@ -105,6 +105,14 @@ Outcome = (
 )
 
 
+_NAMES = {Returned: "ok", Refused: "error", Busy: "try_again"}
+
+
+def name_of(outcome: Outcome) -> str:
+    """In metrics and spans."""
+    return _NAMES.get(type(outcome)) or type(outcome).__name__.lower()
+
+
 def refused(code: str, message: str, detail: str = "") -> Refused:
     return Refused(Error(code=code, message=message), detail)
 

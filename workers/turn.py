@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ..infra.kafka.connection import Record
 from ..infra.ledger import Db
+from .endings import Ending
 from .entry import Entry
 from .limits import Grant
 from .ownership import Owned
@@ -23,5 +24,6 @@ class Turn:
     claims: dict[Entry, Grant] = field(default_factory=dict)  # to start
     unclaimed: dict[Entry, None] = field(default_factory=dict)  # of those, not yet in the ledger
     queued: list[Entry] = field(default_factory=list)  # with their records, which may be large
+    ended: list[Ending] = field(default_factory=list)  # those that took hold
     records: list[Record] = field(default_factory=list)  # due until Kafka has them
     notices: list[Record] = field(default_factory=list)

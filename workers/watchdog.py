@@ -32,6 +32,7 @@ class Watchdog:
         self._answered = threading.Event()
         self._stopping = threading.Event()
         self._named: set[int] = set()
+        self.blocked_seconds = 0.0
 
     def __enter__(self) -> None:
         threading.Thread(target=self._watch, name="toolrail-watchdog", daemon=True).start()
@@ -40,15 +41,14 @@ class Watchdog:
         self._stopping.set()
 
     def _watch(self) -> None:
-        blocked = 0.0
         self._answered.set()
         while not self._stopping.wait(TICK_SECONDS) and not self._loop.is_closed():
             if self._answered.is_set():
-                blocked = 0
+                self.blocked_seconds = 0
                 self._answered.clear()
                 self._loop.call_soon_threadsafe(self._review)
                 continue
-            blocked += TICK_SECONDS
+            blocked = self.blocked_seconds = self.blocked_seconds + TICK_SECONDS
             if blocked == WARN_SECONDS:
                 log.warning("%s. Make it a plain `def`, or await.", self._culprit(blocked))
             if blocked >= self._stuck_seconds:

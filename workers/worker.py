@@ -14,12 +14,16 @@ from ..infra.kafka.connection import Connection
 from ..infra.ledger import Ledger
 from ..infra.ledger.migrate import migrate
 from ..infra.settings import WorkerSettings
+from ..infra.telemetry.settings import MetricsSettings
 from ..tools import Toolset
 from .assembly import assemble
 from .catalog import Catalog
+from .health import Health
 from .intake import Intake
 from .janitor import Janitor
 from .lease import Lease
+from .metrics import Metrics
+from .monitor import monitored
 from .watchdog import Watchdog
 from .writer import Writer
 
@@ -28,6 +32,10 @@ log = logging.getLogger("toolrail")
 MIN_PATIENCE_SECONDS = 5  # for one transaction, however short the lease
 UNWIND_SECONDS = 1  # for tools that were cancelled
 FLUSH_SECONDS = 2  # for the last outcomes to reach the ledger and Kafka
+
+
+class _Settings(WorkerSettings, MetricsSettings):
+    pass
 
 
 class Worker:
@@ -46,7 +54,7 @@ class Worker:
                     f"the toolset {toolset.name!r}."
                 )
         self._toolset = toolset
-        self._settings = WorkerSettings.load(**settings)
+        self._settings = _Settings.load(**settings)
         self._id = secrets.randbits(62) + 1
         self._writer: Writer | None = None
         self._exit = contextlib.AsyncExitStack()
@@ -69,6 +77,11 @@ class Worker:
 
     async def _start(self, stack: contextlib.AsyncExitStack) -> None:
         toolset, settings = self._toolset, self._settings
+        health = self._health = Health(toolset.name, settings.stuck_seconds)
+        metrics = None
+        if port := settings.metrics_port:
+            instruments = stack.enter_context(monitored(settings.metrics_host, port, health))
+            metrics = Metrics(instruments, toolset)
         kafka, group = Connection(settings), Connection(settings)
         ledger = Ledger(
             settings.postgres_url,
@@ -92,7 +105,7 @@ class Worker:
         await lease.start()
         threads = ThreadPoolExecutor(settings.slots * len(toolset.tools), "toolrail-tool")
         stack.callback(threads.shutdown, wait=False)
-        writer = self._writer = assemble(
+        writer = self._writer = health.writer = assemble(
             toolset,
             settings,
             worker=self._id,
@@ -102,9 +115,11 @@ class Worker:
             pool=pool,
             threads=threads,
             deps=deps,
+            metrics=metrics,
         )
         writer.attempts.on_fault = self._fail
-        stack.enter_context(Watchdog(writer.attempts, settings.stuck_seconds, self._fail))
+        health.watchdog = Watchdog(writer.attempts, settings.stuck_seconds, self._fail)
+        stack.enter_context(health.watchdog)
         self._spawn(stack, writer.publisher.run())
         writing = self._spawn(stack, writer.run())
         stack.push_async_callback(self._drain, writer, writing, group)
@@ -122,6 +137,7 @@ class Worker:
             await catalog.publish()
             await self._consume(stack, writer, group)
         self._spawn(stack, janitor.run())
+        health.started = True
         log.info(
             "ready: toolset %s in namespace %s, with %s",
             *(toolset.name, settings.namespace, ", ".join(toolset.tools)),
@@ -138,6 +154,9 @@ class Worker:
         self._spawn(stack, intake.commit_offsets())
         self._spawn(stack, intake.follow_lease(writer.lease))
         self._spawn(stack, intake.run(writer.take))
+        self._health.intake = intake
+        if self._settings.metrics_port:
+            self._spawn(stack, intake.probe())
         await _until(lambda: ownership.complete.is_set() or self._fault.done())
         if self._fault.done():
             raise self._fault.result()
@@ -181,6 +200,7 @@ class Worker:
         return task
 
     def _fail(self, error: BaseException) -> None:
+        self._health.failed = True
         if not self._fault.done():
             self._fault.set_result(error)
 

@@ -15,6 +15,7 @@ from .claims import Claims
 from .endings import Ending, conclude
 from .lease import Lease
 from .limits import Limits
+from .metrics import Metrics
 from .outcomes import Unstarted
 from .ownership import Owned, Ownership
 from .paging import Paging
@@ -49,8 +50,9 @@ class Writer:
     recorder: Recorder
     attempts: Attempts
     publisher: Publisher
+    metrics: Metrics | None
+    failing: bool = False
     _db: Db | None = None
-    _failing: bool = False
     _in_turn: bool = False
     _owned: dict[int, Owned] = field(default_factory=dict)
     _batches: list[Batch] = field(default_factory=list)
@@ -121,14 +123,14 @@ class Writer:
         if busy:
             await self._turn(db, found, term)
         self.publisher.send(self.claims.notices(self.recorder.replies))
-        if self._failing:
-            self._failing = False
+        if self.failing:
+            self.failing = False
             log.info("the ledger is back")
         return busy
 
     async def _turn(self, db: Db, found: list[Ending], term: int | None) -> None:
         turn = Turn(db=db, owned={}, numbers=iter(()))
-        self._in_turn = True
+        self._in_turn, began = True, time.monotonic()
         try:
             async with self.ledger.transaction(db):
                 await self._fence(turn)
@@ -165,6 +167,8 @@ class Writer:
         for batch in batches:
             batch.owned.admitted = batch.next_offset
         self.backlog.trim(now)
+        if self.metrics:
+            self.metrics.committed(turn.ended, began)
 
     async def _fence(self, turn: Turn) -> None:
         epochs = [each.epoch for each in self._owned.values()]
@@ -191,6 +195,7 @@ class Writer:
         stored = {each.ending for each in finished if each.stored}
         if unstored := [each for each in endings.values() if each not in stored]:
             stored |= await self.recorder.store(turn.db, unstored, turn.records, turn.notices)
+        turn.ended += stored
         for each in finished:
             if each.holds_slot:
                 each.holds_slot = False
@@ -242,9 +247,9 @@ class Writer:
         return db
 
     def _fail(self, error: BaseException) -> None:
-        if not self._failing:
+        if not self.failing:
             log.warning("can't write to the ledger, and will try again: %r", error)
-        self._failing, self._db = True, None
+        self.failing, self._db = True, None
         self._batches.clear()
         self._room.set()
         self.ownership.lose(self.ownership.owned.values())

@@ -17,16 +17,18 @@ FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 0.2, 5
 
 
 class Supervisor:
-    def __init__(self, words: list[str]) -> None:
-        self._command = [sys.executable, "-P", "-m", "toolrail.ops", "worker", *words]
+    def __init__(self) -> None:
         self._children: set[asyncio.subprocess.Process] = set()
         self._stopping = asyncio.Event()
 
-    async def run(self, processes: int) -> bool:
-        """Until a signal comes, or a first start fails. Says whether all went well."""
+    async def run(self, children: list[list[str]]) -> bool:
+        """Run `worker` with each list of words, until a signal comes or a first start fails.
+
+        Says whether all went well.
+        """
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._stop)
-        return all(await asyncio.gather(*(self._keep_one() for _ in range(processes))))
+        return all(await asyncio.gather(*map(self._keep_one, children)))
 
     def _stop(self) -> None:
         self._stopping.set()
@@ -34,11 +36,11 @@ class Supervisor:
             with contextlib.suppress(ProcessLookupError):
                 child.terminate()
 
-    async def _keep_one(self) -> bool:
+    async def _keep_one(self, words: list[str]) -> bool:
         pause, has_served = FIRST_PAUSE_SECONDS, False
         while not self._stopping.is_set():
             began = time.monotonic()
-            code, served = await self._run_child()
+            code, served = await self._run_child(words)
             if self._stopping.is_set():
                 return code == 0 or (code < 0 and not served)
             if not (has_served := has_served or served):
@@ -51,11 +53,11 @@ class Supervisor:
                 await asyncio.wait_for(self._stopping.wait(), pause)
         return True
 
-    async def _run_child(self) -> tuple[int, bool]:
+    async def _run_child(self, words: list[str]) -> tuple[int, bool]:
         mine, theirs = socket.socketpair()
         with mine, theirs:
             child = await asyncio.create_subprocess_exec(
-                *self._command,
+                *(sys.executable, "-P", "-m", "toolrail.ops", "worker", *words),
                 env=os.environ | {LIFELINE_VARIABLE: str(theirs.fileno())},
                 pass_fds=[theirs.fileno()],
             )

@@ -2,6 +2,8 @@
 
 import json
 import logging
+import os
+import sys
 from collections.abc import Iterable
 from typing import Annotated, Any
 
@@ -13,6 +15,8 @@ from rich.table import Table
 from rich.text import Text
 
 from ...contracts.jsontext import printable
+from ...infra.telemetry.export import export_traces
+from ...infra.telemetry.logs import JsonFormatter, TextFormatter
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -48,18 +52,18 @@ def print_table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> No
     console.print(table)
 
 
-class _Formatter(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        return printable(super().formatMessage(record))
-
-    def formatException(self, ei: Any) -> str:
-        return "  " + plain(super().formatException(ei)).replace("\n", "\n  ")
-
-
 def set_up_logging() -> None:
+    """And the export of traces, if the variables ask for it."""
+    chosen = os.environ.get("TOOLRAIL_LOG_FORMAT") or ("text" if sys.stderr.isatty() else "json")
+    if chosen not in ("text", "json"):
+        tell("error: TOOLRAIL_LOG_FORMAT must be text or json.")
+        sys.exit(1)
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
+    handler.setFormatter(TextFormatter() if chosen == "text" else JsonFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.captureWarnings(chosen == "json")
     logging.getLogger("toolrail").setLevel(logging.INFO)
     # In an outage it logs every try to connect. toolrail says what that means, once.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    if "--help" not in sys.argv:
+        export_traces()

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...infra.errors import ToolrailError
+from ...infra.telemetry.export import flush_traces
+from ...infra.telemetry.settings import MetricsSettings
 from .supervisor import LIFELINE_VARIABLE, Supervisor
 from .target import Target, load_toolset
 from .terminal import tell
@@ -28,18 +30,30 @@ def worker(
     create: Annotated[
         bool | None, typer.Option(help="Create missing topics and tables.", show_default="create")
     ] = None,
+    metrics_port: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=65_535,
+            help="Serve /metrics, /healthz and /readyz. Further processes take the next ports.",
+        ),
+    ] = None,
 ) -> None:
     """Run a toolset's calls until SIGTERM or Ctrl-C. Start more workers to share the load."""
     if processes:
         flags = [] if create is None else ["--create" if create else "--no-create"]
-        raise typer.Exit(not asyncio.run(Supervisor([*flags, "--", target]).run(processes)))
+        first = MetricsSettings.load(metrics_port=metrics_port).metrics_port
+        ports = [[f"--metrics-port={first + n}"] if first else [] for n in range(processes)]
+        children = [[*flags, *port, "--", target] for port in ports]
+        raise typer.Exit(not asyncio.run(Supervisor().run(children)))
 
     import uvloop
 
     from ...workers import Worker
 
     loop = uvloop.new_event_loop()
-    main = loop.create_task(_serve(Worker(load_toolset(target), create=create)))
+    toolset = load_toolset(target)
+    main = loop.create_task(_serve(Worker(toolset, create=create, metrics_port=metrics_port)))
     while not main.done():
         try:
             loop.run_until_complete(asyncio.wait([main]))
@@ -50,6 +64,7 @@ def worker(
         tell(f"error: {error}")
     elif error:
         log.critical("the worker has failed", exc_info=error)
+    flush_traces()
     sys.stdout.flush()
     os._exit(bool(error))  # a normal exit would wait for a tool's thread, which may never return
 

@@ -94,6 +94,8 @@ async def _start_worker(stage: Stage, log_path: Path) -> asyncio.subprocess.Proc
         "TOOLRAIL_NAMESPACE": stage.namespace,
         "TOOLRAIL_CREATE": "true",
         "TOOLRAIL_DRAIN_SECONDS": "1",
+        "TOOLRAIL_LOG_FORMAT": "text",
+        "TOOLRAIL_METRICS_PORT": "",
         FOLDER_VARIABLE: str(stage.logbook.folder),
     }
     with log_path.open("wb") as output:

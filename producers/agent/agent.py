@@ -19,6 +19,7 @@ from .offer import chosen, relevant
 from .options import Options
 from .records import Started, Stopped
 from .run import Run
+from .spans import describe_run, run_span
 from .state import State
 
 
@@ -87,6 +88,20 @@ class Agent(Options):
         sample = make_call({"tool": "-", "principal": who})
         principal, run_id = sample.principal, run_id or str(uuid.uuid4())
         journal = Journal(self.store, self.client.namespace, sample.tenant, run_id)
+        with run_span(self._model, run_id) as span:
+            run = await self._advance(journal, prompt, principal, after, emit)
+            describe_run(span, run)
+        return run
+
+    async def _advance(
+        self,
+        journal: Journal,
+        prompt: str | None,
+        principal: Principal | None,
+        after: str | None,
+        emit: Callable[[Event], object] | None,
+    ) -> Run:
+        run_id = journal.run_id
         async with self.store.lock(journal.name):
             if await journal.load():
                 self._check_resumable(journal.state, prompt, principal)

@@ -5,12 +5,16 @@ import contextlib
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
+from opentelemetry.trace import Span
+
 from ...contracts.messages import Call, CatalogEntry, Notice, Result
 from ..pending import Pending, StillPending
+from ..spans import sent_under
 from .journal import Journal
 from .options import Options, awaited
 from .records import Heard, Sent
 from .run import Stop
+from .spans import end_call, start_call
 from .state import Try
 
 
@@ -29,8 +33,11 @@ class Dispatch:
         self._asks: dict[str, Notice] = {}
         self._decided: dict[str, bool] = {}
         self._forgotten_at: dict[str, datetime] = {}  # of the writes that are sent again
+        self._spans: dict[str, Span] = {}  # of the calls that have no result yet
 
     def close(self) -> None:
+        while self._spans:
+            end_call(self._spans.popitem()[1], None)
         for task in self._listeners:
             task.cancel()
 
@@ -55,7 +62,10 @@ class Dispatch:
             await self._journal.add(Sent(ids=new, at=datetime.now(UTC)))
         for call in calls:
             self._emit(call)
-        for pending in await self._options.client.submit_many(calls, on_notice=self._notice):
+        self._spans |= {call.id: start_call(call) for call in calls if call.id not in self._spans}
+        with sent_under(self._spans):
+            pendings = await self._options.client.submit_many(calls, on_notice=self._notice)
+        for pending in pendings:
             self._listeners.append(asyncio.create_task(self._listen(pending)))
         await self._wait(wave)
         if self.awaiting:
@@ -130,6 +140,8 @@ class Dispatch:
     async def _listen(self, pending: Pending) -> None:
         with contextlib.suppress(StillPending):  # the client has closed
             result = await pending.result()
+            if span := self._spans.pop(pending.id, None):
+                end_call(span, result)
             self._results.append(result)
             self._news.set()
 

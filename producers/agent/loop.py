@@ -20,6 +20,7 @@ from .prompter import Prompter
 from .records import Asked, Heard, Stopped, decode, encode
 from .run import Stop
 from .screening import next_wave, refusal
+from .spans import chat_span, describe_turn
 from .state import Round, State
 from .stores import RunBusy
 
@@ -128,7 +129,9 @@ class Loop:
             on_text=on_text if streams else None,
         )
         try:
-            turn = await self._model.respond(conversation)
+            with chat_span(self._model) as span:
+                turn = await self._model.respond(conversation)
+                describe_turn(span, turn)
             cost = cost_of(turn, options.prices) if options.prices else None
             asked = Asked(
                 said=said,

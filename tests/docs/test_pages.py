@@ -53,8 +53,9 @@ def test_examples_run(page, fleet, database, path, tmp_path, monkeypatch):
     folder.mkdir()
     monkeypatch.chdir(folder)
     monkeypatch.syspath_prepend(folder)
+    settings = fleet.env(postgres=database, log_format="text")  # as on a terminal
     with scripted_model(turns) as model:
-        for name, value in (fleet.env(postgres=database) | model | {"PATH": path}).items():
+        for name, value in (settings | model | {"PATH": path}).items():
             monkeypatch.setenv(name, value)
         try:
             with Reader(tmp_path, aliases={fleet.namespace: "toolrail"}, turns=turns) as reader:

@@ -1,5 +1,6 @@
-"""Reading Prometheus' text format."""
+"""Reading Prometheus' text format, and a worker's port."""
 
+import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 
@@ -15,3 +16,15 @@ class Samples:
 
     def labels(self, name, label):
         return {s.labels[label] for s in self.all if s.name == name}
+
+
+def get(port, path):
+    """It blocks, so it also works from a tool that blocks the event loop."""
+    return httpx.get(f"http://127.0.0.1:{port}{path}", trust_env=False, verify=False)
+
+
+def problems(port, path="/readyz"):
+    answer = get(port, path)
+    found = answer.json()["problems"]
+    assert answer.status_code == (503 if found else 200)
+    return found

@@ -100,6 +100,8 @@ CREATE TABLE {schema}.calls (
     principal bytea,
     key bytea,
     run_id bytea,
+    -- Its first sender's traceparent, then a space and the tracestate if there is one.
+    trace text,
     record bytea NOT NULL,
     -- As it was sent, if a replay has changed the record. Resends are compared with this.
     original bytea,

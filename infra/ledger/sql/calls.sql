@@ -2,7 +2,7 @@
 -- The columns of a call that a worker keeps in memory.
 c.ident, c.partition, c.seq, c.state, c.tool, c.version, c.effect, c.key, c.tenant, c.principal,
 c.revision, c.attempts, c.failures, c.crashes, c.doubtful, c.token, c.worker, c.action,
-c.cancelled, c.forced,
+c.cancelled, c.forced, c.trace,
 extract(epoch FROM c.ready_at - now())::float8 AS ready_in,
 extract(epoch FROM now() - c.admitted_at)::float8 AS age;
 
@@ -11,19 +11,19 @@ extract(epoch FROM now() - c.admitted_at)::float8 AS age;
 INSERT INTO {schema}.calls (
     toolset, worker, started_at, finished_at, ident, partition, seq, state, tool, version, effect,
     key, action, deadline, token, attempts, id, tenant, principal, run_id, record, doubtful, result,
-    code, applied
+    code, applied, trace
 )
 SELECT $1, $2, CASE WHEN attempts > 0 THEN now() END, CASE WHEN result IS NOT NULL THEN now() END,
     ident, partition, seq, state, tool, version, effect, key, action, to_timestamp(deadline), token,
-    attempts, id, tenant, principal, run_id, record, doubtful, result, code, applied
+    attempts, id, tenant, principal, run_id, record, doubtful, result, code, applied, trace
 FROM unnest(
     $3::bytea[], $4::integer[], $5::bigint[], $6::text[], $7::text[], $8::integer[], $9::text[],
     $10::bytea[], $11::bigint[], $12::float8[], $13::bigint[], $14::integer[], $15::bytea[],
     $16::bytea[], $17::bytea[], $18::bytea[], $19::bytea[], $20::boolean[], $21::bytea[],
-    $22::text[], $23::text[]
+    $22::text[], $23::text[], $24::text[]
 ) AS new (
     ident, partition, seq, state, tool, version, effect, key, action, deadline, token, attempts, id,
-    tenant, principal, run_id, record, doubtful, result, code, applied
+    tenant, principal, run_id, record, doubtful, result, code, applied, trace
 )
 ON CONFLICT (ident) DO NOTHING
 RETURNING ident;
