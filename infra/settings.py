@@ -3,10 +3,10 @@
 import logging
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from platformdirs import user_data_path
-from pydantic import Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from .errors import ToolrailError
@@ -15,18 +15,36 @@ from .stack import Addresses, Stack
 log = logging.getLogger("toolrail")
 
 Seconds = Annotated[float, Field(gt=0, le=10 * 365 * 86_400)]
+Mechanism = Annotated[
+    Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"],
+    BeforeValidator(lambda name: str(name).strip().upper().replace("_", "-")),
+]
 
 
 class Settings(BaseSettings):
-    """Where Kafka and the ledger are."""
+    """Where Kafka and the ledger are, and how to be let in."""
 
-    model_config = SettingsConfigDict(env_prefix="TOOLRAIL_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(
+        env_prefix="TOOLRAIL_", env_ignore_empty=True, hide_input_in_errors=True
+    )
 
     kafka: str | None = None
     postgres: str | None = Field(default=None, repr=False)
     # No dot, so that one namespace's topics can't be mistaken for another's.
     namespace: str = Field(default="toolrail", pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$")
     home: Path = Field(default_factory=lambda: user_data_path("toolrail"))
+
+    kafka_tls: bool | None = None
+    kafka_ca_file: Path | None = None
+    kafka_cert_file: Path | None = None
+    kafka_key_file: Path | None = Field(default=None, repr=False)  # some paste the key itself
+    kafka_key_password: SecretStr | None = None
+    kafka_sasl_mechanism: Mechanism | None = None
+    kafka_username: str | None = None
+    kafka_password: SecretStr | None = None
+    kafka_token_file: Path | None = Field(default=None, repr=False)
+    kafka_token_url: str | None = Field(default=None, repr=False)
+    kafka_token_scope: str | None = None
 
     @classmethod
     def load(cls, **given: Any) -> Self:
@@ -43,7 +61,13 @@ class Settings(BaseSettings):
 
     @property
     def kafka_servers(self) -> list[str]:
-        return [server.strip() for server in (self.kafka or self._local.kafka).split(",")]
+        servers = self.kafka or self._local.kafka
+        if "://" in servers or "@" in servers:  # not repeated, for it may hold a password
+            raise ToolrailError(
+                "TOOLRAIL_KAFKA must look like HOST:PORT,HOST:PORT. TLS and SASL have settings "
+                "of their own, such as TOOLRAIL_KAFKA_TLS and TOOLRAIL_KAFKA_SASL_MECHANISM."
+            )
+        return [server.strip() for server in servers.split(",")]
 
     @property
     def postgres_url(self) -> str:

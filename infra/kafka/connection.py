@@ -6,13 +6,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from aiokafka import AIOKafkaClient, AIOKafkaConsumer
-from aiokafka.errors import KafkaError
+from aiokafka import AIOKafkaConsumer
+from aiokafka.errors import GroupAuthorizationFailedError, KafkaError, TopicAuthorizationFailedError
 from faststream import AckPolicy
 from faststream.kafka import KafkaBroker
 
 from ..errors import Unreachable
 from ..settings import Settings
+from .probe import probe
+from .security import Security
 
 KAFKA_ERRORS = (KafkaError, OSError)
 
@@ -36,9 +38,12 @@ class Connection:
         """With `ordered`, a partition takes no record before those that were sent earlier."""
         servers = settings.kafka_servers
         self.address = ",".join(servers)
+        self.security = Security(settings)
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # by topic
         self._broker = KafkaBroker(
             servers,
+            security=self.security.for_faststream,
+            sasl_oauth_token_provider=self.security.tokens,
             client_id="toolrail",
             acks="all",
             enable_idempotence=ordered,
@@ -53,26 +58,24 @@ class Connection:
     async def start(self) -> None:
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
-                await self._probe()
+                await probe(self.address, self.security)
                 await self._broker.connect()
-        except (*KAFKA_ERRORS, ValueError):
+        except (*KAFKA_ERRORS, ValueError) as error:
             await self.stop()
+            if isinstance(error, Unreachable):
+                raise
             raise Unreachable(
                 f"Can't reach Kafka at {self.address}. Check TOOLRAIL_KAFKA, or run `toolrail up`."
             ) from None
-
-    async def _probe(self) -> None:
-        """FastStream would drop, unclosed, a producer that can't connect."""
-        client = AIOKafkaClient(bootstrap_servers=self.address)
-        try:
-            await client.bootstrap()
-        finally:
-            await client.close()
 
     @contextlib.contextmanager
     def explained(self) -> Iterator[None]:
         try:
             yield
+        except (GroupAuthorizationFailedError, TopicAuthorizationFailedError) as error:
+            raise Unreachable(
+                f"Kafka's ACLs refuse this user: {error!r}. docs/deploy.md lists those it needs."
+            ) from error
         except KafkaError as error:
             raise Unreachable(f"Kafka at {self.address} failed: {error!r}") from error
 

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Iterable
 
 from aiokafka.admin import NewPartitions, NewTopic
-from aiokafka.errors import TopicAlreadyExistsError, for_code
+from aiokafka.errors import TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
+from aiokafka.protocol.metadata import MetadataRequest
 
 from ..errors import ToolrailError
 from .connection import SEND_SECONDS, Connection
@@ -16,11 +17,24 @@ REPLY_PARTITIONS = 12
 
 async def partition_counts(kafka: Connection, topics: Iterable[str]) -> dict[str, int]:
     """The partition count of each topic that exists."""
+    wanted = set(topics)
     async with asyncio.timeout(SEND_SECONDS):
         # Naming a missing topic would create it, on brokers that allow that.
-        existing = sorted(set(topics) & set(await kafka.admin.list_topics()))
+        existing = sorted(wanted & set(await kafka.admin.list_topics()))
         described = await kafka.admin.describe_topics(existing) if existing else []
+    if wanted and not existing:
+        await check_visible(kafka, wanted)
     return {each["topic"]: len(each["partitions"]) for each in described if each["partitions"]}
+
+
+async def check_visible(kafka: Connection, topics: Iterable[str]) -> None:
+    """Raise if an ACL hides any of these topics, which then only seems to be missing."""
+    request = MetadataRequest(sorted(topics), allow_auto_topic_creation=False)
+    async with asyncio.timeout(SEND_SECONDS):
+        answers = (await kafka.admin._send_request(request)).topics
+    denied = TopicAuthorizationFailedError
+    if hidden := [name for code, name, *_ in answers if code == denied.errno]:
+        raise denied(f"no ACL for {', '.join(sorted(hidden))}")
 
 
 def shared_topics(names: Names) -> list[NewTopic]:
@@ -41,8 +55,18 @@ def toolset_topics(
         "retention.ms": str(int(retention_seconds * 1000)),
         # A producer's clock must not decide whether a record is older than the memory of ids.
         "message.timestamp.type": "LogAppendTime",
+        # Whatever the broker's defaults, only age removes a call.
+        "cleanup.policy": "delete",
+        "retention.bytes": "-1",
     }
     return [_topic(names.calls(toolset), partitions, configs), *shared_topics(names)]
+
+
+def replicate(topics: Iterable[NewTopic], copies: int) -> None:
+    """Ask for so many copies, of which two must confirm a record if that leaves one to spare."""
+    for topic in topics:
+        topic.replication_factor = copies
+        topic.topic_configs["min.insync.replicas"] = "2" if copies > 2 else "1"
 
 
 def _topic(name: str, partitions: int, configs: dict[str, str]) -> NewTopic:
@@ -58,13 +82,22 @@ async def ensure_topics(
     counts = await partition_counts(kafka, (topic.name for topic in topics))
     missing = [topic for topic in topics if topic.name not in counts]
     if missing and not create:
+        await check_visible(kafka, (topic.name for topic in missing))
         listed = ", ".join(topic.name for topic in missing)
-        raise ToolrailError(f"These topics are missing, and creating is turned off: {listed}.")
+        raise ToolrailError(
+            f"These topics are missing, and creating is turned off: {listed}. "
+            "Run `toolrail provision MODULE:TOOLSET`."
+        )
     if missing:
         response = await kafka.admin.create_topics(missing)
         for name, code, *reason in response.topic_errors:
+            if code == TopicAuthorizationFailedError.errno:
+                raise ToolrailError(
+                    f"Kafka's ACLs don't let this user create the topic {name}. Run "
+                    "`toolrail provision MODULE:TOOLSET` as one that has Create and Describe."
+                )
             if code not in (0, TopicAlreadyExistsError.errno):
-                raise ToolrailError(f"Can't create topic {name}: {for_code(code)()} {reason}")
+                raise ToolrailError(f"Can't create topic {name}: {reason[0] or for_code(code)()}")
     async with asyncio.timeout(SEND_SECONDS):
         while len(counts) < len(topics):  # brokers learn of a new topic a moment later
             await asyncio.sleep(0.02)

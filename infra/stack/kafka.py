@@ -44,6 +44,7 @@ class Kafka(Server):
     stop_signal = signal.SIGTERM
     # Java opens paths beyond ASCII only in a UTF-8 locale.
     environment: ClassVar[dict[str, str]] = {"LC_ALL": "C.UTF-8"}
+    format_options: tuple[str, ...] = ()  # such as --add-scram, for the first users
 
     def __init__(
         self,
@@ -69,9 +70,17 @@ class Kafka(Server):
         if not self.data.exists():
             with staged(self.data) as draft:
                 config = self._configure(port, data=draft)
-                tool = ["-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool"]
+                tool = ["-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", "format"]
                 run(
-                    [*java, *tool, "format", "--cluster-id", CLUSTER_ID, "--config", config],
+                    [
+                        *java,
+                        *tool,
+                        *self.format_options,
+                        "--cluster-id",
+                        CLUSTER_ID,
+                        "--config",
+                        config,
+                    ],
                     failure=f"Kafka could not format its storage in {self.folder}:",
                     cwd=self.folder,
                     env=self.environment,
