@@ -22,6 +22,8 @@ _CREATE = """
         run text, number integer, record text NOT NULL, at timestamptz NOT NULL DEFAULT now(),
         PRIMARY KEY (run, number)
     )"""
+_PID = "SELECT pg_backend_pid()"
+_PIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = 0"
 _LOCK = "SELECT pg_try_advisory_lock(hashtextextended($1, 0))"
 _UNLOCK = "SELECT pg_advisory_unlock(hashtextextended($1, 0))"
 _LOAD = "SELECT array(SELECT record FROM toolrail_run_records WHERE run = $1 ORDER BY number)"
@@ -35,11 +37,14 @@ class PostgresStore:
 
     A lock ends with its connection. If a holder lives on without it, the primary key still lets
     only one process save each record, and nothing is sent before it is saved.
+
+    Behind a pooler the locks get a second connection, which an open transaction ties to a session.
     """
 
     def __init__(self, url: str) -> None:
         self._url = url
         self._db: asyncpg.Connection[Any] | None = None
+        self._pinned: asyncpg.Connection[Any] | None = None
         self._turn = asyncio.Lock()
         self._held: set[str] = set()  # a connection can take its own lock twice
 
@@ -47,8 +52,9 @@ class PostgresStore:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        if self._db:
-            self._db.terminate()
+        for db in filter(None, (self._db, self._pinned)):
+            db.terminate()
+        self._db = self._pinned = None
 
     @contextlib.asynccontextmanager
     async def lock(self, name: str) -> AsyncIterator[None]:
@@ -74,13 +80,39 @@ class PostgresStore:
     async def _fetch(self, query: str, *values: object) -> Any:
         async with self._turn:
             try:
-                if self._db is None or self._db.is_closed():
-                    self._db = await asyncpg.connect(
-                        self._url, timeout=_SECONDS, command_timeout=_SECONDS
-                    )
-                    if not await self._db.fetchval(_EXISTS):
-                        await self._db.execute(_CREATE)
-                return await self._db.fetchval(query, *values)
+                db = await self._open()
+                if not self._pinned or query not in (_LOCK, _UNLOCK):
+                    return await db.fetchval(query, *values)
+                answer = await self._pinned.fetchval(query, *values)
+                await self._pinned.execute(_PID)  # drops that query's snapshot, for vacuum's sake
+                return answer
             except _ERRORS as error:
                 await self.__aexit__()
                 raise Unreachable(f"The database of saved runs failed: {error!r}") from error
+
+    async def _open(self) -> "asyncpg.Connection[Any]":
+        if self._db and not any(db and db.is_closed() for db in (self._db, self._pinned)):
+            return self._db
+        await self.__aexit__()
+        try:
+            db = self._db = await self._connect()
+            if not await db.fetchval(_EXISTS):
+                await db.execute(_CREATE)
+            if await db.fetchval(_PID) != db.get_server_pid():  # a pooler makes up its own
+                self._pinned = await self._connect()
+                await self._pinned.execute(_PIN)
+        except BaseException:  # or a cancelled start would leave the locks unpinned
+            await self.__aexit__()
+            raise
+        return db
+
+    async def _connect(self) -> "asyncpg.Connection[Any]":
+        try:
+            return await asyncpg.connect(
+                self._url, timeout=_SECONDS, command_timeout=_SECONDS, statement_cache_size=0
+            )
+        except ValueError as error:
+            if isinstance(error, OSError):  # a certificate
+                raise
+        # Not from the error, which may quote the password.
+        raise Unreachable("The URL must look like postgresql://USER:PASSWORD@HOST:PORT/DATABASE.")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import asyncpg
 
 from ..errors import Unreachable
+from .failures import explain
 from .queries import Queries
 
 Row: TypeAlias = asyncpg.Record
@@ -21,6 +22,8 @@ DB_ERRORS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.Int
 
 CONNECT_SECONDS = 5  # a command should say within seconds that the address is wrong
 POOL_SIZE = 3  # for all but the writer, the lease and the tools
+# Behind a pooler the next transaction may get another session, which lacks this one's statements.
+_UNPREPARED: dict[str, Any] = {"statement_cache_size": 0}
 
 
 class Ledger:
@@ -33,12 +36,14 @@ class Ledger:
         self.sql = Queries(self.schema)
         self.label = label
         self.patience_seconds = patience_seconds
+        self.pooled = False  # whether a pooler such as PgBouncer stands before the database
         self._url = url
         idle_ms = str(int(patience_seconds * 1000))
         self._settings = self.sql.settings.replace("$idle_ms", idle_ms)
 
     async def __aenter__(self) -> "Ledger":
         with self.explained():
+            self.pooled = await self._finds_pooler()
             self._pool = await self.pool(POOL_SIZE, min_size=1, reset=_no_reset)
         return self
 
@@ -51,6 +56,8 @@ class Ledger:
         return db
 
     async def pool(self, size: int, *, min_size: int = 0, **options: Any) -> Pool:
+        if self.pooled:  # RESET ALL would hit any session, and cost this one its application_name
+            options["reset"] = _no_reset
         return await asyncpg.create_pool(
             self._url, min_size=min_size, max_size=size, **self._options(self.label), **options
         )
@@ -84,20 +91,26 @@ class Ledger:
             yield
         except Unreachable:
             raise
-        except (asyncpg.ClientConfigurationError, ValueError) as error:
-            if hasattr(self, "_pool"):
+        except (*DB_ERRORS, ValueError, OverflowError) as error:
+            if not hasattr(self, "_pool"):  # the cause may quote a URL that it could not read
+                raise Unreachable(explain(error)) from None
+            if isinstance(error, ValueError | OverflowError) and not isinstance(error, OSError):
                 raise
-            raise Unreachable(
-                "TOOLRAIL_POSTGRES must look like postgresql://USER:PASSWORD@HOST:PORT/DATABASE."
-            ) from error
-        except DB_ERRORS as error:
-            raise Unreachable(
-                f"Can't use PostgreSQL ({str(error) or 'no answer in time'}). "
-                "Check TOOLRAIL_POSTGRES, or run `toolrail up`."
-            ) from error
+            raise Unreachable(explain(error)) from error
+
+    async def _finds_pooler(self) -> bool:
+        """A pooler greets its client with a process id of its own making."""
+        options = self._options(self.label) | _UNPREPARED
+        db: asyncpg.Connection[Row] = await asyncpg.connect(self._url, **options)
+        try:
+            pid = await db.fetchval(self.sql.backend_pid, timeout=CONNECT_SECONDS)
+            return bool(pid != db.get_server_pid())
+        finally:
+            db.terminate()
 
     def _options(self, name: str) -> dict[str, Any]:
-        return {"timeout": CONNECT_SECONDS, "server_settings": {"application_name": name}}
+        options = {"timeout": CONNECT_SECONDS, "server_settings": {"application_name": name}}
+        return options | _UNPREPARED if self.pooled else options
 
 
 def terminate(db: Db) -> None:

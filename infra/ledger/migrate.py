@@ -28,7 +28,7 @@ async def migrate(ledger: Ledger, *, create: bool) -> None:
         if not create:
             raise ToolrailError(
                 f"The ledger in schema {ledger.schema} is missing or out of date, and creating is "
-                "turned off. Run one worker with TOOLRAIL_CREATE=true."
+                "turned off. Run `toolrail migrate`."
             )
         own = await ledger.connect("migrate")  # a migration may outlast the ledger's patience
         try:

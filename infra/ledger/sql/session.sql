@@ -14,6 +14,9 @@ SET LOCAL enable_bitmapscan = off;
 SET LOCAL jit = off;
 SET LOCAL idle_in_transaction_session_timeout = $idle_ms;
 
+-- name: backend_pid
+SELECT pg_backend_pid();
+
 -- name: lock_name
 SELECT pg_advisory_xact_lock(hashtextextended($1, 0));
 
