@@ -11,6 +11,7 @@ from . import (
     chat,
     dead_letters,
     demo,
+    deploy,
     evaluate,
     fleet,
     runs,
@@ -35,6 +36,9 @@ app.command()(calls.call)
 app.command()(submit.submit)
 app.command()(chat.chat)
 app.command("eval")(evaluate.evaluate)
+app.command()(deploy.provision)
+app.command()(deploy.migrate)
+app.command()(deploy.doctor)
 app.command()(fleet.pause)
 app.command()(fleet.resume)
 app.command()(fleet.repartition)

@@ -1,0 +1,126 @@
+"""`toolrail provision`, `migrate` and `doctor`."""
+
+import asyncio
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ...infra.settings import Settings, WorkerSettings
+from .target import load_toolset
+from .terminal import JsonFlag, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from ...tools import Toolset
+    from ..doctor.finding import Finding
+
+PATIENCE_SECONDS = 60  # for a look at the version; a migration itself may take any time
+
+
+def provision(
+    targets: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[MODULE:TOOLSET]...", help="With none, only the shared topics."),
+    ] = None,
+    replication: Annotated[
+        int | None,
+        typer.Option(min=1, max=32_767, help="Copies of each record.", show_default="the broker's"),
+    ] = None,
+    json: JsonFlag = False,
+) -> None:
+    """Create the topics that are missing, so that workers need no right to. Changes no topic."""
+    topics = asyncio.run(_provision([load_toolset(each) for each in targets or ()], replication))
+    if json:
+        print_json(topics)
+    else:
+        print_table(
+            ("topic", "partitions", "state"),
+            (
+                (t["topic"], t["partitions"], "created" if t["created"] else "existed")
+                for t in topics
+            ),
+        )
+
+
+async def _provision(toolsets: list["Toolset"], replication: int | None) -> list[dict[str, Any]]:
+    from ...infra.kafka.connection import Connection
+    from ...infra.kafka.names import Names
+    from ...infra.kafka.topics import (
+        ensure_topics,
+        partition_counts,
+        replicate,
+        shared_topics,
+        toolset_topics,
+    )
+
+    settings = WorkerSettings.load()
+    names = Names(settings.namespace)
+    wanted = {topic.name: topic for topic in shared_topics(names)}
+    for toolset in toolsets:
+        own = toolset_topics(names, toolset.name, toolset.partitions, settings.retention_seconds)
+        wanted |= {topic.name: topic for topic in own}
+    if replication:
+        replicate(wanted.values(), replication)
+    kafka = Connection(settings)
+    await kafka.start()
+    try:
+        with kafka.explained():
+            before = await partition_counts(kafka, wanted)
+            counts = await ensure_topics(kafka, list(wanted.values()), create=True)
+    finally:
+        await kafka.stop()
+    return [
+        {"topic": name, "partitions": count, "created": name not in before}
+        for name, count in sorted(counts.items())
+    ]
+
+
+def migrate(json: JsonFlag = False) -> None:
+    """Create the ledger's tables or bring them up to date, so that workers need no right to."""
+    before, after = asyncio.run(_migrate())
+    if json:
+        print_json({"previous_version": before, "version": after})
+    elif before == after:
+        say(f"The ledger is at version {after} already.")
+    else:
+        say(f"Migrated the ledger from version {before} to {after}.")
+
+
+async def _migrate() -> tuple[int, int]:
+    from ...infra.ledger import Ledger
+    from ...infra.ledger.migrate import migrate, migrations, version
+
+    settings = Settings.load()
+    url, namespace = settings.postgres_url, settings.namespace
+    ledger = Ledger(url, namespace, label="toolrail:admin", patience_seconds=PATIENCE_SECONDS)
+    async with ledger:
+        with ledger.explained():
+            async with ledger.transaction() as db:
+                before = await version(ledger, db)
+        await migrate(ledger, create=True)
+    return before, max(before, *migrations())
+
+
+def doctor(
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 on a warning too.")] = False,
+    json: JsonFlag = False,
+) -> None:
+    """Check Kafka and PostgreSQL, and say how to fix what is wrong. Exits with 1 on a failure."""
+    findings = asyncio.run(_examine())
+    if json:
+        print_json(findings)
+    else:
+        for each in findings:
+            say(f"{each.status:8} {each.check:12} {each.message}")
+            if each.fix:
+                say(f"{'':21} {each.fix}")
+    bad = ("failed", "warning") if strict else ("failed",)
+    raise typer.Exit(any(each.status in bad for each in findings))
+
+
+async def _examine() -> list["Finding"]:
+    from ..doctor.kafka import check_kafka
+    from ..doctor.postgres import check_postgres
+
+    settings = WorkerSettings.load()
+    findings, toolsets = await check_postgres(settings)
+    return findings + [finding async for finding in check_kafka(settings, toolsets)]

@@ -1,0 +1,1 @@
+"""Checking that Kafka and PostgreSQL are set up to keep toolrail's promises."""

@@ -1,0 +1,80 @@
+"""The checks of PostgreSQL."""
+
+import re
+from collections.abc import Iterator
+
+from ...infra.errors import ToolrailError
+from ...infra.ledger import Db, Ledger, Row
+from ...infra.ledger.migrate import migrations, version
+from ...infra.settings import Settings
+from .finding import Finding
+
+PATIENCE_SECONDS = 10
+_CREATED = re.compile(r"CREATE (?:TABLE|SEQUENCE) \{schema\}\.(\w+)")
+
+
+async def check_postgres(settings: Settings) -> tuple[list[Finding], set[str]]:
+    """Also gives the toolsets that the ledger knows."""
+    findings: list[Finding] = []
+    try:
+        url, namespace = settings.postgres_url, settings.namespace
+        ledger = Ledger(url, namespace, label="toolrail:doctor", patience_seconds=PATIENCE_SECONDS)
+        with ledger.explained():
+            async with ledger, ledger.transaction() as db:
+                (facts,) = await db.fetch(ledger.sql.server_facts)
+                findings += [_connection(ledger, facts), *_durability(facts)]
+                findings.append(schema := await _schema(ledger, db))
+                rows = [] if schema.status == "failed" else await db.fetch(ledger.sql.toolsets)
+    except ToolrailError as error:
+        return [*findings, Finding("failed", "postgres", str(error))], set()
+    return findings, {row[0] for row in rows}
+
+
+def _connection(ledger: Ledger, facts: Row) -> Finding:
+    if facts["read_only"]:
+        fix = "Point TOOLRAIL_POSTGRES at the primary."
+        return Finding("failed", "postgres", "the database is read-only", fix)
+    if facts["application_name"] != ledger.label:
+        message = "application_name is changed on its way, so a frozen worker keeps its locks"
+        fix = "In PgBouncer, set application_name_add_host = 0."
+        return Finding("warning", "postgres", message, fix)
+    way = ", through a pooler" if ledger.pooled else ""
+    return Finding("ok", "postgres", f"version {facts['version'].split()[0]}{way}")
+
+
+def _durability(facts: Row) -> Iterator[Finding]:
+    off = [n for n in ("fsync", "synchronous_commit", "full_page_writes") if facts[n] == "off"]
+    for name in off:
+        message = f"{name} is off, so a crash can lose commits, and a write can run twice"
+        fix = (
+            f"Set {name} = on for the server, and take back any override for the role or database."
+        )
+        yield Finding("failed", "durability", message, fix)
+    if not off:
+        yield Finding("ok", "durability", "a commit survives a crash")
+    if not facts["synchronous_standby_names"] or facts["synchronous_commit"] in ("off", "local"):
+        yield Finding(
+            "warning",
+            "failover",
+            "no standby confirms commits, so after a failover a write can run twice",
+            "Set synchronous_standby_names and synchronous_commit = on, unless the storage "
+            "itself is replicated synchronously.",
+        )
+    else:
+        yield Finding("ok", "failover", "a standby confirms each commit")
+
+
+async def _schema(ledger: Ledger, db: Db) -> Finding:
+    scripts = migrations()
+    found, wanted = await version(ledger, db), max(scripts)
+    if found < wanted:
+        message = f"{ledger.schema} is at version {found}, and this release needs {wanted}"
+        return Finding("failed", "schema", message, "Run `toolrail migrate`.")
+    tables = _CREATED.findall("".join(scripts.values()))
+    if rows := await db.fetch(ledger.sql.ungranted, ledger.schema, tables):
+        message = f"this role lacks rights on {', '.join(row[0] for row in rows)}"
+        return Finding("failed", "schema", message, "Give it the grants of docs/deploy.md.")
+    if found > wanted:
+        message = f"{ledger.schema} is at version {found}, and this release knows {wanted}"
+        return Finding("warning", "schema", message, "Finish the upgrade of toolrail.")
+    return Finding("ok", "schema", f"{ledger.schema} is at version {found}")
