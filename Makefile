@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
 
-.PHONY: demo test check bench chaos local-model schemas install lock
+.PHONY: demo test check bench chaos local-model schemas validate install lock
 
 demo: install
 	$(BIN)/toolrail demo
@@ -25,6 +25,9 @@ bench: install
 
 schemas: install
 	$(BIN)/python docs/schemas/generate.py
+
+validate: install
+	$(BIN)/python -m tests.deploy.validate
 
 chaos: install
 	$(BIN)/python -m tests.chaos $(ARGS)
