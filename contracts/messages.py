@@ -13,6 +13,10 @@ Status = Literal["ok", "error", "dead", "rejected"]
 Applied = Literal["yes", "no", "unknown"]
 
 INFORMED = "The call runs without asking."
+CONFLICT = (
+    "This id belongs to an earlier call with another tool, principal or arguments. "
+    "Nothing was run. Send this call under a new id."
+)
 
 Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_CHARS)]
 Label = Annotated[str, Field(max_length=MAX_ID_CHARS)]

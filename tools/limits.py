@@ -38,7 +38,7 @@ class Limit:
         if not (isinstance(name, str) and 0 < len(name) <= MAX_ID_CHARS and name.isprintable()):
             raise ValueError(f"a Limit's name is short, printable text, not {name!r}")
         try:
-            interval = None if self.rate is None else _interval_seconds(self.rate)
+            interval = None if self.rate is None else interval_seconds(self.rate)
             self._check()
         except ValueError as error:
             raise ValueError(f"Limit {name!r}: {error}") from None
@@ -68,7 +68,7 @@ class Limit:
         return (tenant or None,)
 
 
-def _interval_seconds(rate: object) -> float:
+def interval_seconds(rate: object) -> float:
     match = _RATE.fullmatch(rate.lower()) if isinstance(rate, str) else None
     if match and match[3] in _UNIT_SECONDS and float(match[1]):
         interval = float(match[2] or 1) * _UNIT_SECONDS[match[3]] / float(match[1])

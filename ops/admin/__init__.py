@@ -7,10 +7,11 @@ from .fleet import Fleet
 from .letters import Letters
 from .replay import Replays
 from .session import NotFound
+from .stats import Stats
 from .status import Status
 
 __all__ = ["Admin", "NotFound"]
 
 
-class Admin(Letters, Replays, Approvals, Calls, Status, Fleet, Backlog):
+class Admin(Letters, Replays, Approvals, Calls, Status, Stats, Fleet, Backlog):
     """Use as `async with Admin() as admin`."""

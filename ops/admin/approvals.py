@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -10,11 +10,12 @@ from pydantic import BaseModel
 from ...contracts.messages import Principal
 from ...infra.errors import ToolrailError
 from ...workers.endings import conclude
-from ...workers.entry import decoded, encoded
+from ...workers.entry import decoded
 from ...workers.outcomes import cancelled, refused
 from ...workers.output import unicode
+from .cursors import EPOCH, cursor, read_cursor
 from .decisions import actor, deciding
-from .session import Session
+from .session import Session, as_bytes
 from .views import entry_of, shown_call
 
 PAGE_CALLS = 100
@@ -34,19 +35,32 @@ class Approval(BaseModel):
     preview: str
     at: datetime
     expires_at: datetime
+    cursor: str
+
+
+class OwnCall(ToolrailError):
+    """Its caller may not approve a call that is escalated."""
 
 
 class Approvals(Session):
-    async def approvals(self, *, tenant: str | None = None) -> AsyncIterator[Approval]:
-        """The calls that await approval, the one that expires soonest first."""
+    async def approvals(
+        self, *, tenant: str | None = None, after: str | None = None
+    ) -> AsyncIterator[Approval]:
+        """The calls that await approval, the one that expires soonest first.
+
+        To go on from one of them, give its `cursor` as `after`.
+        """
         query, secrets = self._ledger.sql.awaiting_after, await self._secrets()
-        after = datetime.fromtimestamp(0, UTC), b""
-        while page := await self._fetch(query, encoded(tenant), *after, PAGE_CALLS):
-            after = page[-1]["expires_at"], page[-1]["ident"]
+        place = read_cursor(after) if after else (EPOCH, b"")
+        while page := await self._fetch(query, as_bytes(tenant), *place, PAGE_CALLS):
             for row in page:
+                place = row["expires_at"], row["ident"]
                 principal, arguments, _ = shown_call(row, secrets)
                 yield Approval(
-                    **json.loads(row["notice"]), principal=principal, arguments=arguments
+                    **json.loads(row["notice"]),
+                    principal=principal,
+                    arguments=arguments,
+                    cursor=cursor(*place),
                 )
 
     async def approve(
@@ -64,7 +78,7 @@ class Approvals(Session):
                 raise ToolrailError(f"It is too late to approve {id!r}. Nothing was run.")
             autonomy = await decision.db.fetchval(sql.approve, seen["ident"])
             if autonomy == "escalate" and decoded(seen["principal"]) == (by or actor(by)):
-                raise ToolrailError("Someone other than its caller must approve this call.")
+                raise OwnCall("Someone other than its caller must approve this call.")
             await decision.note("approved")
 
     async def deny(

@@ -8,7 +8,8 @@ from ...contracts.records import identify
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
 from ...workers.entry import State
-from .session import NotFound, Session
+from .cursors import read_cursor
+from .session import NotFound, Session, as_bytes
 from .story import CallSummary, Story, story_of, summary_of
 from .waits import waits_of
 
@@ -30,8 +31,12 @@ class Calls(Session):
         since: datetime | None = None,
         until: datetime | None = None,
         limit: int = 50,
+        after: str | None = None,
     ) -> list[CallSummary]:
-        """The calls that match every filter, newest first. Times are those of admission."""
+        """The calls that match every filter, newest first. Times are those of admission.
+
+        For the next page, give the last call's `cursor` as `after`.
+        """
         if state is not None and state not in get_args(State):
             raise ToolrailError(f"{state!r} is no state. Use {', '.join(get_args(State))}.")
         if not 1 <= limit <= MAX_LISTED_CALLS:
@@ -41,8 +46,8 @@ class Calls(Session):
         rows = await self._report(
             self._ledger.sql.newest_calls,
             *(text and printable(text) for text in (state, toolset, tool)),
-            *(None if text is None else _bytes(text) for text in (key, tenant, principal, run_id)),
-            *(since, until, limit),
+            *map(as_bytes, (key, tenant, principal, run_id)),
+            *(since, until, limit, *_place(after)),
         )
         return list(map(summary_of, rows))
 
@@ -60,16 +65,21 @@ class Calls(Session):
         another exists, and events have neither details, which hold tracebacks, nor actors.
         """
         if principal is None:
-            row = await self._find(id, toolset, tenant)
-        else:
-            row = await self._find_own(id, toolset, tenant or "", principal)
-        ledger, private, waits = self._ledger, principal is not None, []
+            return await self._story(await self._find(id, toolset, tenant))
+        row = await self._find_own(id, toolset, tenant or "", principal)
+        return await self._story(row, shared=("tenant", "principal"), details=False)
+
+    async def _story(
+        self, row: Row, *, shared: tuple[str, ...] = (), details: bool = True
+    ) -> Story:
+        """Another call is named only if it has the `shared` columns in common with this one."""
+        ledger, waits = self._ledger, []
         async with self._transaction() as db:
             events = await db.fetch(ledger.sql.latest_events, row["ident"], MAX_EVENTS)
             if not row["result"]:
-                waits = await waits_of(ledger, db, row, private=private)
+                waits = await waits_of(ledger, db, row, shared)
         story = story_of(row, events, waits, await self._secrets())
-        for event in story.events if private else ():
+        for event in () if details else story.events:
             event.detail, event.actor = "", None
         return story
 
@@ -79,7 +89,7 @@ class Calls(Session):
             names = [row["name"] for row in await self._fetch(sql.toolsets)]
             idents = [identify(name, tenant, id) for name in names if toolset in (None, name)]
             rows = await self._fetch(sql.calls_by_ident, idents)
-        rows = [row for row in rows if row["principal"] == _bytes(principal)]
+        rows = [row for row in rows if row["principal"] == as_bytes(principal)]
         if not rows:
             raise NotFound(f"No call has the id {id!r}.")
         if len(rows) > 1:
@@ -88,5 +98,5 @@ class Calls(Session):
         return rows[0]
 
 
-def _bytes(text: str) -> bytes:
-    return text.encode(errors="surrogatepass")
+def _place(cursor: str | None) -> tuple[datetime | None, bytes | None]:
+    return read_cursor(cursor) if cursor else (None, None)

@@ -5,6 +5,7 @@ from typing import Any, TypedDict
 
 from ...contracts.jsontext import printable
 from ...infra.errors import ToolrailError
+from .session import as_bytes
 
 
 class Filter(TypedDict, total=False):
@@ -30,6 +31,6 @@ def filter_values(where: Filter) -> list[Any]:
     blobs = where.get("key"), where.get("tenant")
     return [
         *(text and printable(text) for text in texts),
-        *(None if text is None else text.encode(errors="surrogatepass") for text in blobs),
+        *map(as_bytes, blobs),
         *times,
     ]

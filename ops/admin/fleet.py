@@ -5,7 +5,7 @@ from ...infra.errors import ToolrailError
 from ...infra.settings import WorkerSettings
 from ...tools import Toolset
 from . import shape
-from .session import Session
+from .session import NotFound, Session
 
 
 class Fleet(Session):
@@ -43,7 +43,7 @@ class Fleet(Session):
         found = [list(row) for row in rows if name or bool(row["tool"]) == bool(tool)]
         if not found:
             kind = "tool or toolset" if name else "tool" if tool else "toolset"
-            raise ToolrailError(f"There is no {kind} named {given[0]!r}.")
+            raise NotFound(f"There is no {kind} named {given[0]!r}.")
         if len(found) > 1:
             raise ToolrailError(f"{name!r} is both a tool and a toolset. Say which you mean.")
         return found[0]

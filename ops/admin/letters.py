@@ -15,6 +15,7 @@ from ...workers.outcomes import Returned, refused
 from ...workers.output import encode_output
 from ...workers.reader import UNREADABLE
 from ...workers.secrets import Secrets
+from .cursors import read_number
 from .decisions import deciding
 from .filters import Filter, filter_values
 from .session import LETTER, Session
@@ -38,6 +39,7 @@ class Letter(BaseModel):
     principal: Principal | None
     arguments: Any
     holds_key: bool
+    cursor: str
     record: str | None = None
     """Only of a malformed one. Bytes that are not UTF-8 are written as escapes."""
     events: list[Event] | None = None
@@ -60,12 +62,14 @@ class Cause(BaseModel):
 
 
 class Letters(Session):
-    async def dead_letters(self, **where: Unpack[Filter]) -> AsyncIterator[Letter]:
-        """The open dead letters, oldest first."""
-        query, values, after = self._ledger.sql.letters_after, filter_values(where), 0
-        secrets = await self._secrets()
-        while page := await self._fetch(query, *values, after, PAGE_LETTERS):
-            after = page[-1]["seq"]
+    async def dead_letters(
+        self, *, after: str | None = None, **where: Unpack[Filter]
+    ) -> AsyncIterator[Letter]:
+        """The open dead letters, oldest first. To go on from one, give its `cursor` as `after`."""
+        query, values = self._ledger.sql.letters_after, filter_values(where)
+        secrets, seq = await self._secrets(), read_number(after) if after else 0
+        while page := await self._fetch(query, *values, seq, PAGE_LETTERS):
+            seq = page[-1]["dead_seq"]
             for row in page:
                 yield _letter(row, secrets)
 
@@ -140,6 +144,7 @@ def _letter(row: Row, secrets: Secrets) -> Letter:
         principal=principal,
         arguments=arguments,
         holds_key=row["state"] == "held",
+        cursor=str(row["dead_seq"]),
     )
     if row["code"] == "malformed":
         record = redactor.record(row["record"]) if redactor else row["record"]

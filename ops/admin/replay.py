@@ -13,6 +13,7 @@ from ...contracts.arguments import ArgumentReader, InvalidArguments
 from ...contracts.keys import KeyReader, MissingPrincipal
 from ...contracts.messages import ToolSpec
 from ...contracts.records import Malformed, read_call
+from ...contracts.redaction import MASK
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Db, Row
 from ...workers.entry import decoded
@@ -160,6 +161,8 @@ def _edited(row: Row, arguments: Any, specs: list[Row]) -> tuple[bytes, int]:
     spec = ToolSpec.model_validate_json(known.get(row["version"]) or known[min(known)])
     try:
         record = _with(row["record"], arguments=arguments, tool_version=spec.version)
+        if MASK.encode() in record and MASK.encode() not in row["record"]:
+            raise ToolrailError(f"The arguments have {MASK} in them. Give the real values.")
         call, keys = read_call(record), KeyReader(spec)
         read = ArgumentReader(spec.input_schema).read(call.arguments)
         old = keys.key(read_call(row["record"]).arguments, call.principal)

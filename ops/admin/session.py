@@ -20,10 +20,12 @@ _KINDS = {LETTER: "open dead letter", ("awaiting",): "call that awaits approval"
 
 
 class NotFound(ToolrailError, LookupError):
-    """No call has that id, or none in the state that the request needs."""
+    """Nothing has that id or name, or not in the state that the request needs."""
 
 
 class Session:
+    _patience_seconds = PATIENCE_SECONDS
+
     def __init__(
         self, *, kafka: str | None = None, postgres: str | None = None, namespace: str | None = None
     ) -> None:
@@ -31,21 +33,23 @@ class Session:
         self._exit = contextlib.AsyncExitStack()
 
     async def __aenter__(self) -> Self:
-        namespace = self._settings.namespace
         self._ledger = Ledger(
             self._settings.postgres_url,
-            namespace,
+            self._settings.namespace,
             label="toolrail:admin",
-            patience_seconds=PATIENCE_SECONDS,
+            patience_seconds=self._patience_seconds,
         )
         async with contextlib.AsyncExitStack() as stack:
             await stack.enter_async_context(self._ledger)
-            async with self._transaction() as db:
-                exists = await version(self._ledger, db)
-            if not exists:
-                raise ToolrailError(f"No worker has run in namespace {namespace!r} yet.")
+            await self._require_ledger()
             self._exit = stack.pop_all()
         return self
+
+    async def _require_ledger(self) -> None:
+        async with self._transaction() as db:
+            exists = await version(self._ledger, db)
+        if not exists:
+            raise ToolrailError(f"No worker has run in namespace {self._ledger.namespace!r} yet.")
 
     async def __aexit__(self, *exception: object) -> None:
         await self._exit.aclose()
@@ -111,3 +115,8 @@ class Session:
 
 def _is_unicode(text: str) -> bool:
     return text.encode(errors="replace").decode() == text
+
+
+def as_bytes(text: str | None) -> bytes | None:
+    """A filter's value. One that is not Unicode matches nothing."""
+    return None if text is None else text.encode(errors="surrogatepass")

@@ -10,6 +10,7 @@ from ...infra.ledger import Db, Ledger
 from ...infra.settings import WorkerSettings
 from ...tools import Toolset
 from ...workers.catalog import Catalog, change
+from .session import NotFound
 
 MAX_PARTITIONS = 10_000  # far more than one ledger can feed; a larger number is a slip
 
@@ -19,7 +20,7 @@ async def repartition(ledger: Ledger, kafka: Connection, toolset: str, partition
     async with ledger.transaction() as db:
         current = await db.fetchval(sql.hold_toolset, toolset)
         if current is None:
-            raise ToolrailError(f"There is no toolset named {toolset!r}.")
+            raise NotFound(f"There is no toolset named {toolset!r}.")
         if not current <= partitions <= MAX_PARTITIONS:
             raise ToolrailError(
                 f"{toolset} has {current} partitions. The count can only be raised, "

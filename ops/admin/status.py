@@ -55,6 +55,17 @@ class HotKey(BaseModel):
     """A dead letter keeps it waiting."""
 
 
+class LimitStatus(BaseModel):
+    name: str
+    rate: str | None
+    concurrency: int | None
+    per: str | None
+    tools: list[str]
+    running: int
+    waiting: int
+    """Calls of its tools, whatever they wait for."""
+
+
 class OpenBreaker(BaseModel):
     toolset: str
     tool: str
@@ -72,6 +83,7 @@ class FleetStatus(BaseModel):
     toolsets: list[ToolsetStatus]
     workers: list[WorkerStatus]
     hot_keys: list[HotKey]
+    limits: list[LimitStatus]
     open_breakers: list[OpenBreaker]
     pauses: list[Pause]
     kafka_error: str | None
@@ -91,6 +103,7 @@ class Status(Session):
             toolsets=[_toolset(row, groups, counts.get(row["name"])) for row in toolsets],
             workers=[WorkerStatus(**row) for row in await self._report(sql.every_worker)],
             hot_keys=[HotKey(**row) for row in lanes],
+            limits=[LimitStatus(**row) for row in await self._report(sql.every_limit)],
             open_breakers=[OpenBreaker(**row) for row in await self._report(sql.open_breakers)],
             pauses=[Pause(**row) for row in await self._report(sql.every_pause)],
             kafka_error=kafka_error,

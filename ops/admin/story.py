@@ -13,6 +13,7 @@ from ...contracts.redaction import Redactor
 from ...infra.ledger import Row
 from ...workers.entry import State, decoded
 from ...workers.secrets import Secrets
+from .cursors import cursor
 from .views import Event, shown_call
 from .waits import Wait
 
@@ -34,7 +35,10 @@ class CallSummary(BaseModel):
     revision: int
     attempts: int
     admitted_at: datetime
+    started_at: datetime | None
+    """When a worker last took it up."""
     finished_at: datetime | None
+    cursor: str
 
 
 class Story(CallSummary):
@@ -43,8 +47,6 @@ class Story(CallSummary):
     original_arguments: Any
     """As they were first sent, if a replay has edited the call."""
     deadline: datetime | None
-    started_at: datetime | None
-    """When a worker last took it up."""
     events: list[Event]
     events_omitted: int
     """So many older events are left out."""
@@ -55,6 +57,7 @@ class Story(CallSummary):
 
 def summary_of(row: Row) -> CallSummary:
     fields = dict(row) | {"principal_id": decoded(row["principal"])}
+    fields["cursor"] = cursor(row["admitted_at"], row["seq"].to_bytes(8) + row["ident"])
     if row["effect"] != "read" and not row["finished_at"]:
         fields["applied"] = "unknown" if row["doubtful"] or row["state"] == "running" else "no"
     return CallSummary.model_validate(fields | {"version": row["version"] or None})
@@ -75,7 +78,6 @@ def story_of(row: Row, stored: list[Row], waits: list[Wait], secrets: Secrets) -
         arguments=shown.arguments,
         original_arguments=first.arguments if row["original"] else None,
         deadline=row["deadline"],
-        started_at=row["started_at"],
         events=_framed(row, events, result),
         events_omitted=stored[0]["total"] - len(stored) if stored else 0,
         waits=waits,

@@ -38,8 +38,8 @@ class Wait(BaseModel):
     """When this reason ends at the earliest, or when an approval expires."""
 
 
-async def waits_of(ledger: Ledger, db: Db, call: Row, *, private: bool) -> list[Wait]:
-    """With `private`, nothing is told of another principal's call."""
+async def waits_of(ledger: Ledger, db: Db, call: Row, shared: tuple[str, ...]) -> list[Wait]:
+    """Nothing is told of a call that differs from this one in a `shared` column."""
     columns = ("ident", "toolset", "partition", "tool", "version", "worker")
     (around,) = await db.fetch(ledger.sql.surroundings, *(call[each] for each in columns))
     waits = list(_own(call, around))
@@ -50,7 +50,7 @@ async def waits_of(ledger: Ledger, db: Db, call: Row, *, private: bool) -> list[
         place = (call[each] for each in ("toolset", "partition", "lane", "seq"))
         ahead = await db.fetchrow(ledger.sql.first_in_the_way, *place, call["effect"] == "read")
         if ahead:
-            waits.insert(0, _behind(call, ahead, private))
+            waits.insert(0, _behind(call, ahead, shared))
         buckets = {each.id(ledger.namespace): each for each in _buckets(call, around["policy"])}
         for level in await db.fetch(ledger.sql.read_buckets, list(buckets)):
             waits += _throttle(buckets[level["id"]], level, call["tool"])
@@ -95,12 +95,12 @@ def _fleet(call: Row, around: Row) -> Iterator[Wait]:
         yield Wait(reason="no_version", message=message, name=tool)
 
 
-def _behind(call: Row, ahead: Row, private: bool) -> Wait:
-    if private and any(ahead[each] != call[each] for each in ("tenant", "principal")):
+def _behind(call: Row, ahead: Row, shared: tuple[str, ...]) -> Wait:
+    if any(ahead[each] != call[each] for each in shared):
         return Wait(reason="behind", message="It is behind an earlier call on its key.")
     id, state = ahead["id"].decode(), _STATES.get(ahead["state"], ahead["state"])
     message = f"It is behind {id} ({ahead['tool']}), which is {state}."
-    if ahead["ahead"] > 1 and not private:
+    if ahead["ahead"] > 1 and not shared:
         message += f" {ahead['ahead']:,} calls are ahead of it on its key."
     return Wait(reason="behind", message=message, name=id)
 

@@ -14,9 +14,12 @@ from . import (
     deploy,
     evaluate,
     fleet,
+    keys,
     runs,
     seeing,
+    serve,
     stack,
+    stats,
     submit,
     tools,
     worker,
@@ -32,6 +35,7 @@ app.command()(stack.up)
 app.command()(stack.down)
 app.command()(demo.demo)
 app.command()(worker.worker)
+app.command()(serve.serve)
 app.command()(calls.call)
 app.command()(submit.submit)
 app.command()(chat.chat)
@@ -44,9 +48,11 @@ app.command()(fleet.resume)
 app.command()(fleet.repartition)
 app.command()(fleet.redefine)
 app.command()(seeing.status)
+app.command()(stats.stats)
 seeing.app.command()(approvals.cancel)
 app.add_typer(seeing.app, name="calls")
 app.add_typer(approvals.app, name="approvals")
+app.add_typer(keys.app, name="keys")
 app.add_typer(runs.app, name="runs")
 app.add_typer(tools.app, name="tools")
 app.add_typer(dead_letters.app, name="dlq")

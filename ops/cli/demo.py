@@ -1,11 +1,14 @@
 """`toolrail demo`."""
 
 import asyncio
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from .terminal import JsonFlag, out, plain, print_json, tell
+
+if TYPE_CHECKING:
+    from ..demo.story import Story
 
 MIN_COLUMNS, MAX_COLUMNS = 80, 100
 
@@ -14,16 +17,25 @@ def demo(
     model: Annotated[
         str | None, typer.Option(help="A real model, as openai-chat:NAME, instead of the script.")
     ] = None,
+    console: Annotated[
+        bool, typer.Option("--console", help="Then keep the console open on its data.")
+    ] = False,
     json: JsonFlag = False,
 ) -> None:
     """Run an agent on two workers, draw what happened, and check it. Starts what it needs."""
     from ...producers.providers import Provider
-    from ..demo.claims import check
-    from ..demo.script import ATTEMPT_SECONDS, CUSTOMER, PROMPT, ScriptedModel
+    from ..demo.script import ScriptedModel
     from ..demo.show import perform
+
+    player = ScriptedModel() if model is None else Provider(model)
+    asyncio.run(perform(player, lambda story: _show(story, model, json), console=console))
+
+
+def _show(story: "Story", model: str | None, json: bool) -> None:
+    from ..demo.claims import check
+    from ..demo.script import ATTEMPT_SECONDS, CUSTOMER, PROMPT
     from ..demo.timeline import timeline, verdicts
 
-    story = asyncio.run(perform(ScriptedModel() if model is None else Provider(model)))
     claims = check(story, scripted=model is None)
     failed = [claim.name for claim in claims if claim.held is False]
     if json:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 
 from ...producers import Model
@@ -12,12 +13,17 @@ from .story import Story, play
 log = logging.getLogger("toolrail")
 
 
-async def perform(model: Model) -> Story:
+async def perform(model: Model, show: Callable[[Story], None], *, console: bool) -> None:
     """On a signal, exit as a shell expects, once everything is undone."""
     signals: list[int] = []
 
-    async def work() -> Story:
-        return await play(await set_stage(undo), model)
+    async def work() -> None:
+        stage = await set_stage(undo)
+        show(await play(stage, model))
+        if console:
+            from .console import keep_open
+
+            await keep_open(stage)
 
     def interrupt(number: int) -> None:
         log.info("cleaning up before the demo exits")
@@ -30,7 +36,7 @@ async def perform(model: Model) -> Story:
             working = asyncio.create_task(work())
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 asyncio.get_running_loop().add_signal_handler(number, interrupt, number)
-            return await working
+            await working
     finally:
         if signals:
             raise SystemExit(128 + signals[0])

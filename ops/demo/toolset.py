@@ -7,11 +7,12 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ...tools import Context, RetryPolicy, Toolset, TryAgain
+from ...tools import Context, Principal, RetryPolicy, Toolset, TryAgain
+from ...tools.autonomy import Autonomy
 from ...tools.shop import shop
 from ...tools.tool import Tool
 from .logbook import FOLDER_VARIABLE, Attempt, Logbook
-from .script import ATTEMPT_SECONDS, UNREACHABLE_ORDER
+from .script import ATTEMPT_SECONDS, CUSTOMER, UNREACHABLE_ORDER
 
 
 async def _attempt(tool: Tool, ctx: Context, sent: dict[str, Any]) -> Any:
@@ -38,6 +39,14 @@ def _upset_mail(logbook: Logbook, ctx: Context, order_id: str) -> None:
         raise TryAgain("the mail service is busy")
 
 
+def _autonomy(principal: Principal | None, arguments: dict[str, Any], ctx: Context) -> Autonomy:
+    return "auto" if principal == CUSTOMER else "confirm"
+
+
+def _preview(principal: Principal | None, arguments: dict[str, Any], ctx: Context) -> str:
+    return f"Refund ${arguments['cents'] / 100:.2f} of order {arguments['order_id']}."
+
+
 def _watched(toolset: Toolset) -> Toolset:
     watched = Toolset(toolset.name, lifespan=toolset.open)
     for tool in toolset.tools.values():
@@ -49,6 +58,8 @@ def _watched(toolset: Toolset) -> Toolset:
             effect=tool.spec.effect,
             key=tool.spec.key,
             authorize=tool.authorize,
+            autonomy=_autonomy if tool.spec.name == "refund_order" else "auto",
+            preview=_preview if tool.spec.name == "refund_order" else None,
             retry=RetryPolicy(attempts=3, base=0.3, cap=0.3),
         )
     return watched

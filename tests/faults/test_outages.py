@@ -86,9 +86,7 @@ async def test_outcomes_stay_due_while_kafka_is_down(fleet, stack, tools, signal
 async def test_a_record_that_kafka_rejects_stays_due_alone(fleet, tools, signals):
     narrow = f"{fleet.namespace}.results.narrow"
     async with fleet.kafka_admin() as admin:
-        await admin.create_topics(
-            [NewTopic(narrow, 1, 1, topic_configs={"max.message.bytes": "2000"})]
-        )
+        await fleet.create_topic(narrow, topic_configs={"max.message.bytes": "2000"})
         await fleet.serve(tools)
         large, small = charges("c", 2, wait=True, size=5000)
         await fleet.send("kit", large | {"reply": {"topic": narrow}})
@@ -149,7 +147,7 @@ async def test_a_deleted_reply_topic_holds_up_no_other_result(fleet, tools):
     private, (first, second, third) = f"{fleet.namespace}.results.gone", charges("c", 3)
     worker = await fleet.serve(tools)
     async with fleet.kafka_admin() as admin:
-        await admin.create_topics([NewTopic(private, 1, 1)])
+        await fleet.create_topic(private)
         await fleet.send("kit", first | {"reply": {"topic": private}})
         await fleet.read("results.gone", 1)
         await admin.delete_topics([private])

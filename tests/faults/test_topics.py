@@ -103,7 +103,7 @@ async def test_a_topic_that_is_made_anew_is_read_from_its_start(fleet, tools, ru
         await stop(worker)
     async with fleet.kafka_admin() as admin:
         await admin.delete_topics([topic])
-        await admin.create_topics([NewTopic(topic, 1, 1)])
+        await fleet.create_topic(topic)
     fleet._producer = None
     for n in range(8):
         await fleet.send("kit", put(f"new{n}", str(n)), partition=0)

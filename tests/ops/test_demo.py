@@ -1,7 +1,9 @@
 import asyncio
+import re
 import signal
 from dataclasses import replace
 
+import httpx
 import psutil
 import pytest
 from pydantic import TypeAdapter
@@ -53,6 +55,18 @@ def assert_claims_can_fail(story):
     assert failed(messages=story.messages + 1) == ["dead letter replayed"]
     assert "writes take turns" in failed(sends=story.sends[::-1])
     assert len(failed(sends=[], run=replace(story.run, status="failed"))) == 7
+
+
+async def test_the_demo_can_leave_the_console_open_on_its_data(fleet):
+    demo = await fleet.start("demo", "--console")
+    await demo.logged("Log in with")
+    url, token = re.search(r"(http://\S+)\. Log in with (\w+)", demo.log).groups()
+    async with httpx.AsyncClient(base_url=url, trust_env=False) as browser:
+        await browser.post("/login", data={"key": token})
+        assert "Refund $34.00 of order A-101." in (await browser.get("/approvals")).text
+        assert "the mail service is down" in (await browser.get("/dead-letters")).text
+    assert (await demo.stop(), demo.log.count("✓")) == (128 + signal.SIGTERM, 7)
+    assert not processes_of(fleet)
 
 
 async def test_an_interrupted_demo_leaves_nothing(fleet):

@@ -224,14 +224,8 @@ async def test_a_private_reply_topic_takes_results_and_notices(desk):
         await fleet.client(reply_topic="elsewhere")
     with pytest.raises(ToolrailError, match="does not exist"):
         await fleet.client(reply_topic=topic)
-    async with fleet.kafka_admin() as admin:
-        names = {topic, f"{fleet.namespace}.notices.mine"}
-        await admin.create_topics([NewTopic(name, 2, 1) for name in names])
-
-        async def created():
-            return names <= set(await admin.list_topics())
-
-        await until(created)
+    for name in (topic, f"{fleet.namespace}.notices.mine"):
+        await fleet.create_topic(name, 2)
     client = await fleet.client(reply_topic=topic)
     result = await client.call(
         "flaky", {"page": "mine"}, on_notice=lambda _: desk.gates["mine"].set(), wait=30

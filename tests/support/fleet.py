@@ -13,7 +13,7 @@ from pathlib import Path
 
 import asyncpg
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 from tests.support.proxy import Proxy
 from toolrail.ops import Admin
@@ -129,11 +129,18 @@ class Fleet:
 
     async def worker(self, target, *flags, cwd=ROOT, ready=True, env=None, **settings):
         """Start `toolrail worker TARGET`, and wait until it is ready."""
-        log_path = self.folder / f"worker-{secrets.token_hex(4)}.log"
+        process = await self.start("worker", target, *flags, cwd=cwd, env=env, **settings)
+        if ready:
+            await process.logged("ready:")
+        return process
+
+    async def start(self, *words, cwd=ROOT, env=None, **settings):
+        """Start a toolrail command, which is killed when the test ends."""
+        log_path = self.folder / f"{words[0]}-{secrets.token_hex(4)}.log"
         with log_path.open("w") as log:
             started = await asyncio.create_subprocess_exec(
                 *TOOLRAIL,
-                *("worker", target, *flags),
+                *words,
                 cwd=cwd,
                 env=self.env(**settings) | (env or {}),
                 stdout=log,
@@ -142,8 +149,6 @@ class Fleet:
             )
         process = Process(started, log_path)
         self.processes.append(process)
-        if ready:
-            await process.logged("ready:")
         return process
 
     async def proxy(self):
@@ -254,6 +259,16 @@ class Fleet:
             yield admin
         finally:
             await admin.close()
+
+    async def create_topic(self, name, partitions=1, **options):
+        """Return once the broker lists it, which is a moment after it was created."""
+
+        async def listed():
+            return name in await admin.list_topics()
+
+        async with self.kafka_admin() as admin:
+            await admin.create_topics([NewTopic(name, partitions, 1, **options)])
+            await until(listed)
 
     async def _delete_topics(self):
         """Hundreds of idle partitions would slow the broker, and its restarts."""

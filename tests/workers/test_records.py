@@ -134,8 +134,7 @@ async def test_nul_and_half_characters_survive_everywhere(fleet, tools, ran):
 
 async def test_a_result_goes_where_its_reply_says(fleet, tools, ran):
     private = f"{fleet.namespace}.results.mine"
-    async with fleet.kafka_admin() as admin:
-        await admin.create_topics([NewTopic(private, 2, 1)])
+    await fleet.create_topic(private, 2)
     await fleet.serve(tools)
     replies = {
         "private": {"topic": private, "partition": 7, "token": "x"},

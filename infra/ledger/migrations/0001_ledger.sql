@@ -246,3 +246,23 @@ CREATE TABLE {schema}.pauses (
     since timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (toolset, tool)
 );
+
+-- The gateway's API keys. A token is random, so a quick hash is enough.
+CREATE TABLE {schema}.keys (
+    id text PRIMARY KEY,
+    digest bytea NOT NULL UNIQUE,
+    roles text[] NOT NULL,
+    principal text NOT NULL,
+    tenant text,
+    acts_for_users boolean NOT NULL,
+    rate text,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    revoked_at timestamptz
+);
+
+-- Who is logged in to the console.
+CREATE TABLE {schema}.logins (
+    digest bytea PRIMARY KEY,
+    key text NOT NULL REFERENCES {schema}.keys,
+    expires_at timestamptz NOT NULL
+);

@@ -11,7 +11,7 @@ SELECT clock_timestamp();
 
 -- name: letters_after
 -- A page of open dead letters, in the order that they first had in their lanes.
-SELECT c.dead_seq AS seq, c.state, c.tool, c.code, c.record, c.result FROM {schema}.calls AS c
+SELECT c.dead_seq, c.state, c.tool, c.code, c.record, c.result FROM {schema}.calls AS c
 WHERE c.dead_seq > $8 AND {letter_filter}
 ORDER BY c.dead_seq LIMIT $9;
 

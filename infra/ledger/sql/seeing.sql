@@ -1,9 +1,10 @@
 -- name: call_summary
 c.id, c.toolset, c.tenant, c.principal, c.run_id, c.tool, c.version, c.key, c.effect, c.state,
-c.code, c.applied, c.doubtful, c.revision, c.attempts, c.admitted_at, c.finished_at;
+c.code, c.applied, c.doubtful, c.revision, c.attempts, c.admitted_at, c.finished_at, c.seq,
+c.started_at, c.ident;
 
 -- name: newest_calls
--- A scan that keeps only the best $10 rows. Each of $1 to $9 may be null.
+-- A scan that keeps only the best $10 rows. Any other parameter may be null.
 SELECT {call_summary} FROM {schema}.calls AS c
 WHERE ($1::text IS NULL OR c.state = $1) AND ($2::text IS NULL OR c.toolset = $2)
     AND ($3::text IS NULL OR c.tool = $3) AND ($4::bytea IS NULL OR c.key = $4)
@@ -11,7 +12,8 @@ WHERE ($1::text IS NULL OR c.state = $1) AND ($2::text IS NULL OR c.toolset = $2
     AND ($6::bytea IS NULL OR c.principal = $6) AND ($7::bytea IS NULL OR c.run_id = $7)
     AND ($8::timestamptz IS NULL OR c.admitted_at >= $8)
     AND ($9::timestamptz IS NULL OR c.admitted_at < $9)
-ORDER BY c.admitted_at DESC, c.seq DESC LIMIT $10;
+    AND ($11::timestamptz IS NULL OR (c.admitted_at, int8send(c.seq) || c.ident) < ($11, $12::bytea))
+ORDER BY c.admitted_at DESC, c.seq DESC, c.ident DESC LIMIT $10;
 
 -- name: latest_events
 SELECT at, revision, attempt, kind, detail, actor, count(*) OVER () AS total
@@ -75,3 +77,20 @@ ORDER BY t.toolset, tool;
 
 -- name: every_pause
 SELECT toolset, nullif(tool, '') AS tool, since FROM {schema}.pauses ORDER BY since;
+
+-- name: every_limit
+-- With the unfinished calls of the tools that share it.
+SELECT l.name, min(l.rate) AS rate, min(l.concurrency) AS concurrency, min(l.per) AS per,
+    array_agg(l.tool ORDER BY l.tool) AS tools,
+    coalesce(sum(c.running), 0)::bigint AS running, coalesce(sum(c.waiting), 0)::bigint AS waiting
+FROM (
+    SELECT DISTINCT ON (x.name, t.name) t.name AS tool, x.* FROM {schema}.tools AS t,
+        jsonb_to_recordset(t.policy -> 'limits') AS x (name text, rate text, concurrency bigint, per text)
+    ORDER BY x.name, t.name, t.version DESC
+) AS l
+LEFT JOIN (
+    SELECT tool, count(*) FILTER (WHERE state = 'running') AS running,
+        count(*) FILTER (WHERE state = 'waiting') AS waiting
+    FROM {schema}.calls WHERE lane IS NOT NULL GROUP BY tool
+) AS c USING (tool)
+GROUP BY l.name ORDER BY l.name;

@@ -1,0 +1,12 @@
+"""The console: pages that the gateway renders, with no script in them."""
+
+from fastapi import APIRouter
+
+from . import assets, calls, letters, login, overview
+from .render import show_problem
+
+__all__ = ["router", "show_problem"]
+
+router = APIRouter()
+for _part in (assets, login, overview, calls, letters):
+    router.include_router(_part.router)

@@ -1,0 +1,104 @@
+"""Calls: their lists, their stories, and approving them."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Form, Response
+
+from ..admin import NotFound
+from ..gateway.calls import MAX_REASON_CHARS
+from ..gateway.parameters import first, page_of
+from .charts import timeline
+from .visit import Operating, Visit, Visiting, go_to
+
+PAGE_ITEMS = 50
+TIMELINE_CALLS = 200
+
+router = APIRouter()
+
+
+async def _named(visit: Visiting, toolset: str, id: str, tenant: str = "") -> dict[str, Any]:
+    """The call that the query names, as `Admin`'s decisions take it."""
+    caller = visit.caller
+    return {"id": id, "toolset": toolset, "tenant": caller.tenant(tenant), "by": caller.actor()}
+
+
+Named = Annotated[dict[str, Any], Depends(_named)]
+
+
+def back_to(call: dict[str, Any], done: str) -> Response:
+    return go_to("/call", toolset=call["toolset"], tenant=call["tenant"], id=call["id"], done=done)
+
+
+@router.get("/calls")
+async def list_calls(
+    visit: Visiting,
+    state: str = "",
+    tool: str = "",
+    key: str = "",
+    principal: str = "",
+    run_id: str = "",
+    tenant: str = "",
+    after: str | None = None,
+) -> Response:
+    filters = {"state": state, "tool": tool, "key": key, "principal": principal, "run_id": run_id}
+    where: dict[str, Any] = {name: value for name, value in filters.items() if value}
+    calls = await visit.admin.calls(
+        **where, tenant=visit.caller.tenant(tenant or None), limit=PAGE_ITEMS + 1, after=after
+    )
+    where |= {"tenant": tenant} if tenant else {}
+    return visit.page("calls.html", where=where, page=page_of(calls, PAGE_ITEMS))
+
+
+@router.get("/call")
+async def show_call(visit: Visiting, call: Named) -> Response:
+    row = await visit.gateway.find(visit.caller, call["toolset"], call["id"], call["tenant"])
+    if not row:
+        raise NotFound("The call is not admitted yet, or unknown.")
+    return visit.page("call.html", call=await visit.gateway.story(visit.caller, row))
+
+
+@router.get("/lane")
+async def show_lane(visit: Visiting, toolset: str, key: str) -> Response:
+    where = {"toolset": toolset, "key": key, "tenant": visit.caller.tenant()}
+    return await _timeline(visit, "Key", key, where)
+
+
+@router.get("/run")
+async def show_run(visit: Visiting, id: str, tenant: str = "") -> Response:
+    return await _timeline(visit, "Run", id, {"run_id": id, "tenant": visit.caller.tenant(tenant)})
+
+
+async def _timeline(visit: Visit, kind: str, name: str, where: dict[str, Any]) -> Response:
+    calls = await visit.admin.calls(**where, limit=TIMELINE_CALLS + 1)
+    spans, seconds = timeline(calls[:TIMELINE_CALLS][::-1])
+    more = len(calls) > TIMELINE_CALLS
+    return visit.page("timeline.html", kind=kind, name=name, spans=spans, total=seconds, more=more)
+
+
+@router.post("/call/cancel")
+async def cancel(visit: Operating, call: Named) -> Response:
+    return back_to(call, await visit.admin.cancel(**call))
+
+
+@router.get("/approvals")
+async def list_approvals(visit: Visiting, after: str | None = None) -> Response:
+    visit.caller.require("approve")
+    waiting = visit.admin.approvals(tenant=visit.caller.tenant(), after=after)
+    page = page_of(await first(waiting, PAGE_ITEMS + 1), PAGE_ITEMS)
+    return visit.page("approvals.html", page=page)
+
+
+@router.post("/call/approve")
+async def approve(visit: Visiting, call: Named) -> Response:
+    visit.caller.require("approve")
+    await visit.admin.approve(**call)
+    return go_to("/approvals", done="approved")
+
+
+@router.post("/call/deny")
+async def deny(
+    visit: Visiting, call: Named, reason: Annotated[str, Form(max_length=MAX_REASON_CHARS)] = ""
+) -> Response:
+    visit.caller.require("approve")
+    await visit.admin.deny(**call, reason=reason)
+    return go_to("/approvals", done="denied")

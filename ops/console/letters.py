@@ -1,0 +1,106 @@
+"""Dead letters: by cause, and what may be done with them."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Form, Response
+from pydantic import AwareDatetime
+
+from ...contracts.jsontext import loads
+from ...producers.providers.repeats import first_repeated
+from ..gateway.parameters import first, page_of
+from ..gateway.problems import Problem
+from .calls import PAGE_ITEMS, Named, back_to
+from .visit import Operating, Visit
+
+router = APIRouter()
+
+Ticked = Annotated[bool, Form()]
+
+
+async def _filter(
+    toolset: str = "", tool: str = "", code: str = "", key: str = "", tenant: str = ""
+) -> dict[str, str]:
+    fields = {"toolset": toolset, "tool": tool, "code": code, "key": key, "tenant": tenant}
+    return {name: value for name, value in fields.items() if value}
+
+
+Where = Annotated[dict[str, str], Depends(_filter)]
+
+
+def _within(visit: Visit, where: dict[str, str]) -> dict[str, Any]:
+    return {**where, "tenant": visit.caller.tenant(where.get("tenant"))}
+
+
+@router.get("/dead-letters")
+async def list_letters(visit: Operating, where: Where, after: str | None = None) -> Response:
+    admin, within = visit.admin, _within(visit, where)
+    letters = await first(admin.dead_letters(after=after, **within), PAGE_ITEMS + 1)
+    causes, page = await admin.dead_letter_summary(**within), page_of(letters, PAGE_ITEMS)
+    return visit.page("letters.html", where=where, causes=causes, page=page)
+
+
+@router.get("/dead-letters/replay")
+async def preview_replay(
+    visit: Operating, where: Where, include_unknown: bool = False, ignore_deadline: bool = False
+) -> Response:
+    flags: dict[str, Any] = {"include_unknown": include_unknown, "ignore_deadline": ignore_deadline}
+    until = datetime.now(UTC)  # what dies later is not what was previewed
+    plan = await visit.admin.replay(dry_run=True, until=until, **flags, **_within(visit, where))
+    return visit.page("replay.html", where=where, flags=flags, until=until, report=plan)
+
+
+@router.post("/dead-letters/replay")
+async def replay_all(
+    visit: Operating,
+    where: Where,
+    until: AwareDatetime,
+    include_unknown: bool = False,
+    ignore_deadline: bool = False,
+) -> Response:
+    flags: dict[str, Any] = {"include_unknown": include_unknown, "ignore_deadline": ignore_deadline}
+    by = visit.caller.actor()
+    report = await visit.admin.replay(by=by, until=until, **flags, **_within(visit, where))
+    return visit.page("replay.html", where=where, flags=flags, until=None, report=report)
+
+
+@router.post("/call/replay")
+async def replay(
+    visit: Operating,
+    call: Named,
+    arguments: Annotated[str | None, Form()] = None,
+    include_unknown: Ticked = False,
+    ignore_deadline: Ticked = False,
+) -> Response:
+    await visit.admin.replay_one(
+        **call,
+        arguments=_json("arguments", arguments),
+        include_unknown=include_unknown,
+        ignore_deadline=ignore_deadline,
+    )
+    return back_to(call, "replayed")
+
+
+@router.post("/call/resolve")
+async def resolve(
+    visit: Operating, call: Named, applied: Ticked, output: Annotated[str | None, Form()] = None
+) -> Response:
+    await visit.admin.resolve(**call, applied=applied, output=_json("output", output))
+    return back_to(call, "resolved")
+
+
+@router.post("/call/discard")
+async def discard(visit: Operating, call: Named) -> Response:
+    await visit.admin.discard(**call)
+    return back_to(call, "discarded")
+
+
+def _json(name: str, text: str | None) -> Any:
+    try:
+        value = loads(text) if text and text.strip() else None
+        if path := first_repeated(value):
+            raise ValueError(f"{path} is given more than once")
+    except (ValueError, RecursionError) as error:
+        detail = f"The {name} must be JSON: {error}. Nothing was changed."
+        raise Problem(422, "invalid_request", detail) from None
+    return value

@@ -1,0 +1,77 @@
+"""Who is looking, and the guard against forms that another site has sent."""
+
+import hashlib
+import hmac
+from dataclasses import dataclass
+from typing import Annotated, Any
+from urllib.parse import urlencode, urlsplit
+
+from fastapi import Depends, Request, Response
+from fastapi.responses import RedirectResponse
+
+from ..admin import Admin
+from ..gateway.caller import Caller
+from ..gateway.gateway import Gateway, Open
+from ..gateway.problems import Problem
+from .render import render
+
+COOKIE = "toolrail_login"
+
+
+@dataclass(frozen=True)
+class Visit:
+    request: Request
+    gateway: Gateway
+    caller: Caller
+    csrf: str
+
+    @property
+    def admin(self) -> Admin:
+        return self.gateway.admin
+
+    def page(self, template: str, **values: Any) -> Response:
+        return render(self.request, template, **values)
+
+
+def go_to(path: str, **query: str | None) -> Response:
+    given = {name: value for name, value in query.items() if value is not None}
+    return RedirectResponse(f"{path}?{urlencode(given)}" if given else path, 303)
+
+
+def require_own_site(request: Request) -> None:
+    """Browsers say where a form comes from, and no page can change that."""
+    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
+    if site:
+        own = site in ("same-origin", "none")
+    else:
+        own = origin is None or urlsplit(origin).netloc == request.headers.get("host")
+    if not own:
+        raise Problem(403, "csrf", "The form came from another site. Nothing was done.")
+
+
+async def _visit(request: Request, gateway: Open) -> Visit:
+    cookie = request.cookies.get(COOKIE)
+    if not (cookie and (key := await gateway.keys.of_login(cookie))):
+        back = f"{request.url.path}?{request.url.query}".removesuffix("?")
+        query = f"?{urlencode({'next': back})}" if request.method == "GET" and back != "/" else ""
+        raise Problem(303, "no_login", "Log in first.", {"Location": f"/login{query}"})
+    csrf = hmac.new(cookie.encode(), b"csrf", hashlib.sha256).hexdigest()
+    request.state.visit = visit = Visit(request, gateway, Caller.of(key), csrf)
+    await gateway.count_request(visit.caller)
+    if request.method == "POST":
+        require_own_site(request)
+        sent = str((await request.form()).get("csrf", "")).encode(errors="replace")
+        if not hmac.compare_digest(sent, csrf.encode()):
+            raise Problem(403, "csrf", "The form is out of date. Load its page again.")
+    return visit
+
+
+Visiting = Annotated[Visit, Depends(_visit)]
+
+
+async def _operating(visit: Visiting) -> Visit:
+    visit.caller.require("operate")
+    return visit
+
+
+Operating = Annotated[Visit, Depends(_operating)]

@@ -1,0 +1,55 @@
+"""What a caller is told of a call: its result, or that it has none yet."""
+
+import json
+from typing import Literal
+from urllib.parse import quote
+
+from pydantic import BaseModel
+
+from ...contracts.messages import Call, Result
+from ...infra.ledger import Row
+from ...workers.entry import answerable
+from .caller import Caller
+from .gateway import Gateway
+
+_DETAILS = {
+    "sent": "Kafka has the call. It has no result yet.",
+    "unknown": "The call is not admitted yet, or unknown. If you sent it, ask again.",
+    "incoming": "The call waits for its turn.",
+    "waiting": "The call waits for its turn.",
+    "running": "The call is running.",
+    "awaiting": "The call waits for approval.",
+}
+
+
+class Unfinished(BaseModel):
+    """No failure: the call may still run."""
+
+    id: str
+    toolset: str
+    status: Literal["pending"] = "pending"
+    state: Literal["sent", "unknown", "incoming", "waiting", "running", "awaiting"]
+    detail: str
+    location: str
+
+
+def unfinished(toolset: str, id: str, state: str) -> Unfinished:
+    # Clients would resolve an id such as ".." as a path.
+    segment = quote(id, safe="") if id.strip(".") else id.replace(".", "%2E")
+    location = f"/v1/calls/{quote(toolset, safe='')}/{segment}"
+    fields = {"id": id, "toolset": toolset, "state": state, "location": location}
+    return Unfinished.model_validate(fields | {"detail": _DETAILS[state]})
+
+
+def stored_result(row: Row, call: Call | None) -> Result:
+    """With the fields that are echoed to the sender of `call`."""
+    echo = {"run_id": call.run_id, "metadata": call.metadata} if call else {}
+    return Result.model_validate(json.loads(row["result"]) | echo)
+
+
+async def result_for(gateway: Gateway, caller: Caller, row: Row) -> Result:
+    if caller.owns(row):
+        return stored_result(row, answerable(row["record"]))
+    result = (await gateway.story(caller, row)).result
+    assert result
+    return result

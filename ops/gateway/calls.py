@@ -1,0 +1,129 @@
+"""Seeing, approving and cancelling calls."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query
+from pydantic import AwareDatetime, BaseModel, Field
+
+from ...contracts.bounds import MAX_MESSAGE_CHARS
+from ...contracts.messages import Id
+from ...workers.entry import State
+from ..admin import NotFound
+from ..admin.approvals import Approval
+from ..admin.story import CallSummary, Story
+from .gateway import Open
+from .parameters import (
+    Anyone,
+    Approver,
+    Exact,
+    Operator,
+    Page,
+    Paging,
+    Segment,
+    Whose,
+    first,
+    page_of,
+)
+from .problems import Problem
+
+MAX_REASON_CHARS = MAX_MESSAGE_CHARS // 2  # it is part of a message
+
+router = APIRouter(prefix="/v1")
+
+
+class CallFilter(Paging):
+    state: State | None = None
+    toolset: str | None = None
+    tool: str | None = None
+    key: str | None = None
+    principal: str | None = None
+    run_id: str | None = None
+    since: AwareDatetime | None = None
+    until: AwareDatetime | None = None
+
+
+class Decision(Exact):
+    by: Id | None = Field(default=None, description="Counts for a key that acts for users.")
+
+
+class Denial(Decision):
+    reason: str = Field(default="", max_length=MAX_REASON_CHARS)
+
+
+class Done(BaseModel):
+    """The decision is stored. Workers act on it."""
+
+    outcome: Literal[
+        "approved", "denied", "cancelled", "requested", "finished", "replayed", "resolved",
+        "discarded", "would_replay",
+    ]  # fmt: skip
+
+
+@router.get("/calls", tags=["calls"], response_model=Page[CallSummary])
+async def list_calls(gateway: Open, caller: Anyone, query: Annotated[CallFilter, Query()]) -> Any:
+    """Newest first."""
+    own = caller.only_principal
+    if own and query.principal not in (None, own):
+        raise Problem(403, "other_principal", "This token sees only its own principal's calls.")
+    where = dict(query)
+    where.update(tenant=caller.tenant(query.tenant), principal=own or query.principal)
+    calls = await gateway.admin.calls(**where | {"limit": where["limit"] + 1})
+    return page_of(calls, query.limit)
+
+
+@router.get("/calls/{toolset}/{id}/story", tags=["calls"])
+async def get_story(
+    toolset: Segment, id: Segment, gateway: Open, caller: Anyone, query: Whose
+) -> Story:
+    """What has happened to a call and, while it waits, why."""
+    if not (row := await gateway.find(caller, toolset, id, query.tenant)):
+        raise NotFound("The call is not admitted yet, or unknown.")
+    return await gateway.story(caller, row)
+
+
+@router.post("/calls/{toolset}/{id}/cancel", tags=["calls"])
+async def cancel_call(
+    toolset: Segment, id: Segment, gateway: Open, caller: Operator, query: Whose
+) -> Done:
+    """For a call that has started it is only `requested`, and too late for one that `finished`."""
+    tenant = caller.tenant(query.tenant)
+    outcome = await gateway.admin.cancel(id, by=caller.actor(), toolset=toolset, tenant=tenant)
+    return Done(outcome=outcome)
+
+
+@router.get("/approvals", tags=["approvals"], response_model=Page[Approval])
+async def list_approvals(gateway: Open, caller: Approver, query: Annotated[Paging, Query()]) -> Any:
+    """The calls that await approval, the one that expires soonest first."""
+    waiting = gateway.admin.approvals(tenant=caller.tenant(query.tenant), after=query.after)
+    return page_of(await first(waiting, query.limit + 1), query.limit)
+
+
+@router.post("/approvals/{toolset}/{id}/approve", tags=["approvals"])
+async def approve_call(
+    toolset: Segment,
+    id: Segment,
+    gateway: Open,
+    caller: Approver,
+    query: Whose,
+    body: Decision | None = None,
+) -> Done:
+    """Let a call run, with exactly the arguments that it has."""
+    by, tenant = caller.actor((body or Decision()).by), caller.tenant(query.tenant)
+    await gateway.admin.approve(id, by=by, toolset=toolset, tenant=tenant)
+    return Done(outcome="approved")
+
+
+@router.post("/approvals/{toolset}/{id}/deny", tags=["approvals"])
+async def deny_call(
+    toolset: Segment,
+    id: Segment,
+    gateway: Open,
+    caller: Approver,
+    query: Whose,
+    body: Denial | None = None,
+) -> Done:
+    """End a call that awaits approval. The model is told the reason."""
+    body, tenant = body or Denial(), caller.tenant(query.tenant)
+    by = caller.actor(body.by)
+    await gateway.admin.deny(id, reason=body.reason, by=by, toolset=toolset, tenant=tenant)
+    return Done(outcome="denied")

@@ -1,0 +1,105 @@
+"""What every request passes before a route sees it."""
+
+import time
+
+from fastapi import Request
+from opentelemetry import context, propagate
+from prometheus_client import CollectorRegistry, Counter, Histogram
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ...contracts.bounds import MAX_CALL_BYTES
+from .gateway import Gateway
+from .problems import Problem, problem_of
+
+MAX_BATCH_BYTES = 8 * MAX_CALL_BYTES
+BATCH_PATH = "/v1/calls/batch"
+
+_METHODS = ("GET", "HEAD", "POST", "DELETE")
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Door:
+    """Checks the token of all under /v1, so that no route can forget to, and bounds each body."""
+
+    def __init__(self, app: ASGIApp, gateway: Gateway, registry: CollectorRegistry) -> None:
+        self._app, self._gateway = app, gateway
+        self._requests = Counter(
+            "toolrail_http_requests", "Requests.", ["route", "method", "status"], registry=registry
+        )
+        self._seconds = Histogram(
+            "toolrail_http_request_duration_seconds",
+            "Time until the answer begins, with any wait that was asked for.",
+            ["route"],
+            registry=registry,
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        # Routes decode their own parameters, so that an id may have a slash in it.
+        scope["path"] = scope["raw_path"].decode("latin-1")
+        request, began, answered = Request(scope), time.monotonic(), False
+
+        async def answer(message: Message) -> None:
+            nonlocal answered
+            if message["type"] == "http.response.start":
+                answered = True
+                MutableHeaders(scope=message).update(_HEADERS)
+                self._count(scope, message["status"], time.monotonic() - began)
+            await send(message)
+
+        trace = context.attach(propagate.extract(request.headers))
+        try:
+            if scope["path"].startswith("/v1"):
+                await self._admit(request)
+            await self._app(scope, _bounded(request, receive), answer)
+        except Exception as error:
+            problem = problem_of(error)
+            if not answered:
+                await problem.response()(scope, receive, answer)
+        finally:
+            context.detach(trace)
+
+    async def _admit(self, request: Request) -> None:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            detail = "Send a token as `Authorization: Bearer TOKEN`."
+            raise Problem(401, "no_token", detail, {"WWW-Authenticate": "Bearer"})
+        try:
+            request.state.caller = caller = await self._gateway.authenticate(token.strip())
+        except ValueError as error:
+            challenge = {"WWW-Authenticate": 'Bearer error="invalid_token"'}
+            raise Problem(401, "bad_token", f"The token is refused. {error}.", challenge) from None
+        await self._gateway.count_request(caller)
+        # Whatever curl calls it. No browser adds a bearer token by itself.
+        MutableHeaders(scope=request.scope)["content-type"] = "application/json"
+
+    def _count(self, scope: Scope, status: int, seconds: float) -> None:
+        route = getattr(scope.get("route"), "path", "other")
+        method = scope["method"] if scope["method"] in _METHODS else "other"
+        self._requests.labels(route, method, status).inc()
+        self._seconds.labels(route).observe(seconds)
+
+
+def _bounded(request: Request, receive: Receive) -> Receive:
+    limit = MAX_BATCH_BYTES if request.scope["path"] == BATCH_PATH else MAX_CALL_BYTES
+    detail = f"The body may have {limit:,} bytes. Nothing was done."
+    too_large, left = Problem(413, "too_large", detail), limit
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+
+    async def bounded() -> Message:
+        nonlocal left
+        message = await receive()
+        if (left := left - len(message.get("body", b""))) < 0:
+            raise too_large
+        return message
+
+    return bounded

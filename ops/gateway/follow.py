@@ -1,0 +1,119 @@
+"""Polling a call, and following it by server-sent events. Any gateway can, from the ledger."""
+
+import asyncio
+import contextlib
+import json
+import time
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import StreamingResponse
+from fastapi.sse import EventSourceResponse, format_sse_event
+
+from ...contracts.messages import Notice, Result
+from ...infra.errors import Unreachable
+from ...infra.ledger import Row
+from ...workers.entry import answerable, decoded
+from .answers import Unfinished, result_for, unfinished
+from .caller import Caller
+from .gateway import Gateway, Open
+from .parameters import MAX_WAIT_SECONDS, Anyone, OfTenant, Segment, Waiting, Whose
+
+FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 0.02, 1
+
+router = APIRouter(prefix="/v1/calls/{toolset}/{id}", tags=["calls"])
+
+
+class Polling(Waiting, OfTenant):
+    pass
+
+
+@router.get("", responses={202: {"model": Unfinished}})
+async def get_result(
+    toolset: Segment,
+    id: Segment,
+    response: Response,
+    gateway: Open,
+    caller: Anyone,
+    query: Annotated[Polling, Query()],
+) -> Result | Unfinished:
+    """The call's latest result. An id that the ledger lacks may not be admitted yet, so is 202."""
+    row = await gateway.find(caller, toolset, id, query.tenant)
+    if not (row and row["result"]):
+        tenant = _tenant(caller, row, query.tenant)
+        async for _ in _ticks(gateway, query.wait, asyncio.Event()):
+            row = await gateway.find(caller, toolset, id, tenant)
+            if row and row["result"]:
+                break
+    if row and row["result"]:
+        return await result_for(gateway, caller, row)
+    answer = unfinished(toolset, id, row["state"] if row else "unknown")
+    response.status_code, response.headers["Retry-After"] = 202, "1"
+    return answer
+
+
+@router.get("/events", response_class=StreamingResponse)
+async def follow_call(
+    toolset: Segment, id: Segment, gateway: Open, caller: Anyone, query: Whose
+) -> Response:
+    """`notice` events, then one `result` event. With no result it ends after 300 seconds."""
+    row = await gateway.find(caller, toolset, id, query.tenant)
+    events = _events(gateway, caller, toolset, id, _tenant(caller, row, query.tenant))
+    return EventSourceResponse(events, headers={"X-Accel-Buffering": "no"})
+
+
+def _tenant(caller: Caller, row: Row | None, asked: str | None) -> str:
+    """One for all further looks, since a search of every tenant scans the ledger."""
+    return (decoded(row["tenant"]) if row else caller.tenant(asked)) or ""
+
+
+async def _ticks(gateway: Gateway, seconds: float, news: asyncio.Event) -> AsyncIterator[None]:
+    until, pause = time.monotonic() + seconds, FIRST_PAUSE_SECONDS
+    while (left := until - time.monotonic()) > 0 and not gateway.closing.is_set():
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(news.wait(), min(pause, left))
+        pause = FIRST_PAUSE_SECONDS if news.is_set() else min(pause * 1.5, MAX_PAUSE_SECONDS)
+        news.clear()
+        yield
+
+
+async def _events(
+    gateway: Gateway, caller: Caller, toolset: str, id: str, tenant: str
+) -> AsyncIterator[bytes]:
+    asked = None
+    # The client connects again after an outage, as it does after the time limit.
+    with gateway.link.following(toolset, id) as follower, contextlib.suppress(Unreachable):
+        yield format_sse_event(comment="following")
+        async for _ in _ticks(gateway, MAX_WAIT_SECONDS, follower.news):
+            if not (row := await gateway.find(caller, toolset, id, tenant)):
+                yield format_sse_event(comment="not admitted yet, or unknown")
+                continue
+            while follower.notices:
+                notice = follower.notices.popleft()
+                if (notice.tenant or "") == tenant and notice.kind != "awaiting_approval":
+                    yield _event("notice", _shown(notice, caller, row))
+            if row["result"]:
+                yield _event("result", await result_for(gateway, caller, row))
+                return
+            if row["state"] == "awaiting" and asked != row["token"]:
+                asked = row["token"]
+                yield _event("notice", _shown(await _request(gateway, row), caller, row))
+            yield format_sse_event(comment=row["state"])
+
+
+async def _request(gateway: Gateway, row: Row) -> Notice:
+    keys = gateway.keys
+    (stored,) = await keys._fetch(keys._ledger.sql.approval_notices, [row["ident"]])
+    return Notice.model_validate(json.loads(stored[1]))
+
+
+def _shown(notice: Notice, caller: Caller, row: Row) -> Notice:
+    call = answerable(row["record"])
+    metadata = call.metadata if call and caller.owns(row) else {}
+    echo = {"reply": None, "metadata": metadata, "run_id": decoded(row["run_id"])}
+    return notice.model_copy(update=echo)
+
+
+def _event(name: str, message: Notice | Result) -> bytes:
+    return format_sse_event(event=name, data_str=message.model_dump_json())

@@ -1,0 +1,103 @@
+"""What one gateway process holds open. All that lasts is in Kafka and the ledger."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Annotated, Self
+
+from fastapi import Depends, Request
+
+from ...contracts.jsontext import printable
+from ...contracts.records import identify
+from ...infra.errors import Unreachable
+from ...infra.ledger import Row
+from ..admin import Admin, NotFound
+from ..admin.story import Story
+from ..fleet_metrics import fleet_metrics
+from .caller import Caller
+from .jwts import Jwts
+from .keys import PREFIX, Keys
+from .link import Link
+from .problems import RETRY_SOON, Problem
+from .rates import Rates
+from .settings import GatewaySettings
+
+MAX_TOKEN_CHARS = 16 * 1024
+
+
+class Gateway:
+    def __init__(self, **where: str) -> None:
+        self.settings = settings = GatewaySettings.load(**where)
+        # Each has its own connections, so that a slow report holds up no call.
+        self.keys, self.admin = Keys(**where), Admin(**where)
+        self.link = Link(settings)
+        self.closing = asyncio.Event()
+        self._jwts = Jwts(settings.jwks_url, settings) if settings.jwks_url else None
+        self._rates = Rates()
+        self._scrape: asyncio.Task[bytes] | None = None
+
+    @contextlib.asynccontextmanager
+    async def open(self) -> AsyncIterator[Self]:
+        async with self.keys, self.admin, asyncio.TaskGroup() as tasks:
+            linking = tasks.create_task(self.link.run())
+            await self.link.tried.wait()
+            yield self
+            linking.cancel()
+
+    async def authenticate(self, token: str) -> Caller:
+        """Raises ValueError, with the reason, for a token that is not valid."""
+        if self._jwts and not token.startswith(PREFIX) and len(token) <= MAX_TOKEN_CHARS:
+            return await self._jwts.caller(token)
+        try:
+            key = await self.keys.of_token(token) if token.startswith(PREFIX) else None
+        except Unreachable as error:
+            detail = "The ledger does not answer, so the key can't be checked. Nothing was done."
+            raise Problem(
+                503, "unavailable", detail, RETRY_SOON, may_have_been_sent=False
+            ) from error
+        if key is None:
+            raise ValueError("It is unknown or revoked")
+        return Caller.of(key)
+
+    async def count_request(self, caller: Caller) -> None:
+        who = caller.key_id or (caller.principal.tenant, caller.principal.id)
+        rate = caller.rate or self.settings.gateway_rate
+        if seconds := await self._rates.wait_seconds(who, rate):
+            detail = f"This token may make {rate} requests. Nothing was done."
+            raise Problem(429, "rate_limited", detail, {"Retry-After": str(seconds)})
+
+    async def fleet_metrics(self) -> bytes:
+        """Anyone may ask, so those who ask at once share one answer."""
+        if self._scrape is None or self._scrape.done():
+            self._scrape = asyncio.create_task(fleet_metrics(self.admin))
+        return await asyncio.shield(self._scrape)
+
+    async def rows(self, names: list[tuple[str, str | None, str]]) -> list[Row | None]:
+        """The calls with these toolsets, tenants and ids."""
+        idents = [identify(*name) for name in names]
+        rows = await self.keys._fetch(self.keys._ledger.sql.calls_by_ident, idents)
+        found = {row["ident"]: row for row in rows}
+        return [found.get(ident) for ident in idents]
+
+    async def find(self, caller: Caller, toolset: str, id: str, tenant: str | None) -> Row | None:
+        """A call that the caller may not see is like one that the ledger lacks."""
+        tenant = caller.tenant(tenant)
+        (row,) = await self.rows([(printable(toolset), tenant, id)])
+        if row is None and tenant is None:
+            with contextlib.suppress(NotFound):
+                row = await self.admin._find(id, toolset, None)
+        return row if row and caller.sees(row) else None
+
+    async def story(self, caller: Caller, row: Row) -> Story:
+        shared = ("tenant", "principal") if caller.only_principal else ("tenant",)
+        return await self.admin._story(
+            row, shared=() if caller.sees_fleet else shared, details="operate" in caller.roles
+        )
+
+
+async def _gateway(request: Request) -> Gateway:
+    gateway: Gateway = request.app.state.gateway
+    return gateway
+
+
+Open = Annotated[Gateway, Depends(_gateway)]

@@ -1,0 +1,87 @@
+"""What the routes take, and the lists that they give."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Annotated, Any, Generic, TypeVar
+from urllib.parse import unquote
+
+from fastapi import Query, Request, Security
+from fastapi.security import HTTPBearer
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from ..admin.approvals import Approval
+from ..admin.letters import Letter
+from ..admin.story import CallSummary
+from .caller import Caller
+from .keys import Role
+
+MAX_WAIT_SECONDS = 300
+MAX_PAGE_ITEMS = 1000
+
+_BEARER = HTTPBearer(scheme_name="token", description="An API key or a JWT.", auto_error=False)
+
+
+def _holding(*roles: Role, fleet: bool = False) -> Any:
+    async def check(request: Request, _: Annotated[object, Security(_BEARER)]) -> Caller:
+        caller: Caller = request.state.caller
+        caller.require(*roles)
+        if fleet:
+            caller.require_fleet()
+        return caller
+
+    return Security(check, scopes=roles)
+
+
+Submitter = Annotated[Caller, _holding("submit")]
+Approver = Annotated[Caller, _holding("approve")]
+Operator = Annotated[Caller, _holding("operate")]
+FleetOperator = Annotated[Caller, _holding("operate", fleet=True)]
+Anyone = Annotated[Caller, _holding("submit", "approve", "operate")]
+
+Segment = Annotated[str, AfterValidator(lambda text: unquote(text, errors="strict"))]
+
+
+class Exact(BaseModel):
+    """A misspelled filter must not mean "all"."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class OfTenant(Exact):
+    tenant: str | None = Field(default=None, description="For a key that sees the whole fleet.")
+
+
+class Waiting(Exact):
+    wait: float = Field(default=0, ge=0, le=MAX_WAIT_SECONDS, description="Seconds.")
+
+
+class Paging(OfTenant):
+    limit: int = Field(default=100, ge=1, le=MAX_PAGE_ITEMS)
+    after: str | None = Field(default=None, description="`next` of the page before.")
+
+
+Whose = Annotated[OfTenant, Query()]
+NoQuery = Annotated[Exact, Query()]
+
+
+Item = TypeVar("Item", Approval, CallSummary, Letter)
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: str | None
+
+
+def page_of(items: list[Item], limit: int) -> Any:
+    """From one item more than the limit, if there are so many."""
+    return {"items": items[:limit], "next": items[limit - 1].cursor if items[limit:] else None}
+
+
+async def first(items: AsyncIterator[Item], count: int) -> list[Item]:
+    taken = list[Item]()
+    async with contextlib.aclosing(items):  # type: ignore[type-var]
+        async for item in items:
+            taken.append(item)
+            if len(taken) == count:
+                break
+    return taken

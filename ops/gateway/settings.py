@@ -1,0 +1,39 @@
+"""The gateway's settings. docs/gateway.md describes them."""
+
+from typing import Self
+from urllib.parse import urlsplit
+
+from pydantic import field_validator, model_validator
+
+from ...infra.settings import Settings
+from .rates import limiter
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class GatewaySettings(Settings):
+    create: bool = True
+    gateway_rate: str = "500/s"
+    jwks_url: str | None = None
+    jwt_issuer: str | None = None
+    jwt_audience: str | None = None
+    jwt_tenant_claim: str = "tenant"
+    jwt_roles_claim: str = "roles"
+
+    @field_validator("gateway_rate")
+    @classmethod
+    def _is_a_rate(cls, rate: str) -> str:
+        limiter(rate)
+        return rate
+
+    @model_validator(mode="after")
+    def _jwts_can_be_checked(self) -> Self:
+        needed = self.jwks_url, self.jwt_issuer, self.jwt_audience
+        if any(needed) and not all(needed):
+            raise ValueError(
+                "JWTs need TOOLRAIL_JWKS_URL, TOOLRAIL_JWT_ISSUER and TOOLRAIL_JWT_AUDIENCE"
+            )
+        url = urlsplit(self.jwks_url or "https://")
+        if url.scheme != "https" and not (url.scheme == "http" and url.hostname in _LOOPBACK):
+            raise ValueError("TOOLRAIL_JWKS_URL must begin with https://")
+        return self

@@ -1,0 +1,175 @@
+"""Sending calls."""
+
+import asyncio
+import contextlib
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from pydantic import BaseModel
+
+from ...contracts.bounds import MAX_RECORD_DEPTH
+from ...contracts.jsontext import deeper_than, loads
+from ...contracts.messages import CONFLICT, Call, Error, Result
+from ...contracts.records import same_call, validate_call
+from ...infra.errors import Unreachable
+from ...infra.ledger import Row
+from ...producers import Pending, SendFailed, StillPending
+from ...producers.outgoing import refused
+from ...producers.providers.repeats import first_repeated
+from ...workers.entry import answerable
+from .answers import Unfinished, stored_result, unfinished
+from .caller import Caller
+from .door import BATCH_PATH
+from .gateway import Gateway, Open
+from .link import not_sent
+from .parameters import Submitter, Waiting
+from .problems import RETRY_SOON, Problem
+
+MAX_BATCH_CALLS = 1000
+
+router = APIRouter(tags=["calls"])
+
+_CALL = {"$ref": "#/components/schemas/Call"}
+_BATCH = {
+    "type": "object",
+    "required": ["calls"],
+    "properties": {"calls": {"type": "array", "items": _CALL, "maxItems": MAX_BATCH_CALLS}},
+}
+
+
+class Answers(BaseModel):
+    """In the order of the calls."""
+
+    results: list[Result | Unfinished]
+
+
+def _takes(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+@router.post("/v1/calls", responses={202: {"model": Unfinished}}, openapi_extra=_takes(_CALL))
+async def submit_call(
+    request: Request,
+    response: Response,
+    gateway: Open,
+    caller: Submitter,
+    query: Annotated[Waiting, Query()],
+    idempotency_key: Annotated[str | None, Header(description="The call's id.")] = None,
+) -> Result | Unfinished:
+    """Send a call, and wait up to `wait` seconds for its result."""
+    call = _call(await _body(request), caller, idempotency_key, "The call")
+    (answer,) = await send(gateway, [call], query.wait)
+    if isinstance(answer, Unfinished):
+        response.status_code, response.headers["Location"] = 202, answer.location
+    return answer
+
+
+@router.post(BATCH_PATH, responses={202: {"model": Answers}}, openapi_extra=_takes(_BATCH))
+async def submit_batch(
+    request: Request,
+    response: Response,
+    gateway: Open,
+    caller: Submitter,
+    query: Annotated[Waiting, Query()],
+) -> Answers:
+    """Send calls in order. If one can't be read, none is sent."""
+    body = await _body(request)
+    listed = body.get("calls") if isinstance(body, dict) else None
+    if not isinstance(listed, list):
+        raise Problem(422, "invalid_request", 'The body must be like {"calls": [...]}.')
+    if len(listed) > MAX_BATCH_CALLS:
+        raise Problem(413, "too_large", f"A batch may have {MAX_BATCH_CALLS:,} calls.")
+    calls = [_call(each, caller, None, f"calls.{n}") for n, each in enumerate(listed)]
+    answers = await send(gateway, calls, query.wait)
+    if any(isinstance(each, Unfinished) for each in answers):
+        response.status_code = 202
+    return Answers(results=answers)
+
+
+async def _body(request: Request) -> Any:
+    try:
+        body = loads((await request.body()).decode("utf-8-sig"))
+        if deeper_than(body, MAX_RECORD_DEPTH):
+            raise ValueError("nested too deeply")
+    except ValueError as error:
+        raise Problem(400, "malformed", f"The body is not UTF-8 JSON: {error}.") from None
+    if path := first_repeated(body):
+        raise Problem(422, "invalid_request", f"{path[:200]} is given more than once.")
+    return body
+
+
+def _call(fields: Any, caller: Caller, key: str | None, name: str) -> Call:
+    try:
+        if not isinstance(fields, dict):
+            raise ValueError("it is not a JSON object")
+        if key is not None:
+            id = key.encode("latin-1").decode()
+            if fields.get("id") not in (None, id):
+                raise ValueError("its id is not the Idempotency-Key")
+            fields["id"] = id
+        fields.pop("reply", None)
+        if not caller.acts_for_users:
+            fields.pop("principal", None)
+        call = validate_call(fields)
+    except ValueError as error:
+        detail = f"{name} can't be read: {error}. Nothing was sent."
+        raise Problem(422, "invalid_request", detail) from None
+    return call.model_copy(update={"principal": caller.speaks_for(call.principal)})
+
+
+async def send(gateway: Gateway, calls: list[Call], wait: float) -> list[Result | Unfinished]:
+    sender, answers = gateway.link.sender, await _from_ledger(gateway, calls)
+    unanswered = {number: call for number, call in enumerate(calls) if number not in answers}
+    try:
+        pendings = await sender.submit_many(unanswered.values())
+    except SendFailed as error:
+        detail = "Kafka did not confirm it. It may have been sent: send the same again."
+        raise Problem(503, "unavailable", detail, RETRY_SOON, may_have_been_sent=True) from error
+    except Unreachable as error:
+        raise not_sent() from error
+    toolsets = list(map(sender.toolset_of, calls))
+    if wait:
+        await _wait(pendings, wait, gateway.closing)
+    for (number, call), pending in zip(unanswered.items(), pendings, strict=True):
+        try:
+            answers[number] = (await pending.result(wait=0)).model_copy(update={"reply": None})
+        except StillPending:
+            answers[number] = unfinished(toolsets[number] or "", call.id, "sent")
+    return [answers[number] for number in range(len(calls))]
+
+
+async def _from_ledger(gateway: Gateway, calls: list[Call]) -> dict[int, Result | Unfinished]:
+    """A conflict is best found now: after a 202, its sender would poll the other call."""
+    toolsets = map(gateway.link.sender.toolset_of, calls)
+    names = [(t or "", call.tenant, call.id) for t, call in zip(toolsets, calls, strict=True)]
+    try:
+        rows = await gateway.rows(names)
+    except Unreachable:
+        return {}
+    return {
+        number: answer
+        for number, (call, row) in enumerate(zip(calls, rows, strict=True))
+        if row and (answer := _known(call, row))
+    }
+
+
+def _known(call: Call, row: Row) -> Result | None:
+    first = answerable(row["original"] or row["record"])
+    if first and same_call(first, call):
+        return stored_result(row, call) if row["result"] else None
+    conflict = refused(call, None, Error(code="id_conflict", message=CONFLICT))
+    return conflict.model_copy(update={"status": "rejected", "toolset": row["toolset"]})
+
+
+async def _wait(pendings: list[Pending], seconds: float, closing: asyncio.Event) -> None:
+    async def answered() -> None:
+        with contextlib.suppress(StillPending):
+            for pending in pendings:
+                await pending.result()
+
+    either = [asyncio.create_task(answered()), asyncio.create_task(closing.wait())]
+    try:
+        await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in either:
+            task.cancel()

@@ -1,0 +1,296 @@
+import asyncio
+import json
+
+import pytest
+
+from tests.gateway.front import Front, problem
+from tests.support.fleet import until
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+async def test_a_call_is_answered_or_polled_and_its_id_acts_once(front):
+    ann = await front.key("submit", principal="ann", tenant="once")
+    call = {"tool": "refund", "arguments": {"order": "once", "card": "4242"}, "metadata": {"n": 1}}
+    sent = await ann.post("/v1/calls", json=call, headers={"Idempotency-Key": "c-1"})
+    assert (sent.status_code, sent.headers["location"]) == (202, "/v1/calls/till/c-1")
+    result = await ann.result("c-1")
+    assert (result["output"], result["metadata"]) == ({"cents": 1, "card": "4242"}, {"n": 1})
+    again = await ann.post("/v1/calls", json=call | {"id": "c-1"})
+    assert (again.status_code, again.json(), front.till.paid) == (200, result, [("once", 1)])
+    other = (await ann.submit("c-1", order="once", cents=2, wait=0)).json()
+    assert (other["status"], other["error"]["code"]) == ("rejected", "id_conflict")
+    operator = await front.key("operate", tenant="once")
+    assert (await operator.result("c-1"))["output"]["card"] == "[redacted]"
+
+
+async def test_an_id_that_the_ledger_lacks_is_no_failure(front):
+    polled = await (await front.key("submit")).get("/v1/calls/till/never?wait=0.05")
+    assert (polled.status_code, polled.json()["state"]) == (202, "unknown")
+    assert "not admitted yet, or unknown" in polled.json()["detail"]
+
+
+@pytest.mark.parametrize("id", ["a/story", "100%2F", "é ?#\n\x00", "..", "batch"])
+async def test_any_id_can_be_polled_at_its_location(front, id):
+    ann = await front.key("submit")
+    location = (await ann.submit(id, "echo", wait=0, value=id)).headers["location"]
+    assert (await ann.get(f"{location}?wait=60")).json()["output"]["value"] == id
+    assert (await ann.get(f"{location}/story")).json()["id"] == id
+
+
+async def test_the_principal_is_the_tokens_and_reply_is_ignored(front):
+    named = {"id": "bob", "roles": ["admin"]}
+    call = {"tool": "echo", "principal": named, "reply": {"topic": "x", "partition": "?"}}
+
+    async def principal(http, id, **changes):
+        answer = await http.post("/v1/calls?wait=60", json=call | {"id": id} | changes)
+        return answer.json()["output"]["principal"] if answer.is_success else problem(answer)
+
+    ann = await front.key("submit", principal="ann", tenant="who")
+    backend = await front.key("submit", tenant="who", acts_for_users=True)
+    own = {"id": "ann", "tenant": "who", "roles": [], "attributes": {}}
+    assert await principal(ann, "1", principal=named | {"tenant": "other"}) == own
+    assert await principal(backend, "2") == own | named
+    assert await principal(backend, "3", principal={"tenant": "other"}) == (403, "other_tenant")
+    assert (await backend.result("2"))["status"] == "ok"
+    assert (await ann.get("/v1/calls/till/2")).json()["state"] == "unknown"
+    assert [each["id"] for each in (await ann.get("/v1/calls")).json()["items"]] == ["1"]
+    assert problem(await ann.get("/v1/calls?principal=bob")) == (403, "other_principal")
+
+
+async def test_a_batch_keeps_its_order_and_is_refused_whole(front):
+    ann = await front.key("submit", tenant="batch")
+    calls = [
+        {"id": f"b-{n}", "tool": "refund", "arguments": {"order": "batch", "cents": n}}
+        for n in range(1, 31)
+    ]
+    refused = await ann.post("/v1/calls/batch", json={"calls": [calls[-1], {"tool": "refund"}]})
+    assert (problem(refused), "calls.1" in refused.text) == ((422, "invalid_request"), True)
+    body = {"calls": [*calls, {"id": "x", "tool": "refnd"}]}
+    *done, unknown = (await ann.post("/v1/calls/batch?wait=60", json=body)).json()["results"]
+    assert [each["output"]["cents"] for each in done] == list(range(1, 31))
+    assert [cents for order, cents in front.till.paid if order == "batch"] == list(range(1, 31))
+    assert "Did you mean refund" in unknown["error"]["message"]
+    seen, query = [], {"limit": 7}
+    while query.get("after", True):
+        page = (await ann.get("/v1/calls", params=query)).json()
+        seen += (each["id"] for each in page["items"])
+        query["after"] = page["next"]
+    assert sorted(seen) == sorted(call["id"] for call in calls)
+    assert problem(await ann.get("/v1/calls?after=x")) == (422, "invalid_request")
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "words"),
+    [
+        (b'\xef\xbb\xbf\r\n{"id": "1", "tool": "echo", "new": 1}\r\n\r\n', 200, '"ok"'),
+        (b'{"id": "1", "tool": "echo", "arguments": "{\\"value\\": 1}"}', 200, '"value":1'),
+        (b'{"id": "1", "tool": "echo", "arguments": {"value": NaN}}', 200, "invalid_arguments"),
+        (b'{"id": "1", "tool": "echo", "arguments": {"value": "\\ud800"}}', 200, "invalid_arg"),
+        (b'{"id": "1", "tool": "echo", "arguments": {"a": 1, "a": 2}}', 422, "arguments.a"),
+        (b'{"id": "\\ud800", "tool": "echo"}', 422, "id:"),
+        (b'{"id": "1", "tool": "echo", "v": 2}', 422, "v:"),
+        (b'{"tool": "echo"}', 422, "id: Field required"),
+        (b"[]", 422, "not a JSON object"),
+        (b'{"id": "1", ', 400, "not UTF-8 JSON"),
+        ('{"id": "é"}'.encode("latin-1"), 400, "not UTF-8 JSON"),
+        pytest.param(b"[" * 100_000, 400, "too deeply", id="deep"),
+    ],
+)
+async def test_a_body_as_it_is_really_written(front, body, status, words):
+    ann = await front.key("submit", tenant=str(hash(body)))
+    answer = await ann.post("/v1/calls?wait=60", content=body)
+    assert (answer.status_code, words in answer.text) == (status, True), answer.text
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [b"Content-Length: 999999999\r\n\r\n{", b"Transfer-Encoding: chunked\r\n\r\nfffffff\r\n"],
+)
+async def test_a_large_body_is_refused_before_its_end(front, rest):
+    ann = await front.key("submit")
+    reader, writer = await asyncio.open_connection(ann.base_url.host, ann.base_url.port)
+    head = f"POST /v1/calls HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {ann.token}\r\n"
+    writer.write(head.encode() + rest + b" " * (600_000 if b"chunked" in rest else 0))
+    assert b" 413 " in await reader.readline()
+    writer.close()
+
+
+async def test_a_key_past_its_rate_is_told_when_to_come_back(front):
+    slow, other = await front.key("submit", rate="2/h"), await front.key("submit")
+    *allowed, refused = [await slow.get("/v1/tools") for _ in range(3)]
+    assert [each.status_code for each in allowed] == [200, 200]
+    assert (problem(refused), refused.headers["retry-after"]) == ((429, "rate_limited"), "1800")
+    assert (await other.get("/v1/tools")).status_code == 200
+
+
+async def test_tools_come_in_each_dialect(front):
+    ann = await front.key("submit")
+
+    async def tools(query=""):
+        return (await ann.get(f"/v1/tools?{query}")).json()["tools"]
+
+    assert [tool["name"] for tool in await tools()] == ["echo", "hold", "refund"]
+    assert [tool["function"]["name"] for tool in await tools("dialect=openai-chat&tag=harmless")] == [
+        "echo"
+    ]
+    assert (await tools("dialect=openai&strict=true"))[1]["strict"] is True
+    assert "input_schema" in (await tools("dialect=anthropic"))[0]
+
+
+async def events(lines):
+    async for line in lines:
+        if line.startswith("data: "):
+            yield json.loads(line.removeprefix("data: "))
+
+
+async def test_another_gateway_streams_a_calls_notices_and_its_result(front):
+    second = await Front(front.fleet).open()
+    ann = await front.key("submit", "approve", principal="ann", tenant="sse")
+    elsewhere, stranger = second.holding(ann.token), await front.key("submit", tenant="strange")
+    async with elsewhere.stream("GET", "/v1/calls/till/h/events") as response:
+        lines = response.aiter_lines()
+        assert await anext(lines) == ": following"
+        await stranger.submit("h", "hold", order="strange", wait=0)
+        await ann.submit("h", "hold", order="sse", wait=0)
+        heard = events(lines)
+        first = await anext(heard)
+        assert (first["kind"], first["tenant"], first["reply"]) == ("retrying", "sse", None)
+        front.till.gates["sse"].set()
+        *notices, result = [event async for event in heard]
+    assert (result["output"], {each["tenant"] for each in notices} - {"sse"}) == ("released", set())
+
+    await ann.submit("big", order="sse", cents=6000, wait=0)
+    await ann.reach("big", "awaiting")
+    waiting = asyncio.create_task(elsewhere.submit("big", order="sse", cents=6000))
+    async with elsewhere.stream("GET", "/v1/calls/till/big/events") as response:
+        heard = events(response.aiter_lines())
+        assert (await anext(heard))["preview"] == "Refund 6000 cents of sse."
+        await front.fleet.holds("EXISTS (SELECT FROM {schema}.senders)")
+        assert await second.process.stop() == 0
+        assert [event async for event in heard] == []
+    assert (await waiting).status_code == 202
+
+
+async def test_a_callers_story_has_no_traceback_and_no_strangers_call(front):
+    ann, operator = await front.key("submit", tenant="a"), await front.key("operate", tenant="a")
+    stranger, fleet = await front.key("submit", tenant="b"), await front.key("operate")
+    await ann.submit("crash", order="crash", cents=-1)
+    await stranger.submit("secret-id", "hold", order="shared", wait=0)
+    await stranger.reach("secret-id", "running")
+    await ann.submit("behind", order="shared", wait=0)
+    await ann.reach("behind", "waiting")
+
+    async def told(words, id):
+        stories = [await http.get(f"/v1/calls/till/{id}/story") for http in (ann, operator, fleet)]
+        return [words in story.raise_for_status().text for story in stories]
+
+    assert await told("for the operator only", "crash") == [False, True, True]
+    assert await told("secret-id", "behind") == [False, False, True]
+    cancelled = await operator.post("/v1/calls/till/behind/cancel")
+    assert cancelled.json() == {"outcome": "cancelled"}
+    assert (await ann.result("behind"))["error"]["code"] == "cancelled"
+
+
+async def test_approvals(front):
+    ann = await front.key("submit", "approve", principal="ann", tenant="ap")
+    bob = await front.key("approve", principal="bob", tenant="ap")
+    for id in ("yes", "no"):
+        await ann.submit(id, order=id, cents=60_000, wait=0)
+        await ann.reach(id, "awaiting")
+    page = (await bob.get("/v1/approvals?limit=1")).json()
+    rest = (await bob.get("/v1/approvals", params={"after": page["next"]})).json()
+    assert [each["id"] for each in page["items"] + rest["items"]] == ["yes", "no"]
+    disguised = await ann.post("/v1/approvals/till/yes/approve", json={"by": "bob"})
+    assert problem(disguised) == (403, "own_call")
+    await bob.post("/v1/approvals/till/yes/approve")
+    await bob.post("/v1/approvals/till/no/deny", data='{"reason": "Too much."}')
+    assert (await ann.result("yes"))["status"] == "ok"
+    assert "Too much." in (await ann.result("no"))["error"]["message"]
+    assert problem(await bob.post("/v1/approvals/till/no/approve")) == (404, "not_found")
+
+
+async def test_dead_letters(front):
+    ann = await front.key("submit", "operate", principal="ann", tenant="dl")
+    front.till.down.add("dl")
+    for cents, id in enumerate(("bulk", "edit", "discard"), 1):
+        await ann.submit(id, order="dl", cents=cents, card="4242")
+    await ann.submit("doubt", order="doubt", cents=-1)
+    front.till.down.clear()
+    causes = (await ann.get("/v1/dead-letters/summary")).json()
+    assert [(c["code"], c["count"]) for c in causes] == [
+        ("retries_exhausted", 3),
+        ("outcome_unknown", 1),
+    ]
+    page = (await ann.get("/v1/dead-letters?limit=3")).json()
+    rest = (await ann.get("/v1/dead-letters", params={"after": page["next"]})).json()
+    assert ([each["id"] for each in rest["items"]], rest["next"]) == (["doubt"], None)
+
+    async def post(path, **body):
+        answer = await ann.post(f"/v1/dead-letters/{path}", json=body)
+        return answer.json() if answer.is_success else problem(answer)[0]
+
+    assert (await post("replay", tol="x"), await post("replay?tool=x")) == (422, 422)
+    shown = (await ann.get("/v1/dead-letters/till/edit")).json()["arguments"]
+    assert await post("till/edit/replay", arguments=shown) == 409  # its card is redacted
+    assert await post("till/doubt/replay") == 409
+    await post("till/edit/replay", arguments={"order": "dl", "cents": 20})
+    await post("till/discard/discard")
+    assert (await post("replay", dry_run=True))["skipped_unknown"] == 1
+    assert (await post("replay"))["replayed"] == 1
+    await post("till/doubt/resolve", applied=True, output="found")
+    results = [await ann.result(id) for id in ("bulk", "edit", "discard", "doubt")]
+    assert [each["status"] for each in results] == ["ok", "ok", "dead", "ok"]
+    assert sorted(cents for order, cents in front.till.paid if order == "dl") == [1, 20]
+
+
+async def test_the_fleets_operator_pauses_and_sees_it(front):
+    fleet = await front.key("operate")
+    assert (await fleet.post("/v1/fleet/pause", json={"tool": "echo"})).status_code == 204
+    status = (await fleet.get("/v1/fleet")).json()
+    assert ([each["tool"] for each in status["pauses"]], status["limits"][0]["tools"]) == (
+        ["echo"],
+        ["refund"],
+    )
+    assert (await fleet.post("/v1/fleet/resume", json={"tool": "echo"})).json()["still_paused"] == []
+    assert problem(await fleet.post("/v1/fleet/pause", json={"tool": "x"})) == (404, "not_found")
+    fewer = await fleet.post("/v1/fleet/till/repartition", json={"partitions": 1})
+    assert problem(fewer) == (409, "refused")
+
+
+async def test_stats_count_a_tenants_calls_and_show_no_secret(front):
+    ann = await front.key("submit", "approve", "operate", tenant="st")
+    for run in ("r1", "r2"):
+        await ann.submit(f"{run}-1", "echo", run_id=run)
+        await ann.submit(f"{run}-2", order="st", cents=7, card="4242", run_id=run)
+    await ann.submit("zero", order="st", cents=0)
+    await ann.submit("typo", order="st", crad="4242")
+    await ann.submit("big", order="st", cents=6000, wait=0)
+    await ann.reach("big", "awaiting")
+    await ann.post("/v1/approvals/till/big/approve")
+    await ann.result("big")
+    answer = await ann.get("/v1/stats")
+    refund, echo = answer.json()
+    assert (refund["calls"], refund["success_rate"], refund["stepped_in"]) == (5, 0.6, 1)
+    assert [each["value"] for each in refund["errors"]] == ["invalid_arguments", "nothing_to_refund"]
+    cents, order = refund["arguments"]
+    assert (cents["least"], cents["most"], cents["common"][0]["count"]) == (0, 6000, 2)
+    assert (order["distinct"], '4242\\"' in answer.text) == (1, False)
+    assert echo["sequences"] == [{"tools": ["echo", "refund"], "count": 2}]
+    steps = (await ann.get("/v1/activity")).json()
+    assert (len(steps), steps[-1]["calls"], steps[-1]["failed"]) == (60, 7, 2)
+    ran = await front.fleet.cli("stats", "--tenant", "st", "--tool", "refund")
+    assert all(words in ran.out for words in ("60%", "7 (2)", "approved (1)")), ran
+
+
+async def test_metrics_name_routes_and_no_ids(front):
+    ann = await front.key("submit")
+    await ann.get("/v1/calls/till/some-id")
+    await ann.get("/v1/some-id")
+
+    async def scraped():
+        return (await front.anyone.get("/metrics")).text
+
+    text = await until(scraped)
+    assert 'route="/v1/calls/{toolset}/{id}",status="202"' in text
+    assert ('toolrail_backlog_calls{toolset="till"}' in text, "some-id" in text) == (True, False)
