@@ -3,7 +3,6 @@
 import asyncio
 
 import pytest
-from aiokafka.admin import NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from tests.support.fleet import until

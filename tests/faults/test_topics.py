@@ -2,7 +2,7 @@
 
 import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.admin import NewPartitions, NewTopic, RecordsToDelete
+from aiokafka.admin import NewPartitions, RecordsToDelete
 
 from tests.support.fleet import until
 from toolrail.tools import Context, RetryPolicy, Toolset, TryAgain

@@ -50,7 +50,7 @@ async def ask(http, method, path, operation, **query):
             await response.aread()
             return response, response.text
         lines = response.aiter_lines()
-        return response, "".join([await anext(lines) for _ in range(3)])
+        return response, "".join([await anext(lines) for _ in range(4)])
 
 
 async def ledger(front):

@@ -131,9 +131,9 @@ async def test_tools_come_in_each_dialect(front):
         return (await ann.get(f"/v1/tools?{query}")).json()["tools"]
 
     assert [tool["name"] for tool in await tools()] == ["echo", "hold", "refund"]
-    assert [tool["function"]["name"] for tool in await tools("dialect=openai-chat&tag=harmless")] == [
-        "echo"
-    ]
+    assert [
+        tool["function"]["name"] for tool in await tools("dialect=openai-chat&tag=harmless")
+    ] == ["echo"]
     assert (await tools("dialect=openai&strict=true"))[1]["strict"] is True
     assert "input_schema" in (await tools("dialect=anthropic"))[0]
 
@@ -204,7 +204,7 @@ async def test_approvals(front):
     disguised = await ann.post("/v1/approvals/till/yes/approve", json={"by": "bob"})
     assert problem(disguised) == (403, "own_call")
     await bob.post("/v1/approvals/till/yes/approve")
-    await bob.post("/v1/approvals/till/no/deny", data='{"reason": "Too much."}')
+    await bob.post("/v1/approvals/till/no/deny", content='{"reason": "Too much."}')
     assert (await ann.result("yes"))["status"] == "ok"
     assert "Too much." in (await ann.result("no"))["error"]["message"]
     assert problem(await bob.post("/v1/approvals/till/no/approve")) == (404, "not_found")
@@ -252,7 +252,9 @@ async def test_the_fleets_operator_pauses_and_sees_it(front):
         ["echo"],
         ["refund"],
     )
-    assert (await fleet.post("/v1/fleet/resume", json={"tool": "echo"})).json()["still_paused"] == []
+    assert (await fleet.post("/v1/fleet/resume", json={"tool": "echo"})).json()[
+        "still_paused"
+    ] == []
     assert problem(await fleet.post("/v1/fleet/pause", json={"tool": "x"})) == (404, "not_found")
     fewer = await fleet.post("/v1/fleet/till/repartition", json={"partitions": 1})
     assert problem(fewer) == (409, "refused")
@@ -272,7 +274,10 @@ async def test_stats_count_a_tenants_calls_and_show_no_secret(front):
     answer = await ann.get("/v1/stats")
     refund, echo = answer.json()
     assert (refund["calls"], refund["success_rate"], refund["stepped_in"]) == (5, 0.6, 1)
-    assert [each["value"] for each in refund["errors"]] == ["invalid_arguments", "nothing_to_refund"]
+    assert [each["value"] for each in refund["errors"]] == [
+        "invalid_arguments",
+        "nothing_to_refund",
+    ]
     cents, order = refund["arguments"]
     assert (cents["least"], cents["most"], cents["common"][0]["count"]) == (0, 6000, 2)
     assert (order["distinct"], '4242\\"' in answer.text) == (1, False)

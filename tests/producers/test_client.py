@@ -7,7 +7,6 @@ from uuid import UUID
 
 import pytest
 from aiokafka import AIOKafkaConsumer
-from aiokafka.admin import NewTopic
 
 from tests.support.desk import Seat, dead_address
 from tests.support.fleet import until

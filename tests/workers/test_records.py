@@ -4,7 +4,6 @@ import base64
 import json
 
 import pytest
-from aiokafka.admin import NewTopic
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 
 from toolrail.tools import Context, RetryPolicy, ToolError
