@@ -39,6 +39,7 @@ class Connection:
         servers = settings.kafka_servers
         self.address = ",".join(servers)
         self.security = Security(settings)
+        self._ordered = ordered
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # by topic
         self._broker = KafkaBroker(
             servers,
@@ -58,7 +59,7 @@ class Connection:
     async def start(self) -> None:
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
-                await probe(self.address, self.security)
+                await probe(self.address, self.security, ordered=self._ordered)
                 await self._broker.connect()
         except (*KAFKA_ERRORS, ValueError) as error:
             await self.stop()

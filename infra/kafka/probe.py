@@ -5,8 +5,9 @@ import os
 import ssl
 
 from aiokafka import errors
-from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.conn import AIOKafkaConnection, collect_hosts, create_conn
 from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.protocol.transaction import InitProducerIdRequest
 
 from ..errors import Unreachable
 from ..settings import Settings
@@ -15,17 +16,14 @@ from .security import Security
 _BAD_TOKEN = "It refused the OAUTHBEARER token. Check its expiry, issuer and audience."
 
 
-async def probe(address: str, security: Security) -> None:
+async def probe(address: str, security: Security, *, ordered: bool) -> None:
     """Also since FastStream would drop, unclosed, a producer that can't connect."""
     failures = []
     for host, port, _ in collect_hosts(address):
         try:
             connection = await create_conn(host, port, **security.for_aiokafka)
             with contextlib.closing(connection):
-                metadata = await connection.send(MetadataRequest([]))
-            # aiokafka overlooks that a token was refused, and the broker then answers with nothing.
-            if security.tokens and not metadata.brokers:
-                raise Unreachable(_BAD_TOKEN)
+                await _converse(connection, security, ordered)
             return
         except (errors.KafkaError, OSError) as error:
             failures.append(error)
@@ -33,6 +31,17 @@ async def probe(address: str, security: Security) -> None:
         if cause := _cause(failure, security):
             raise Unreachable(f"Can't reach Kafka at {address}. {cause}{_strays()}")
     raise failures[0]
+
+
+async def _converse(connection: AIOKafkaConnection, security: Security, ordered: bool) -> None:
+    metadata = await connection.send(MetadataRequest([]))
+    # aiokafka overlooks that a token was refused, and the broker then answers with nothing.
+    if security.tokens and not metadata.brokers:
+        raise Unreachable(_BAD_TOKEN)
+    if ordered:  # such a producer needs an id, which only a user who may write can get
+        answer = await connection.send(InitProducerIdRequest(None, 0))
+        if answer.error_code == errors.ClusterAuthorizationFailedError.errno:
+            raise Unreachable("Its ACLs give this user Write on no topic. See docs/deploy.md.")
 
 
 def _cause(error: Exception, security: Security) -> str | None:

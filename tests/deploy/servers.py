@@ -15,7 +15,7 @@ from toolrail.infra.stack.server import Server
 
 PGBOUNCER = shutil.which("pgbouncer", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
 PASSWORD = "Hush9-hush"
-USERS = ("owner", "worker", "producer", "gateway")
+USERS = ("owner", "worker", "producer", "gateway", "stranger")
 _LOGIN = "org.apache.kafka.common.security"
 
 

@@ -5,6 +5,7 @@ import base64
 import contextlib
 import json
 import logging
+import re
 import signal
 import threading
 import time
@@ -90,11 +91,11 @@ class Site(Fleet):
         await self.sql("CREATE TABLE {schema}.charges (account text)")
         await self.sql("GRANT SELECT, INSERT ON {schema}.charges TO {schema}_app")
 
-    async def client_as(self, monkeypatch, settings):
+    async def client_as(self, monkeypatch, settings, **options):
         with monkeypatch.context() as patch:
             for name, value in settings.items():
                 patch.setenv(f"TOOLRAIL_{name.upper()}", str(value or ""))
-            return await self.client(kafka=settings["kafka"])
+            return await self.client(kafka=settings["kafka"], **options)
 
 
 @pytest.fixture
@@ -223,9 +224,23 @@ async def test_a_worker_that_lacks_an_acl_says_which(site, name):
         await site.serve(billing, **site.user("worker", postgres=site.postgres))
 
 
-async def test_without_rights_nothing_is_created_and_the_message_says_so(site, monkeypatch):
-    with pytest.raises(ToolrailError, match=f"no ACL for {site.namespace}.catalog"):
-        await site.client_as(monkeypatch, site.user("producer"))
+async def test_a_producer_that_lacks_an_acl_is_told_so(site, monkeypatch, tools):
+    async def ping() -> None:
+        """Do nothing."""
+
+    with pytest.raises(ToolrailError, match="Write on no topic"):
+        await site.client_as(monkeypatch, site.user("stranger"))
+    await rights.allow(site)
+    with pytest.raises(ToolrailError, match=f"no ACL for {site.namespace}x.catalog"):
+        await site.client_as(monkeypatch, site.user("producer"), namespace=f"{site.namespace}x")
+    tools.read(key=None)(ping)
+    await site.serve(tools)
+    client = await site.client_as(monkeypatch, site.user("producer"))
+    with pytest.raises(ToolrailError, match=f"AuthorizationFailed.*{site.namespace}.kit.calls"):
+        await client.submit("ping")
+
+
+async def test_without_rights_nothing_is_created_and_the_message_says_so(site):
     await asyncio.gather(rights.allow(site), rights.grant(site, PASSWORD))
     provision, migrate = await asyncio.gather(
         site.cli("provision", **site.user("worker")), site.cli("migrate", **site.user("worker"))
@@ -276,6 +291,9 @@ async def test_through_pgbouncer_writes_keep_their_order_and_a_frozen_worker_is_
     pending = await client.submit("charge", {"account": "a", "hang": True})
     locked = "EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND objid = 7)"
     await site.holds(locked)
+    holders = "pg_stat_activity JOIN pg_locks USING (pid) WHERE objid = 7"
+    ((name,),) = await site.sql(f"SELECT application_name FROM {holders}")
+    assert re.fullmatch(r"toolrail:\d+", name)
     frozen.signal(signal.SIGSTOP)
     other = await site.worker(TARGET, **settings)
     assert (await pending.result()).output == 11
