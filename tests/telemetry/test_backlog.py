@@ -2,6 +2,8 @@
 
 import asyncio
 
+from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
+
 from tests.support.fleet import until
 from tests.support.metrics import Samples
 from toolrail.ops import Admin
@@ -89,6 +91,22 @@ async def test_a_record_in_kafka_has_a_wait_and_a_transactions_marker_is_none(fl
     # As if the topic had been made anew, after a hundred records were read from the old one.
     await fleet.sql("UPDATE {schema}.partitions SET next_offset = 100, appended_ms = 1")
     assert (await scrape(admin))(BACKLOG) >= 2
+
+
+async def test_a_batch_that_cannot_be_decoded_is_counted(fleet, tools, monkeypatch):
+    for module in ("producer", "message_accumulator"):  # the compiled one takes only a plain str
+        name = f"aiokafka.producer.{module}.DefaultRecordBatchBuilder"
+        monkeypatch.setattr(name, _DefaultRecordBatchBuilderPy)
+
+    class BrokenName(str):
+        def encode(self, *encoding):
+            return b"\xff"
+
+    tools.add(name="idle", description="Idle.", schema={}, effect="read", handler=lambda *_: None)
+    async with worker(fleet, tools):
+        pass
+    await fleet.send("kit", b"{}", headers=[(BrokenName("a"), b"")])
+    assert (await scrape(await fleet.admin()))(BACKLOG) == 1
 
 
 async def test_calls_that_more_workers_cannot_help_are_not_counted(fleet, tools, signals):
