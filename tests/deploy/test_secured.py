@@ -13,6 +13,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import httpx
 import pytest
 
 from tests.deploy import rights
@@ -25,12 +26,13 @@ from tests.deploy.servers import (
     LockedPostgres,
     PgBouncer,
 )
-from tests.support.fleet import Fleet, until
+from tests.support.fleet import TOOLRAIL, Fleet, until
 from toolrail.infra.errors import ToolrailError
 from toolrail.infra.kafka.connection import Connection
 from toolrail.infra.ledger import Ledger
 from toolrail.infra.settings import Settings
 from toolrail.infra.stack import Addresses
+from toolrail.infra.stack.ports import free_ports
 from toolrail.producers import RunBusy
 from toolrail.producers.postgres import PostgresStore
 from toolrail.workers import Worker
@@ -300,6 +302,37 @@ async def test_through_pgbouncer_writes_keep_their_order_and_a_frozen_worker_is_
     assert not (await site.sql(f"SELECT {locked}"))[0][0]
     assert "can't" not in other.log
     assert "through a pooler" in (await site.cli("doctor", **site.user("owner"))).out
+
+
+async def test_through_pgbouncer_a_gateway_needs_only_its_documented_rights(site, bouncer):
+    await site.prepare()
+    (port,), settings = free_ports(1), site.user("gateway")
+    command = *TOOLRAIL, "serve", "--port", str(port)
+    gateway = await asyncio.create_subprocess_exec(*command, env=site.env(**settings))
+    try:
+        _, key = await asyncio.gather(
+            site.serve(billing, **site.user("worker")),
+            site.cli(
+                "keys", "create", "--role", "submit", "--principal", "p", "--json", **settings
+            ),
+        )
+        bearer = {"Authorization": f"Bearer {key.json['token']}"}
+        async with httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", timeout=60) as http:
+
+            async def is_ready():
+                assert gateway.returncode is None
+                with contextlib.suppress(httpx.ConnectError):
+                    return (await http.get("/readyz")).is_success
+
+            await until(is_ready)
+            call = {"id": "c", "tool": "crash"}
+            answer = await http.post("/v1/calls?wait=30", json=call, headers=bearer)
+            assert answer.json()["status"] == "dead"
+            assert 'toolrail_backlog_calls{toolset="billing"}' in (await http.get("/metrics")).text
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            gateway.kill()
+        await gateway.wait()
 
 
 async def test_through_pgbouncer_one_process_holds_a_run(site, bouncer):
