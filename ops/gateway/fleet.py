@@ -7,6 +7,7 @@ from pydantic import AwareDatetime, BaseModel, Field
 
 from ...contracts.dialects import Dialect, tool_definition
 from ...contracts.messages import CatalogEntry
+from ..admin.backlog import FleetBacklog
 from ..admin.shape import MAX_PARTITIONS
 from ..admin.stats import Step, ToolStats
 from ..admin.status import FleetStatus
@@ -80,6 +81,12 @@ async def get_activity(
 async def get_status(gateway: Open, caller: FleetOperator) -> FleetStatus:
     """The workers, the backlog and what holds it up."""
     return await gateway.admin.status()
+
+
+@router.get("/fleet/backlog", tags=["fleet"])
+async def get_backlog(gateway: Open, caller: FleetOperator) -> FleetBacklog:
+    """The calls that more workers could help with."""
+    return await gateway.admin.backlog()
 
 
 @router.post("/fleet/pause", tags=["fleet"], status_code=204)

@@ -64,7 +64,7 @@ async def test_no_route_works_without_a_valid_token(front, routes):
     revoked = await front.key(*ROLES)
     assert (await revoked.get("/v1/tools")).status_code == 200
     await front.keys.revoke(revoked.key.id)
-    assert len({operation["operationId"] for *_, operation in routes}) == 24
+    assert len({operation["operationId"] for *_, operation in routes}) == 25
     for http in (front.anyone, revoked, front.holding("trk_guess"), front.holding("a.b.c")):
         for route in routes:
             response, _ = await ask(http, *route)
