@@ -51,7 +51,7 @@ def _durability(facts: Row) -> Iterator[Finding]:
         )
         yield Finding("failed", "durability", message, fix)
     if not off:
-        yield Finding("ok", "durability", "a commit survives a crash")
+        yield Finding("ok", "durability", "commits are flushed to disk")
     if not facts["synchronous_standby_names"] or facts["synchronous_commit"] in ("off", "local"):
         yield Finding(
             "warning",
@@ -61,7 +61,7 @@ def _durability(facts: Row) -> Iterator[Finding]:
             "itself is replicated synchronously.",
         )
     else:
-        yield Finding("ok", "failover", "a standby confirms each commit")
+        yield Finding("ok", "failover", "commits wait for a standby")
 
 
 async def _schema(ledger: Ledger, db: Db) -> Finding:

@@ -53,7 +53,7 @@ spec:
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
-            failureThreshold: 9
+            failureThreshold: 3
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             timeoutSeconds: 5

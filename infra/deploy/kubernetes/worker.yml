@@ -52,7 +52,7 @@ spec:
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
-            failureThreshold: 9  # longer than TOOLRAIL_STUCK_SECONDS, after which it ends itself
+            failureThreshold: 6  # a worker that is stuck ends itself sooner, and logs why
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             timeoutSeconds: 5
