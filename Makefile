@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
 
-.PHONY: demo test check bench chaos local-model schemas validate install lock
+.PHONY: demo test check bench chaos local-model schemas screenshots validate install lock
 
 demo: install
 	$(BIN)/toolrail demo
@@ -28,6 +28,9 @@ schemas: install
 
 validate: install
 	$(BIN)/python -m tests.deploy.validate
+
+screenshots: install
+	$(BIN)/python -m tests.gateway.screenshots build/screenshots 295
 
 chaos: install
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -17,7 +17,7 @@ from ..infra.errors import ToolrailError, Unreachable
 from ..infra.kafka.connection import KAFKA_ERRORS, Connection, Record
 from ..infra.kafka.names import Names
 from ..infra.kafka.tail import Tail
-from ..infra.kafka.topics import partition_counts
+from ..infra.kafka.topics import check_visible, partition_counts
 from ..infra.settings import Settings
 from .catalog import Catalog
 from .inbox import Inbox
@@ -182,6 +182,8 @@ class Client:
         results = self._reply_topic or self._names.results
         notices = self._names.notices_beside(results)
         counts = await partition_counts(self._kafka, [self._names.catalog, results, notices])
+        if missing := {self._names.catalog, results} - counts.keys():
+            await check_visible(self._kafka, missing)
         if self._names.catalog not in counts:
             raise ToolrailError(
                 f"No worker has run in namespace {self._names.namespace!r} yet. "

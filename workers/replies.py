@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from ..contracts.bounds import MAX_OUTPUT_BYTES
-from ..contracts.messages import Call, DeadLetter, Error
+from ..contracts.messages import CONFLICT, Call, DeadLetter, Error
 from ..infra.kafka.connection import Record
 from ..infra.kafka.names import Names
 from .endings import Ending
@@ -77,15 +77,11 @@ class Replies:
 
     def conflict(self, entry: Entry) -> Record:
         """The answer to a send whose id belongs to another call. It tells nothing of that call."""
-        message = (
-            "This id belongs to an earlier call with another tool, principal or arguments. "
-            "Nothing was run. Send this call under a new id."
-        )
         fields = self._about(entry) | {
             "revision": 0,
             "status": "rejected",
             "applied": "no" if entry.writes else None,
-            "error": Error(code="id_conflict", message=message),
+            "error": Error(code="id_conflict", message=CONFLICT),
             "attempts": 0,
             "finished_at": datetime.now(UTC),
             "output_omitted": False,
