@@ -27,6 +27,7 @@ class Approval(BaseModel):
     id: str
     toolset: str
     tenant: str | None
+    revision: int
     tool: str
     key: str | None
     principal: Principal | None
@@ -58,6 +59,7 @@ class Approvals(Session):
                 principal, arguments, _ = shown_call(row, secrets)
                 yield Approval(
                     **json.loads(row["notice"]),
+                    revision=row["revision"],
                     principal=principal,
                     arguments=arguments,
                     cursor=cursor(*place),
@@ -70,9 +72,10 @@ class Approvals(Session):
         by: str | None = None,
         toolset: str | None = None,
         tenant: str | None = None,
+        revision: int | None = None,
     ) -> None:
         """Let a call run, with exactly the arguments that it has. It joins the back of its lane."""
-        sql, seen = self._ledger.sql, await self._find(id, toolset, tenant, ("awaiting",))
+        sql, seen = self._ledger.sql, await self._find(id, toolset, tenant, ("awaiting",), revision)
         async with deciding(self, seen, by) as decision:
             if decision.row["overdue"]:
                 raise ToolrailError(f"It is too late to approve {id!r}. Nothing was run.")
@@ -89,9 +92,10 @@ class Approvals(Session):
         by: str | None = None,
         toolset: str | None = None,
         tenant: str | None = None,
+        revision: int | None = None,
     ) -> None:
         """End a call that awaits approval. The model is told the reason."""
-        seen = await self._find(id, toolset, tenant, ("awaiting",))
+        seen = await self._find(id, toolset, tenant, ("awaiting",), revision)
         async with deciding(self, seen, by) as decision:
             entry = entry_of(decision.row)
             message = unicode(f"The call was denied, and was not run. {reason}".strip())

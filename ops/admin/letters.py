@@ -102,13 +102,14 @@ class Letters(Session):
         by: str | None = None,
         toolset: str | None = None,
         tenant: str | None = None,
+        revision: int | None = None,
     ) -> None:
         """Settle a letter with a new revision: `ok` with this output, or else `cancelled`."""
         if problem := encode_output(output)[1]:
             raise ToolrailError(f"The output can't be sent. {problem.splitlines()[0]}")
         if output is not None and not applied:
             raise ToolrailError("A call that did not take effect has no output.")
-        seen = await self._find(id, toolset, tenant, LETTER)
+        seen = await self._find(id, toolset, tenant, LETTER, revision)
         if seen["tool"] == UNREADABLE:
             raise ToolrailError("That record has nobody to answer. Discard it instead.")
         async with deciding(self, seen, by) as decision:
@@ -128,9 +129,10 @@ class Letters(Session):
         by: str | None = None,
         toolset: str | None = None,
         tenant: str | None = None,
+        revision: int | None = None,
     ) -> None:
         """Close a letter, and publish nothing. A resend still gets the dead result."""
-        sql, seen = self._ledger.sql, await self._find(id, toolset, tenant, LETTER)
+        sql, seen = self._ledger.sql, await self._find(id, toolset, tenant, LETTER, revision)
         async with deciding(self, seen, by) as decision:
             await decision.db.execute(sql.nudge, [seen["ident"]])
             await decision.db.execute(sql.discard, seen["ident"])

@@ -99,9 +99,10 @@ class Replays(Session):
         by: str | None = None,
         toolset: str | None = None,
         tenant: str | None = None,
+        revision: int | None = None,
     ) -> None:
         """Replay one letter, even if cancelled or redone. New `arguments` need approval anew."""
-        sql, seen = self._ledger.sql, await self._find(id, toolset, tenant, LETTER)
+        sql, seen = self._ledger.sql, await self._find(id, toolset, tenant, LETTER, revision)
         async with deciding(self, seen, by) as decision:
             db, flags = decision.db, (include_unknown, ignore_deadline)
             (row,) = await db.fetch(sql.letter_to_replay, seen["ident"], *flags)

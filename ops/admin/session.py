@@ -1,5 +1,6 @@
 """What every part of `Admin` stands on: the ledger, Kafka, and finding a call by its id."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Collection
 from typing import Any, Self
@@ -10,6 +11,7 @@ from ...contracts.records import identify
 from ...infra.errors import ToolrailError
 from ...infra.kafka.connection import Connection
 from ...infra.ledger import Db, Ledger, Row
+from ...infra.ledger.database import POOL_SIZE
 from ...infra.ledger.migrate import version
 from ...infra.settings import Settings
 from ...workers.secrets import Secrets
@@ -31,6 +33,7 @@ class Session:
     ) -> None:
         self._settings = Settings.load(kafka=kafka, postgres=postgres, namespace=namespace)
         self._exit = contextlib.AsyncExitStack()
+        self._scans = asyncio.Semaphore(POOL_SIZE - 1)  # which leaves a connection for decisions
 
     async def __aenter__(self) -> Self:
         self._ledger = Ledger(
@@ -66,7 +69,7 @@ class Session:
 
     async def _report(self, query: str, *values: Any) -> list[Row]:
         """Run a query that may have to scan."""
-        async with self._transaction() as db:
+        async with self._scans, self._transaction() as db:
             await db.execute(self._ledger.sql.allow_scans)
             return await db.fetch(query, *values)
 
@@ -86,7 +89,12 @@ class Session:
         return secrets
 
     async def _find(
-        self, id: str, toolset: str | None, tenant: str | None, states: Collection[str] = ()
+        self,
+        id: str,
+        toolset: str | None,
+        tenant: str | None,
+        states: Collection[str] = (),
+        revision: int | None = None,
     ) -> Row:
         """The one call with this id. The tenant "" stands for none, and None for any."""
         sql, toolset = self._ledger.sql, toolset and printable(toolset)
@@ -110,6 +118,8 @@ class Session:
                 f"toolset {r['toolset']}, tenant {(r['tenant'] or b'').decode()!r}" for r in rows
             )
             raise ToolrailError(f"Several calls have the id {id!r}. Name one: {'; '.join(which)}.")
+        if revision not in (None, rows[0]["revision"]):
+            raise ToolrailError(f"Call {id!r} has changed since you saw it. Look at it again.")
         return rows[0]
 
 

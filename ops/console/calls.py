@@ -25,6 +25,14 @@ async def _named(visit: Visiting, toolset: str, id: str, tenant: str = "") -> di
 Named = Annotated[dict[str, Any], Depends(_named)]
 
 
+async def _seen(call: Named, revision: int) -> dict[str, Any]:
+    """A form holds only for the call as its page showed it."""
+    return call | {"revision": revision}
+
+
+Seen = Annotated[dict[str, Any], Depends(_seen)]
+
+
 def back_to(call: dict[str, Any], done: str) -> Response:
     return go_to("/call", toolset=call["toolset"], tenant=call["tenant"], id=call["id"], done=done)
 
@@ -89,7 +97,7 @@ async def list_approvals(visit: Visiting, after: str | None = None) -> Response:
 
 
 @router.post("/call/approve")
-async def approve(visit: Visiting, call: Named) -> Response:
+async def approve(visit: Visiting, call: Seen) -> Response:
     visit.caller.require("approve")
     await visit.admin.approve(**call)
     return go_to("/approvals", done="approved")
@@ -97,7 +105,7 @@ async def approve(visit: Visiting, call: Named) -> Response:
 
 @router.post("/call/deny")
 async def deny(
-    visit: Visiting, call: Named, reason: Annotated[str, Form(max_length=MAX_REASON_CHARS)] = ""
+    visit: Visiting, call: Seen, reason: Annotated[str, Form(max_length=MAX_REASON_CHARS)] = ""
 ) -> Response:
     visit.caller.require("approve")
     await visit.admin.deny(**call, reason=reason)

@@ -4,13 +4,12 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Form, Response
-from pydantic import AwareDatetime
 
 from ...contracts.jsontext import loads
 from ...producers.providers.repeats import first_repeated
-from ..gateway.parameters import first, page_of
+from ..gateway.parameters import Moment, first, page_of
 from ..gateway.problems import Problem
-from .calls import PAGE_ITEMS, Named, back_to
+from .calls import PAGE_ITEMS, Seen, back_to
 from .visit import Operating, Visit
 
 router = APIRouter()
@@ -54,7 +53,7 @@ async def preview_replay(
 async def replay_all(
     visit: Operating,
     where: Where,
-    until: AwareDatetime,
+    until: Moment,
     include_unknown: bool = False,
     ignore_deadline: bool = False,
 ) -> Response:
@@ -67,7 +66,7 @@ async def replay_all(
 @router.post("/call/replay")
 async def replay(
     visit: Operating,
-    call: Named,
+    call: Seen,
     arguments: Annotated[str | None, Form()] = None,
     include_unknown: Ticked = False,
     ignore_deadline: Ticked = False,
@@ -83,14 +82,14 @@ async def replay(
 
 @router.post("/call/resolve")
 async def resolve(
-    visit: Operating, call: Named, applied: Ticked, output: Annotated[str | None, Form()] = None
+    visit: Operating, call: Seen, applied: Ticked, output: Annotated[str | None, Form()] = None
 ) -> Response:
     await visit.admin.resolve(**call, applied=applied, output=_json("output", output))
     return back_to(call, "resolved")
 
 
 @router.post("/call/discard")
-async def discard(visit: Operating, call: Named) -> Response:
+async def discard(visit: Operating, call: Seen) -> Response:
     await visit.admin.discard(**call)
     return back_to(call, "discarded")
 

@@ -32,7 +32,8 @@ def link(path: str, **query: Any) -> str:
 
 def call_link(call: Any, action: str = "") -> str:
     """The call is named in the query, since a form would change the line breaks in an id."""
-    return link(f"/call{action}", toolset=call.toolset, tenant=call.tenant or "", id=call.id)
+    names = {"toolset": call.toolset, "tenant": call.tenant or "", "id": call.id}
+    return link(f"/call{action}", **names, revision=call.revision if action else None)
 
 
 def duration(seconds: float) -> str:

@@ -4,7 +4,7 @@ import hashlib
 import hmac
 from dataclasses import dataclass
 from typing import Annotated, Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 from fastapi import Depends, Request, Response
 from fastapi.responses import RedirectResponse
@@ -44,7 +44,7 @@ def require_own_site(request: Request) -> None:
     if site:
         own = site in ("same-origin", "none")
     else:
-        own = origin is None or urlsplit(origin).netloc == request.headers.get("host")
+        own = origin is None or origin.partition("://")[2] == request.headers.get("host")
     if not own:
         raise Problem(403, "csrf", "The form came from another site. Nothing was done.")
 

@@ -30,6 +30,11 @@ class Caller:
             rate=key.rate,
         )
 
+    @property
+    def name(self) -> object:
+        """Whose requests are counted together."""
+        return self.key_id or (self.principal.tenant, self.principal.id)
+
     def require(self, *roles: Role) -> None:
         if self.roles.isdisjoint(roles):
             raise Problem(403, "missing_role", f"This needs the role {' or '.join(roles)}.")

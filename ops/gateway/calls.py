@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import BaseModel, Field
 
 from ...contracts.bounds import MAX_MESSAGE_CHARS
 from ...contracts.messages import Id
@@ -15,10 +15,11 @@ from .gateway import Open
 from .parameters import (
     Anyone,
     Approver,
-    Exact,
+    Moment,
     Operator,
     Page,
     Paging,
+    Seen,
     Segment,
     Whose,
     first,
@@ -38,11 +39,11 @@ class CallFilter(Paging):
     key: str | None = None
     principal: str | None = None
     run_id: str | None = None
-    since: AwareDatetime | None = None
-    until: AwareDatetime | None = None
+    since: Moment | None = None
+    until: Moment | None = None
 
 
-class Decision(Exact):
+class Decision(Seen):
     by: Id | None = Field(default=None, description="Counts for a key that acts for users.")
 
 
@@ -67,7 +68,8 @@ async def list_calls(gateway: Open, caller: Anyone, query: Annotated[CallFilter,
         raise Problem(403, "other_principal", "This token sees only its own principal's calls.")
     where = dict(query)
     where.update(tenant=caller.tenant(query.tenant), principal=own or query.principal)
-    calls = await gateway.admin.calls(**where | {"limit": where["limit"] + 1})
+    async with gateway.rates.turn(caller.name):  # it scans the ledger
+        calls = await gateway.admin.calls(**where | {"limit": where["limit"] + 1})
     return page_of(calls, query.limit)
 
 
@@ -108,8 +110,9 @@ async def approve_call(
     body: Decision | None = None,
 ) -> Done:
     """Let a call run, with exactly the arguments that it has."""
-    by, tenant = caller.actor((body or Decision()).by), caller.tenant(query.tenant)
-    await gateway.admin.approve(id, by=by, toolset=toolset, tenant=tenant)
+    body, tenant = body or Decision(), caller.tenant(query.tenant)
+    fields: dict[str, Any] = {**dict(body), "by": caller.actor(body.by)}
+    await gateway.admin.approve(id, **fields, toolset=toolset, tenant=tenant)
     return Done(outcome="approved")
 
 
@@ -124,6 +127,6 @@ async def deny_call(
 ) -> Done:
     """End a call that awaits approval. The model is told the reason."""
     body, tenant = body or Denial(), caller.tenant(query.tenant)
-    by = caller.actor(body.by)
-    await gateway.admin.deny(id, reason=body.reason, by=by, toolset=toolset, tenant=tenant)
+    fields: dict[str, Any] = {**dict(body), "by": caller.actor(body.by)}
+    await gateway.admin.deny(id, **fields, toolset=toolset, tenant=tenant)
     return Done(outcome="denied")

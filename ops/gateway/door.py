@@ -1,5 +1,6 @@
 """What every request passes before a route sees it."""
 
+import contextlib
 import time
 
 from fastapi import Request
@@ -57,9 +58,11 @@ class Door:
 
         trace = context.attach(propagate.extract(request.headers))
         try:
-            if scope["path"].startswith("/v1"):
-                await self._admit(request)
-            await self._app(scope, _bounded(request, receive), answer)
+            with contextlib.ExitStack() as stack:
+                if scope["path"].startswith("/v1"):
+                    await self._admit(request)
+                    stack.enter_context(self._gateway.rates.open(request.state.caller.name))
+                await self._app(scope, _bounded(request, receive), answer)
         except Exception as error:
             problem = problem_of(error)
             if not answered:

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import BaseModel, Field
 
 from ...contracts.dialects import Dialect, tool_definition
 from ...contracts.messages import CatalogEntry
@@ -12,7 +12,16 @@ from ..admin.shape import MAX_PARTITIONS
 from ..admin.stats import Step, ToolStats
 from ..admin.status import FleetStatus
 from .gateway import Open
-from .parameters import Anyone, Exact, FleetOperator, NoQuery, OfTenant, Operator, Segment
+from .parameters import (
+    Anyone,
+    Exact,
+    FleetOperator,
+    Moment,
+    NoQuery,
+    OfTenant,
+    Operator,
+    Segment,
+)
 
 router = APIRouter(prefix="/v1")
 
@@ -28,7 +37,7 @@ class Tools(BaseModel):
 
 
 class Span(OfTenant):
-    since: AwareDatetime | None = Field(default=None, description="A day ago unless given.")
+    since: Moment | None = Field(default=None, description="A day ago unless given.")
 
 
 class ToolSpan(Span):

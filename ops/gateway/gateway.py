@@ -17,8 +17,8 @@ from ..fleet_metrics import fleet_metrics
 from .caller import Caller
 from .jwts import Jwts
 from .keys import PREFIX, Keys
-from .link import Link
-from .problems import RETRY_SOON, Problem
+from .link import Link, not_sent
+from .problems import Problem
 from .rates import Rates
 from .settings import GatewaySettings
 
@@ -33,7 +33,7 @@ class Gateway:
         self.link = Link(settings)
         self.closing = asyncio.Event()
         self._jwts = Jwts(settings.jwks_url, settings) if settings.jwks_url else None
-        self._rates = Rates()
+        self.rates = Rates()
         self._scrape: asyncio.Task[bytes] | None = None
 
     @contextlib.asynccontextmanager
@@ -51,18 +51,14 @@ class Gateway:
         try:
             key = await self.keys.of_token(token) if token.startswith(PREFIX) else None
         except Unreachable as error:
-            detail = "The ledger does not answer, so the key can't be checked. Nothing was done."
-            raise Problem(
-                503, "unavailable", detail, RETRY_SOON, may_have_been_sent=False
-            ) from error
+            raise not_sent("The ledger") from error
         if key is None:
             raise ValueError("It is unknown or revoked")
         return Caller.of(key)
 
     async def count_request(self, caller: Caller) -> None:
-        who = caller.key_id or (caller.principal.tenant, caller.principal.id)
         rate = caller.rate or self.settings.gateway_rate
-        if seconds := await self._rates.wait_seconds(who, rate):
+        if seconds := await self.rates.wait_seconds(caller.name, rate):
             detail = f"This token may make {rate} requests. Nothing was done."
             raise Problem(429, "rate_limited", detail, {"Retry-After": str(seconds)})
 
@@ -83,7 +79,8 @@ class Gateway:
         """A call that the caller may not see is like one that the ledger lacks."""
         tenant = caller.tenant(tenant)
         (row,) = await self.rows([(printable(toolset), tenant, id)])
-        if row is None and tenant is None:
+        # Not for a key that submits: another tenant's result would pass for that of its own call.
+        if row is None and tenant is None and "submit" not in caller.roles:
             with contextlib.suppress(NotFound):
                 row = await self.admin._find(id, toolset, None)
         return row if row and caller.sees(row) else None

@@ -8,7 +8,7 @@ import jwt
 
 from ...contracts.records import validate_call
 from .caller import Caller
-from .problems import RETRY_SOON, Problem
+from .link import not_sent
 from .settings import GatewaySettings
 
 log = logging.getLogger("toolrail")
@@ -40,10 +40,7 @@ class Jwts:
             )
         except (jwt.PyJWKClientConnectionError, jwt.PyJWKSetError) as error:
             log.warning("can't read the keys at TOOLRAIL_JWKS_URL: %s", error)
-            detail = "The identity provider's keys can't be read."
-            raise Problem(
-                503, "unavailable", detail, RETRY_SOON, may_have_been_sent=False
-            ) from None
+            raise not_sent("The identity provider") from None
         except jwt.PyJWTError as error:
             raise ValueError(str(error)[:200]) from None
         roles = _claim(claims, settings.jwt_roles_claim)

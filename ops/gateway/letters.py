@@ -1,9 +1,9 @@
 """Dead letters."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from fastapi import APIRouter, Query
-from pydantic import AwareDatetime, Field, StrictBool
+from fastapi import APIRouter, Query, Request
+from pydantic import Field, StrictBool, model_validator
 
 from ..admin.filters import Filter
 from ..admin.letters import Cause, Letter
@@ -12,17 +12,22 @@ from .caller import Caller
 from .calls import Done
 from .gateway import Open
 from .parameters import (
+    MAX_WAIT_SECONDS,
     Exact,
+    Moment,
     NoQuery,
     OfTenant,
     Operator,
     Page,
     Paging,
+    Seen,
     Segment,
     Whose,
     first,
     page_of,
 )
+from .problems import Problem
+from .waiting import unless
 
 router = APIRouter(prefix="/v1/dead-letters", tags=["dead letters"])
 
@@ -32,8 +37,8 @@ class LetterFilter(OfTenant):
     tool: str | None = None
     code: str | None = None
     key: str | None = None
-    since: AwareDatetime | None = None
-    until: AwareDatetime | None = None
+    since: Moment | None = None
+    until: Moment | None = None
 
     def within(self, caller: Caller) -> Filter:
         where: Any = {name: getattr(self, name) for name in LetterFilter.model_fields}
@@ -53,12 +58,24 @@ class Flags(Exact):
 class BulkReplay(LetterFilter, Flags):
     rate: float | None = Field(default=None, gt=0, allow_inf_nan=False, description="A second.")
 
+    @model_validator(mode="after")
+    def _risks_each_once(self) -> Self:
+        if self.include_unknown and not (self.dry_run or self.until):
+            raise ValueError("include_unknown needs `until`, the time when you saw the letters")
+        return self
 
-class OneReplay(Flags):
+
+class OneReplay(Flags, Seen):
     arguments: dict[str, Any] | str | None = Field(default=None, description="New ones.")
 
+    @model_validator(mode="after")
+    def _risks_it_once(self) -> Self:
+        if self.include_unknown and self.revision is None:
+            raise ValueError("include_unknown needs the letter's `revision`")
+        return self
 
-class Resolution(Exact):
+
+class Resolution(Seen):
     applied: StrictBool
     output: Any = None
 
@@ -82,10 +99,10 @@ async def summarize_dead_letters(
 
 @router.post("/replay")
 async def replay_dead_letters(
-    gateway: Open, caller: Operator, query: NoQuery, body: BulkReplay
+    request: Request, gateway: Open, caller: Operator, query: NoQuery, body: BulkReplay
 ) -> Replay:
     """Hand those that match, and are safe to repeat, back to the workers. `{}` matches all."""
-    return await gateway.admin.replay(
+    replaying = gateway.admin.replay(
         include_unknown=body.include_unknown,
         ignore_deadline=body.ignore_deadline,
         dry_run=body.dry_run,
@@ -93,6 +110,11 @@ async def replay_dead_letters(
         by=caller.actor(),
         **body.within(caller),
     )
+    # The body has been read, so all that can still be received is the client's leaving.
+    ends = request.receive(), gateway.closing.wait()
+    if report := await unless(replaying, *ends, seconds=MAX_WAIT_SECONDS):
+        return report
+    raise Problem(503, "unfinished", "The replay was stopped partway. Ask again for the rest.")
 
 
 @router.get("/{toolset}/{id}")
@@ -131,9 +153,14 @@ async def resolve_dead_letter(
 
 @router.post("/{toolset}/{id}/discard")
 async def discard_dead_letter(
-    toolset: Segment, id: Segment, gateway: Open, caller: Operator, query: Whose
+    toolset: Segment,
+    id: Segment,
+    gateway: Open,
+    caller: Operator,
+    query: Whose,
+    body: Seen | None = None,
 ) -> Done:
     """Close a letter, and publish nothing."""
-    tenant = caller.tenant(query.tenant)
-    await gateway.admin.discard(id, by=caller.actor(), toolset=toolset, tenant=tenant)
+    by, tenant = caller.actor(), caller.tenant(query.tenant)
+    await gateway.admin.discard(id, **dict(body or {}), by=by, toolset=toolset, tenant=tenant)
     return Done(outcome="discarded")

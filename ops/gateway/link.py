@@ -108,6 +108,6 @@ class Link:
                 follower.news.set()
 
 
-def not_sent() -> Problem:
-    detail = "Kafka does not answer. Nothing was sent."
+def not_sent(silent: str = "Kafka") -> Problem:
+    detail = f"{silent} does not answer. This request did nothing, but an earlier one may have."
     return Problem(503, "unavailable", detail, RETRY_SOON, may_have_been_sent=False)

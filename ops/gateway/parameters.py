@@ -2,12 +2,13 @@
 
 import contextlib
 from collections.abc import AsyncIterator
+from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, TypeVar
 from urllib.parse import unquote
 
 from fastapi import Query, Request, Security
 from fastapi.security import HTTPBearer
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 
 from ..admin.approvals import Approval
 from ..admin.letters import Letter
@@ -40,11 +41,19 @@ Anyone = Annotated[Caller, _holding("submit", "approve", "operate")]
 
 Segment = Annotated[str, AfterValidator(lambda text: unquote(text, errors="strict"))]
 
+Moment = Annotated[
+    AwareDatetime, Field(ge=datetime(2, 1, 1, tzinfo=UTC), lt=datetime(9999, 1, 1, tzinfo=UTC))
+]
+
 
 class Exact(BaseModel):
     """A misspelled filter must not mean "all"."""
 
     model_config = ConfigDict(extra="forbid")
+
+
+class Seen(Exact):
+    revision: int | None = Field(default=None, description="Refuse if the call's is another.")
 
 
 class OfTenant(Exact):

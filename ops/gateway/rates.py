@@ -1,12 +1,19 @@
 """How many requests each token may make of this process."""
 
+import asyncio
+import contextlib
 import functools
 import math
+from collections import Counter
+from collections.abc import Iterator
+from weakref import WeakValueDictionary
 
 from aiolimiter import AsyncLimiter
 
 from ...tools.limits import interval_seconds
+from .problems import RETRY_SOON, Problem
 
+MAX_OPEN_REQUESTS = 1000  # of one token. Each that follows a call asks the ledger every second.
 MAX_TRACKED_TOKENS = 10_000  # the least recently used is forgotten, and starts afresh
 
 
@@ -20,6 +27,25 @@ def limiter(rate: str) -> AsyncLimiter:
 class Rates:
     def __init__(self) -> None:
         self._limiter = functools.lru_cache(MAX_TRACKED_TOKENS)(lambda who, rate: limiter(rate))
+        self._open = Counter[object]()
+        self._turns = WeakValueDictionary[object, asyncio.Lock]()
+
+    def turn(self, who: object) -> asyncio.Lock:
+        """For a costly request, so that one token's can't crowd out the others'."""
+        return self._turns.setdefault(who, asyncio.Lock())
+
+    @contextlib.contextmanager
+    def open(self, who: object) -> Iterator[None]:
+        if self._open[who] >= MAX_OPEN_REQUESTS:
+            detail = f"This token has {MAX_OPEN_REQUESTS:,} requests open. Nothing was done."
+            raise Problem(429, "rate_limited", detail, RETRY_SOON)
+        self._open[who] += 1
+        try:
+            yield
+        finally:
+            self._open[who] -= 1
+            if not self._open[who]:
+                del self._open[who]
 
     async def wait_seconds(self, who: object, rate: str) -> int:
         """Count a request and give 0, or else say when to try again."""

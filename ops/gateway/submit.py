@@ -1,6 +1,5 @@
 """Sending calls."""
 
-import asyncio
 import contextlib
 from typing import Annotated, Any
 
@@ -24,6 +23,7 @@ from .gateway import Gateway, Open
 from .link import not_sent
 from .parameters import Submitter, Waiting
 from .problems import RETRY_SOON, Problem
+from .waiting import unless
 
 MAX_BATCH_CALLS = 1000
 
@@ -80,6 +80,12 @@ async def submit_batch(
     if len(listed) > MAX_BATCH_CALLS:
         raise Problem(413, "too_large", f"A batch may have {MAX_BATCH_CALLS:,} calls.")
     calls = [_call(each, caller, None, f"calls.{n}") for n, each in enumerate(listed)]
+    firsts: dict[tuple[str | None, str], Call] = {}
+    for number, call in enumerate(calls):
+        first = firsts.setdefault((gateway.link.sender.toolset_of(call), call.id), call)
+        if first is not call and not same_call(first, call):
+            detail = f"calls.{number} has the id of another call in the batch. Nothing was sent."
+            raise Problem(422, "invalid_request", detail)
     answers = await send(gateway, calls, query.wait)
     if any(isinstance(each, Unfinished) for each in answers):
         response.status_code = 202
@@ -129,7 +135,7 @@ async def send(gateway: Gateway, calls: list[Call], wait: float) -> list[Result 
         raise not_sent() from error
     toolsets = list(map(sender.toolset_of, calls))
     if wait:
-        await _wait(pendings, wait, gateway.closing)
+        await unless(_answered(pendings), gateway.closing.wait(), seconds=wait)
     for (number, call), pending in zip(unanswered.items(), pendings, strict=True):
         try:
             answers[number] = (await pending.result(wait=0)).model_copy(update={"reply": None})
@@ -140,36 +146,40 @@ async def send(gateway: Gateway, calls: list[Call], wait: float) -> list[Result 
 
 async def _from_ledger(gateway: Gateway, calls: list[Call]) -> dict[int, Result | Unfinished]:
     """A conflict is best found now: after a 202, its sender would poll the other call."""
-    toolsets = map(gateway.link.sender.toolset_of, calls)
-    names = [(t or "", call.tenant, call.id) for t, call in zip(toolsets, calls, strict=True)]
+    toolsets, keys = list(map(gateway.link.sender.toolset_of, calls)), gateway.keys
     try:
-        rows = await gateway.rows(names)
+        # A call may have run before its tool was withdrawn.
+        every = [] if all(toolsets) else await keys._fetch(keys._ledger.sql.toolsets)
+        places = [
+            (number, (name, call.tenant, call.id))
+            for number, (call, toolset) in enumerate(zip(calls, toolsets, strict=True))
+            for name in ([toolset] if toolset else [row["name"] for row in every])
+        ]
+        rows = await gateway.rows([place for _, place in places])
     except Unreachable:
-        return {}
+        if all(toolsets):
+            return {}
+        raise not_sent("The ledger") from None
     return {
         number: answer
-        for number, (call, row) in enumerate(zip(calls, rows, strict=True))
-        if row and (answer := _known(call, row))
+        for (number, _), row in zip(places, rows, strict=True)
+        if row and (answer := _known(calls[number], row, offered=bool(toolsets[number])))
     }
 
 
-def _known(call: Call, row: Row) -> Result | None:
+def _known(call: Call, row: Row, *, offered: bool) -> Result | Unfinished | None:
     first = answerable(row["original"] or row["record"])
     if first and same_call(first, call):
-        return stored_result(row, call) if row["result"] else None
+        if row["result"]:
+            return stored_result(row, call)
+        return None if offered else unfinished(row["toolset"], call.id, row["state"])
+    if not offered:
+        return None
     conflict = refused(call, None, Error(code="id_conflict", message=CONFLICT))
     return conflict.model_copy(update={"status": "rejected", "toolset": row["toolset"]})
 
 
-async def _wait(pendings: list[Pending], seconds: float, closing: asyncio.Event) -> None:
-    async def answered() -> None:
-        with contextlib.suppress(StillPending):
-            for pending in pendings:
-                await pending.result()
-
-    either = [asyncio.create_task(answered()), asyncio.create_task(closing.wait())]
-    try:
-        await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in either:
-            task.cancel()
+async def _answered(pendings: list[Pending]) -> None:
+    with contextlib.suppress(StillPending):
+        for pending in pendings:
+            await pending.result()

@@ -1,10 +1,14 @@
 import asyncio
+import contextlib
 import json
+from datetime import UTC, datetime
 
 import pytest
 
 from tests.gateway.front import Front, problem
 from tests.support.fleet import until
+from toolrail.ops.gateway.problems import Problem
+from toolrail.ops.gateway.rates import MAX_OPEN_REQUESTS, Rates
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -299,3 +303,74 @@ async def test_metrics_name_routes_and_no_ids(front):
     text = await until(scraped)
     assert 'route="/v1/calls/{toolset}/{id}",status="202"' in text
     assert ('toolrail_backlog_calls{toolset="till"}' in text, "some-id" in text) == (True, False)
+
+
+async def test_a_repeated_request_risks_a_doubtful_write_once(front):
+    ann, path = await front.key("submit", "operate", tenant="risk"), "/v1/dead-letters"
+    await ann.submit("doubt", order="risk", cents=-1)
+    for route in ("replay", "till/doubt/replay"):
+        assert (
+            await ann.post(f"{path}/{route}", json={"include_unknown": True})
+        ).status_code == 422
+    for status in (200, 409):
+        body = {"include_unknown": True, "revision": 0}
+        assert (await ann.post(f"{path}/till/doubt/replay", json=body)).status_code == status
+        assert (await ann.result("doubt"))["attempts"] == 2
+    since = {"since": datetime.now(UTC).isoformat()}
+    await ann.post(f"{path}/till/doubt/discard")
+    assert (await ann.get("/v1/stats", params=since)).json() == []  # no new failure
+
+
+async def test_a_paced_replay_stops_when_its_client_leaves(front):
+    ann = await front.key("submit", "operate", tenant="paced")
+    front.till.down.add("paced")
+    for cents in (1, 2):
+        await ann.submit(f"p-{cents}", order="paced", cents=cents)
+    front.till.down.clear()
+    replaying = asyncio.create_task(ann.post("/v1/dead-letters/replay", json={"rate": 0.001}))
+    await until(lambda: ("paced", 1) in front.till.paid)
+    replaying.cancel()
+
+    async def stopped():
+        return 'replay",status="503"' in (await front.anyone.get("/metrics")).text
+
+    await until(stopped)
+    assert (await ann.result("p-2"))["status"] == "dead"
+
+
+async def test_no_other_calls_result_passes_for_the_callers(front):
+    await (await front.key("submit", tenant="first")).submit("same", "echo")
+    both = await front.key("submit", "operate")
+    assert (await both.get("/v1/calls/till/same")).json()["state"] == "unknown"
+    assert (await both.get("/v1/calls/till/same?tenant=first")).json()["status"] == "ok"
+    calls = [{"id": "same", "tool": "refund", "arguments": {"order": order}} for order in "xy"]
+    assert problem(await both.post("/v1/calls/batch", json={"calls": calls}))[0] == 422
+
+
+@pytest.mark.parametrize(
+    "time", ["9999-12-31T23:59:59Z", "0001-01-01T00:00:00+14:00", "2030-01-01"]
+)
+async def test_a_time_that_cannot_be_used_is_named(front, time):
+    answer = await (await front.key("operate")).get("/v1/activity", params={"since": time})
+    assert (problem(answer)[0], "since" in answer.text) == (422, True)
+
+
+async def test_a_resend_gets_its_result_after_the_tool_is_withdrawn(front):
+    ann, fleet = await front.key("submit", tenant="gone"), front.fleet
+    front.till.gates["gone"].set()
+    first = (await ann.submit("h", "hold", order="gone")).json()
+    await (await fleet.producer()).send_and_wait(f"{fleet.namespace}.catalog", None, b"hold@1")
+    assert '"hold"' not in (await ann.get("/v1/tools")).text
+    assert (await ann.submit("h", "hold", order="gone")).json() == first
+
+
+async def test_a_token_has_only_so_many_requests_open():
+    rates = Rates()
+    with contextlib.ExitStack() as held:
+        for _ in range(MAX_OPEN_REQUESTS):
+            held.enter_context(rates.open("ann"))
+        with pytest.raises(Problem, match="429"):
+            held.enter_context(rates.open("ann"))
+        held.enter_context(rates.open("bob"))
+    with rates.open("ann"):
+        pass

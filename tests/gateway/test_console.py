@@ -128,7 +128,7 @@ async def test_each_role_has_its_own_pages_and_decisions(front):
             assert problem(answer) == (403, "missing_role")
 
     async def decide(browser, action, id, **data):
-        query = {"toolset": "till", "tenant": "roles", "id": id}
+        query = {"toolset": "till", "tenant": "roles", "id": id, "revision": 0}
         data["csrf"] = browser.csrf
         return (await browser.post(f"/call/{action}", params=query, data=data)).status_code
 
@@ -154,3 +154,19 @@ async def test_a_login_ends_with_its_key_or_when_it_is_ended(front):
     assert [(await each.get("/")).status_code for each in (first, second)] == [303, 200]
     await front.keys.revoke(key.key.id)
     assert (await second.get("/")).status_code == 303
+
+
+async def test_a_form_from_before_an_edit_approves_nothing(front):
+    ann = await fill(front, "stale", "S")
+    bob = await front.key("approve", "operate", tenant="stale")
+    browser = await logged_in(front, bob)
+    (form,) = [each for each in (await crawl(browser))[1] if "/approve" in each]
+    front.till.down.add("S")
+    await bob.post("/v1/approvals/till/asks/approve")
+    assert (await ann.result("asks"))["status"] == "dead"
+    edit = {"arguments": {"order": "S", "cents": 900_000}}
+    await bob.post("/v1/dead-letters/till/asks/replay", json=edit)
+    await ann.reach("asks", "awaiting")
+    assert problem(await browser.post(form, data={"csrf": browser.csrf})) == (409, "refused")
+    odd = await front.anyone.post("/login", headers={"Origin": "http://["})
+    assert problem(odd) == (403, "csrf")

@@ -73,7 +73,7 @@ async def test_an_interrupted_demo_leaves_nothing(fleet):
     demo = await asyncio.create_subprocess_exec(
         *TOOLRAIL, "demo", env=fleet.env(), stderr=asyncio.subprocess.PIPE
     )
-    namespace = (await demo.stderr.readline()).decode().split()[-1]
+    namespace = re.search(r"demo_\w+", (await demo.stderr.readline()).decode())[0]
 
     async def has_schema():
         return await fleet.db.fetchval("SELECT to_regnamespace($1) IS NOT NULL", namespace)

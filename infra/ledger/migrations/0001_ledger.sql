@@ -71,6 +71,8 @@ CREATE TABLE {schema}.calls (
     ready_at timestamptz,
     deadline timestamptz,
     finished_at timestamptz,
+    -- Of a letter that was discarded, whose id is remembered from then on.
+    died_at timestamptz,
     partition integer NOT NULL,
     -- Pinned at admission. A replay may set it to 0, to be pinned anew.
     version integer NOT NULL,

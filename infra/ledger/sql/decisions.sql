@@ -38,7 +38,7 @@ INSERT INTO {schema}.events (ident, revision, attempt, kind, detail, actor)
 SELECT ident, revision, attempts, $2, $3, $4 FROM {schema}.calls WHERE ident = ANY($1::bytea[]);
 
 -- name: awaiting_after
-SELECT c.ident, c.expires_at, c.tool, c.code, c.record, a.notice
+SELECT c.ident, c.expires_at, c.revision, c.tool, c.code, c.record, a.notice
 FROM {schema}.calls AS c JOIN {schema}.approvals AS a USING (ident)
 WHERE c.toolset = ANY(ARRAY(SELECT name FROM {schema}.toolsets))
     AND c.expires_at >= greatest($2, now()) AND (c.expires_at, c.ident) > ($2, $3)

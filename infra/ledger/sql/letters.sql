@@ -131,4 +131,5 @@ WHERE ident = ANY($1::bytea[]);
 UPDATE {schema}.calls SET revision = revision + 1 WHERE ident = $1 RETURNING revision;
 
 -- name: discard
-UPDATE {schema}.calls SET state = 'done', finished_at = now() WHERE ident = $1;
+UPDATE {schema}.calls SET state = 'done', died_at = finished_at, finished_at = now()
+WHERE ident = $1;

@@ -1,7 +1,8 @@
 -- name: finished_since
 -- The calls that ended from $1 on, of tenant $2 or of all.
-SELECT *, extract(epoch FROM finished_at - admitted_at)::float8 AS seconds FROM {schema}.calls
-WHERE (
+SELECT *, extract(epoch FROM ended_at - admitted_at)::float8 AS seconds
+FROM {schema}.calls, coalesce(died_at, finished_at) AS ended_at
+WHERE ended_at >= $1 AND (
     (toolset = ANY(ARRAY(SELECT name FROM {schema}.toolsets)) AND done_at >= $1)
     OR (dead_seq IS NOT NULL AND finished_at >= $1)
 ) AND ($2::bytea IS NULL OR coalesce(tenant, '') = $2);
@@ -13,7 +14,7 @@ WHERE tool IN (SELECT name FROM {schema}.tools) AND ($3::text IS NULL OR tool = 
 
 -- name: activity
 -- In steps of $3 seconds. A step in which nothing ended has no row.
-SELECT floor(extract(epoch FROM finished_at - $1)::float8 / $3)::integer AS step, count(*) AS calls,
+SELECT floor(extract(epoch FROM ended_at - $1)::float8 / $3)::integer AS step, count(*) AS calls,
     count(code) AS failed, percentile_disc(ARRAY[0.5, 0.95]) WITHIN GROUP (ORDER BY seconds) AS times
 FROM ({finished_since}) AS c GROUP BY step;
 
