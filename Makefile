@@ -3,6 +3,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
+# Many images set it, and each process that a test starts would compile every library anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test check bench chaos local-model schemas screenshots validate install lock
 
