@@ -1,7 +1,7 @@
 """Settings, from keyword arguments or TOOLRAIL_* variables."""
 
 import logging
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -84,8 +84,13 @@ class Settings(BaseSettings):
                 "No local stack is running. Run `toolrail up`, "
                 "or set TOOLRAIL_KAFKA and TOOLRAIL_POSTGRES."
             )
-        log.info("using the local stack in %s (Kafka at %s)", self.home, addresses.kafka)
+        _say_once(self.home, addresses.kafka)
         return addresses
+
+
+@cache
+def _say_once(home: Path, kafka: str) -> None:
+    log.info("using the local stack in %s (Kafka at %s)", home, kafka)
 
 
 class WorkerSettings(Settings):
