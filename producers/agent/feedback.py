@@ -27,7 +27,7 @@ def answer_for(made: Try, others: Iterable[Try], max_chars: int) -> tuple[Answer
         text = _UNANSWERED + advice if made.sent_at else "Error (not_run): The call was not sent."
         return Answer(text=text, is_error=True), False
     if result.error:
-        text = _failure(result, result.error, max_chars)
+        text = failure_text(result, result.error, max_chars)
     else:
         text, cut = _output(made, result, max_chars)
     if any(_failed_before(other, made) for other in others):
@@ -40,7 +40,7 @@ def _failed_before(old: Try, new: Try) -> bool:
     return failed and old.call.tool == new.call.tool and old.meaning == new.meaning
 
 
-def _failure(result: Result, error: Error, max_chars: int) -> str:
+def failure_text(result: Result, error: Error, max_chars: int) -> str:
     lines = [f"Error ({error.code}): {error.message}"]
     if error.details is not None:
         lines.append(f"Details: {clip(json.dumps(error.details, ensure_ascii=False), max_chars)}")
