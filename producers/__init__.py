@@ -7,6 +7,7 @@ from .agent.budget import Budget, Prices
 from .agent.model import Answer, Conversation, Model, Step, ToolCall, Turn
 from .agent.run import Run
 from .agent.stores import FolderStore, MemoryStore, RunBusy, Store
+from .blocking import BlockingClient, BlockingPending
 from .client import Client
 from .pending import Pending, SendFailed, StillPending
 from .providers import Provider
@@ -14,6 +15,8 @@ from .providers import Provider
 __all__ = [
     "Agent",
     "Answer",
+    "BlockingClient",
+    "BlockingPending",
     "Budget",
     "Call",
     "Client",

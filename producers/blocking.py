@@ -1,0 +1,203 @@
+"""`Client` for code that has no event loop. It runs on a thread of its own."""
+
+import asyncio
+import atexit
+import contextvars
+import os
+import selectors
+import threading
+import time
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from concurrent.futures import Future
+from functools import partial
+from typing import Any, Self, TypeVar, Unpack
+
+from ..contracts.messages import Call, CatalogEntry, Notice, Result
+from .client import CallOptions, Client
+from .pending import Pending, StillPending
+
+T = TypeVar("T")
+
+# A forked child must not collect these: closing a socket's stream would disturb the parent.
+_inherited: list["_Runner"] = []
+
+
+class BlockingClient:
+    """Connects on first use, in each process. One client serves any number of threads."""
+
+    def __init__(
+        self,
+        *,
+        kafka: str | None = None,
+        namespace: str | None = None,
+        reply_topic: str | None = None,
+    ) -> None:
+        self._make = partial(Client, kafka=kafka, namespace=namespace, reply_topic=reply_topic)
+        self._runner: _Runner | None = None
+        self._locks: dict[int, threading.Lock] = {}  # by process, since a fork may copy one held
+
+    def __enter__(self) -> Self:
+        self._run(lambda client: asyncio.sleep(0))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Finish the sends under way, and disconnect. The next use connects again."""
+        with self._lock():
+            runner, self._runner = self._current(), None
+        if runner:
+            runner.stop()
+
+    def tools(self) -> list[CatalogEntry]:
+        """The tools that workers offer now, by name and version."""
+        return self._run(Client.tools)
+
+    def call(
+        self,
+        tool: str,
+        arguments: Mapping[str, Any] | str | None = None,
+        *,
+        wait: float | None = None,
+        on_notice: Callable[[Notice], object] | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Result:
+        """Send a call and return its result, or raise StillPending after `wait` seconds."""
+        return self.submit(tool, arguments, on_notice=on_notice, **options).result(wait=wait)
+
+    def submit(
+        self,
+        tool: str,
+        arguments: Mapping[str, Any] | str | None = None,
+        *,
+        on_notice: Callable[[Notice], object] | None = None,
+        **options: Unpack[CallOptions],
+    ) -> "BlockingPending":
+        """Send a call, and return once Kafka has it."""
+
+        async def send(client: Client) -> BlockingPending:
+            pending = await client.submit(tool, arguments, on_notice=on_notice, **options)
+            return BlockingPending(pending)
+
+        return self._run(send)
+
+    def call_many(
+        self, calls: Iterable[Call | Mapping[str, Any]], *, wait: float | None = None
+    ) -> list[Result]:
+        """Send calls in order, and return their results in that order."""
+        pendings = self.submit_many(calls)
+        if wait is None:
+            return [pending.result() for pending in pendings]
+        until = time.monotonic() + wait
+        return [pending.result(wait=until - time.monotonic()) for pending in pendings]
+
+    def submit_many(
+        self,
+        calls: Iterable[Call | Mapping[str, Any]],
+        *,
+        on_notice: Callable[[Notice], object] | None = None,
+    ) -> list["BlockingPending"]:
+        """Send calls in order. Each is a Call, or its fields, of which `id` may be left out."""
+        listed = list(calls)  # a generator may use this thread's database connection
+
+        async def send(client: Client) -> list[BlockingPending]:
+            return [*map(BlockingPending, await client.submit_many(listed, on_notice=on_notice))]
+
+        return self._run(send)
+
+    def _run(self, work: Callable[[Client], Awaitable[T]]) -> T:
+        with self._lock():
+            runner = self._runner = self._current() or _Runner(self._make)
+            future = runner.schedule(work)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # after Ctrl-C
+
+    def _lock(self) -> threading.Lock:
+        _check_thread()
+        return self._locks.setdefault(os.getpid(), threading.Lock())
+
+    def _current(self) -> "_Runner | None":
+        if self._runner and not self._runner.is_here():
+            _inherited.append(self._runner)
+            self._runner = None
+        return self._runner
+
+
+class BlockingPending:
+    """A call that Kafka has acknowledged."""
+
+    def __init__(self, pending: Pending) -> None:
+        self.id = pending.id
+        self._pending, self._pid = pending, os.getpid()
+        self._answered = answered = threading.Event()
+        pending._answer.add_done_callback(lambda _: answered.set())
+
+    def result(self, *, wait: float | None = None) -> Result:
+        """Wait for the result. After `wait` seconds raise StillPending; you may wait again."""
+        answer = self._pending._answer
+        if not answer.done() and self._pid == os.getpid():  # no result reaches a forked child
+            _check_thread()
+            self._answered.wait(None if wait is None else min(wait, threading.TIMEOUT_MAX))
+        if not answer.done() or (result := answer.result()) is None:
+            raise StillPending(self.id)
+        return result
+
+
+class _Runner(threading.Thread):
+    """An event loop, and the client that lives on it."""
+
+    def __init__(self, make: Callable[[], Client]) -> None:
+        super().__init__(name="toolrail-client", daemon=True)
+        self._make, self._pid = make, os.getpid()
+        # A forked child would share an epoll object with its parent.
+        self._loop = asyncio.SelectorEventLoop(selectors.PollSelector())
+        self._opening: asyncio.Task[Client] | None = None
+        self._jobs: set[asyncio.Task[Any]] = set()
+        self._stopping = asyncio.Event()
+        self.start()
+        atexit.register(self.stop)
+
+    def is_here(self) -> bool:
+        return self._pid == os.getpid() and self.is_alive()
+
+    def schedule(self, work: Callable[[Client], Awaitable[T]]) -> Future[T]:
+        """The work gets a copy of the caller's context variables, and so its current span."""
+        return asyncio.run_coroutine_threadsafe(self._do(work), self._loop)
+
+    def stop(self) -> None:
+        atexit.unregister(self.stop)
+        if self.is_here():
+            self._loop.call_soon_threadsafe(self._stopping.set)
+            self.join()
+
+    def run(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._serve())
+
+    async def _serve(self) -> None:
+        await self._stopping.wait()
+        await asyncio.gather(*self._jobs, return_exceptions=True)  # each has a time limit
+        if self._opening:
+            self._opening.cancel()
+            [opened] = await asyncio.gather(self._opening, return_exceptions=True)
+            if isinstance(opened, Client):
+                await opened.__aexit__()
+
+    async def _do(self, work: Callable[[Client], Awaitable[T]]) -> T:
+        job = asyncio.current_task()
+        assert job
+        self._jobs.add(job)
+        job.add_done_callback(self._jobs.discard)
+        if not self._opening or (self._opening.done() and self._opening.exception()):
+            # The client's own tasks outlive this caller, and must not keep its context.
+            opening = self._make().__aenter__()
+            self._opening = asyncio.create_task(opening, context=contextvars.Context())
+        return await work(await asyncio.shield(self._opening))
+
+
+def _check_thread() -> None:
+    if isinstance(threading.current_thread(), _Runner):
+        raise RuntimeError("on_notice runs on the client's own thread, so it can't use the client.")
