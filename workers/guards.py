@@ -38,7 +38,7 @@ class Guards:
         tool, entry = attempt.tool, attempt.entry
         if entry.action is None:
             entry.action = action_of(entry, tool, attempt.arguments)
-        if tool.authorize and (refusal := await self._authorize(attempt)):
+        if tool.authorize and (refusal := await authorize(attempt)):
             return refusal
         if tool.cache and (output := self.cache.get(entry)):
             return Recalled(output)
@@ -47,21 +47,6 @@ class Guards:
         if tool.dedupe and (earlier := await self._same_action(attempt)):
             return earlier
         return None if tool.autonomy == "auto" else await self._ask(attempt)
-
-    async def _authorize(self, attempt: Attempt) -> Outcome | None:
-        """Fails closed. Only a check that could not be made is tried again."""
-        try:
-            verdict = await attempt.consult(attempt.tool.authorize)
-        except TryAgain:
-            raise
-        except BaseException as error:
-            if isinstance(error, DB_ERRORS) and is_outage(error):
-                return Busy("The call could not be authorized just now.", None, trace(error))
-            return refused("forbidden", _FORBIDDEN, trace(error))
-        if verdict is not True:
-            return refused("forbidden", _FORBIDDEN, f"authorize gave {_named(verdict)}, not True.")
-        attempt.checks.append("authorized")
-        return None
 
     async def _same_action(self, attempt: Attempt) -> Outcome | None:
         entry, query = attempt.entry, self.ledger.sql.same_action
@@ -115,6 +100,22 @@ class Guards:
             text = f"{attempt.entry.tool} {json.dumps(shown, ensure_ascii=False)}"
         text = redactor.text(text) if redactor else text
         return unicode(text, cut=" [cut short: see the call's arguments]")
+
+
+async def authorize(attempt: Attempt) -> Outcome | None:
+    """Fails closed. Only a check that could not be made is tried again."""
+    try:
+        verdict = await attempt.consult(attempt.tool.authorize)
+    except TryAgain:
+        raise
+    except BaseException as error:
+        if isinstance(error, DB_ERRORS) and is_outage(error):
+            return Busy("The call could not be authorized just now.", None, trace(error))
+        return refused("forbidden", _FORBIDDEN, trace(error))
+    if verdict is not True:
+        return refused("forbidden", _FORBIDDEN, f"authorize gave {_named(verdict)}, not True.")
+    attempt.checks.append("authorized")
+    return None
 
 
 def _named(value: Any) -> str:

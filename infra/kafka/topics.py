@@ -112,3 +112,10 @@ async def add_partitions(kafka: Connection, topic: str, count: int) -> None:
             await kafka.admin.create_partitions({topic: NewPartitions(count)})
         while (await partition_counts(kafka, [topic])).get(topic, 0) < count:
             await asyncio.sleep(0.02)
+
+
+async def delete_namespace(kafka: Connection, namespace: str) -> None:
+    async with asyncio.timeout(SEND_SECONDS):
+        topics = await kafka.admin.list_topics()
+        if mine := [topic for topic in topics if topic.startswith(f"{namespace}.")]:
+            await kafka.admin.delete_topics(mine)

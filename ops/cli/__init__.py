@@ -14,6 +14,7 @@ from . import (
     deploy,
     evaluate,
     fleet,
+    init,
     keys,
     runs,
     seeing,
@@ -31,6 +32,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+app.command()(init.init)
 app.command()(stack.up)
 app.command()(stack.down)
 app.command()(demo.demo)

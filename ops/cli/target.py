@@ -2,7 +2,9 @@
 
 import importlib
 import os
+import re
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,8 +14,21 @@ from ...infra.errors import ToolrailError
 if TYPE_CHECKING:
     from ...tools import Toolset
 
+_DECLARED = re.compile(rb"^(\w+)(?:: \w+)? *= *(?:\w+\.)*Toolset\(", re.MULTILINE)
+
+
+def _targets(incomplete: str) -> list[str]:
+    """By their text, since pressing Tab should run nobody's code."""
+    files = [file for file in sorted(Path().glob("*.py")) if file.is_file()]
+    found = (f"{f.stem}:{name.decode()}" for f in files for name in _DECLARED.findall(f.read_bytes()))
+    return [target for target in found if target.startswith(incomplete)]
+
+
 Target = Annotated[
-    str, typer.Argument(metavar="MODULE:TOOLSET", help="Imported from the current folder.")
+    str,
+    typer.Argument(
+        metavar="MODULE:TOOLSET", help="Imported from the current folder.", autocompletion=_targets
+    ),
 ]
 
 

@@ -12,6 +12,7 @@ import typer
 from ...infra.errors import ToolrailError
 from ...infra.telemetry.export import flush_traces
 from ...infra.telemetry.settings import MetricsSettings
+from .reloader import Reloader
 from .supervisor import LIFELINE_VARIABLE, Supervisor
 from .target import Target, load_toolset
 from .terminal import tell
@@ -38,14 +39,17 @@ def worker(
             help="Serve /metrics, /healthz and /readyz. Further processes take the next ports.",
         ),
     ] = None,
+    reload: Annotated[
+        bool, typer.Option("--reload", help="For development: restart when a Python file changes.")
+    ] = False,
 ) -> None:
     """Run a toolset's calls until SIGTERM or Ctrl-C. Start more workers to share the load."""
-    if processes:
+    if processes or reload:
         flags = [] if create is None else ["--create" if create else "--no-create"]
         first = MetricsSettings.load(metrics_port=metrics_port).metrics_port
-        ports = [[f"--metrics-port={first + n}"] if first else [] for n in range(processes)]
+        ports = [[f"--metrics-port={first + n}"] if first else [] for n in range(processes or 1)]
         children = [[*flags, *port, "--", target] for port in ports]
-        raise typer.Exit(not asyncio.run(Supervisor().run(children)))
+        raise typer.Exit(not asyncio.run((Reloader if reload else Supervisor)().run(children)))
 
     import uvloop
 

@@ -16,6 +16,7 @@ from filelock import AsyncFileLock
 
 from ...infra.errors import ToolrailError
 from ...infra.kafka.connection import CONNECT_SECONDS, KAFKA_ERRORS, SEND_SECONDS, Connection
+from ...infra.kafka.topics import delete_namespace
 from ...infra.ledger import Ledger
 from ...infra.settings import Settings
 from ...infra.stack import Stack
@@ -135,10 +136,7 @@ async def _stop_workers(workers: dict[Path, asyncio.subprocess.Process]) -> None
 
 async def _remove_namespace(stage: Stage, kafka: Connection) -> None:
     try:
-        async with asyncio.timeout(SEND_SECONDS):
-            topics = await kafka.admin.list_topics()
-            if mine := [topic for topic in topics if topic.startswith(f"{stage.namespace}.")]:
-                await kafka.admin.delete_topics(mine)
+        await delete_namespace(kafka, stage.namespace)
     except KAFKA_ERRORS as error:
         log.warning("could not delete the topics %s.*: %r", stage.namespace, error)
     try:
