@@ -20,7 +20,9 @@ _DECLARED = re.compile(rb"^(\w+)(?:: \w+)? *= *(?:\w+\.)*Toolset\(", re.MULTILIN
 def _targets(incomplete: str) -> list[str]:
     """By their text, since pressing Tab should run nobody's code."""
     files = [file for file in sorted(Path().glob("*.py")) if file.is_file()]
-    found = (f"{f.stem}:{name.decode()}" for f in files for name in _DECLARED.findall(f.read_bytes()))
+    found = (
+        f"{f.stem}:{name.decode()}" for f in files for name in _DECLARED.findall(f.read_bytes())
+    )
     return [target for target in found if target.startswith(incomplete)]
 
 

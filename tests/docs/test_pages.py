@@ -42,7 +42,13 @@ def path(stack, tmp_path):
         f'[ "$1" = up ] && export TOOLRAIL_HOME={shlex.quote(str(stack.home))}\n'
         f'exec {shlex.join(TOOLRAIL)} "$@"\n'
     )
-    command.chmod(0o755)
+    tester = command.with_name("pytest")  # the plugin would start a stack of its own
+    tester.write_text(
+        f"#!/bin/sh\nexport TOOLRAIL_HOME={shlex.quote(str(stack.home))}\n"
+        f'exec {shlex.quote(sys.executable)} -m pytest "$@"\n'
+    )
+    for file in (command, tester):
+        file.chmod(0o755)
     folders = [command.parent, Path(sys.executable).parent, os.environ["PATH"]]
     return os.pathsep.join(map(str, folders))
 

@@ -27,7 +27,9 @@ def act(ctx: Context, n: int, how: str = "well") -> list:
     """Do as told."""
     if how == "db":
         ctx.db.execute("SELECT 1")
-    if errors := {"no": ToolError("no", "No."), "busy": TryAgain("Busy."), "bug": KeyError()}.get(how):
+    if errors := {"no": ToolError("no", "No."), "busy": TryAgain("Busy."), "bug": KeyError()}.get(
+        how
+    ):
         raise errors
     return [n, ctx.deps]
 
