@@ -28,7 +28,8 @@ class Rig:
         self, tool: str, arguments: Mapping[str, Any] | str | None = None, **options: Any
     ) -> Result:
         """As the client's, but a test that gets no result fails instead of hanging."""
-        return self.client.call(tool, arguments, **{"wait": WAIT_SECONDS} | options)
+        options.setdefault("wait", WAIT_SECONDS)
+        return self.client.call(tool, arguments, **options)
 
     def sql(self, query: str, *values: Any) -> list[asyncpg.Record]:
         """Run one statement in the database that `ctx.db` uses."""
