@@ -16,6 +16,7 @@ from . import (
     fleet,
     init,
     keys,
+    mcp,
     runs,
     seeing,
     serve,
@@ -38,6 +39,7 @@ app.command()(stack.down)
 app.command()(demo.demo)
 app.command()(worker.worker)
 app.command()(serve.serve)
+app.command()(mcp.mcp)
 app.command()(calls.call)
 app.command()(submit.submit)
 app.command()(chat.chat)

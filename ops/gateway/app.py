@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from ...contracts.messages import Call
 from ...infra.errors import ToolrailError
 from .. import console
-from . import calls, fleet, follow, health, letters, submit
+from . import calls, fleet, follow, health, letters, mcp, submit
 from .door import Door
 from .gateway import Gateway
 from .problems import MEDIA_TYPE, ProblemBody, problem_of
@@ -31,6 +31,7 @@ def application(gateway: Gateway) -> FastAPI:
     app.add_middleware(Door, gateway=gateway, registry=app.state.registry)
     for part in (submit, follow, calls, letters, fleet):
         app.include_router(part.router, responses={"default": _PROBLEM})
+    app.include_router(mcp.router, include_in_schema=False)
     app.include_router(health.router)
     app.include_router(console.router, include_in_schema=False)
     for kind in (HTTPException, RequestValidationError, ToolrailError):

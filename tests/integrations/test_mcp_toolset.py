@@ -52,7 +52,10 @@ async def test_an_error_of_a_write_proves_nothing_unless_declared(fleet, tmp_pat
     client = await fleet.client()
     tools = {entry.name: entry for entry in await client.tools()}
     assert tools.keys() == {"pid", "pay", "pay_plain", "transfer"}
-    assert (tools["pay"].effect, tools["pay"].description) == ("at_most_once", "Pay into an account.")
+    assert (tools["pay"].effect, tools["pay"].description) == (
+        "at_most_once",
+        "Pay into an account.",
+    )
     assert list(tools["transfer"].input_schema["properties"]) == ["account"]
 
     for _ in range(2):

@@ -1,0 +1,80 @@
+"""What an MCP client and its model are told of a tool, and of a call."""
+
+from typing import Any
+
+from mcp.types import CallToolResult, TextContent, Tool, ToolAnnotations
+
+from ...contracts.messages import CatalogEntry, Notice, Result
+from ...producers.agent.feedback import failure_text
+from ...producers.agent.pages import as_text
+
+ID = "toolrail/id"
+MAX_DETAILS_CHARS = 4000  # of an error, which has to fit in a model's context
+
+_NOT_AGAIN = (
+    "Do not call the tool again for this: that would be a new call, and could take effect twice."
+)
+_EARLIER = "An earlier request with this id may have run."
+
+
+def definition(entry: CatalogEntry) -> Tool:
+    """No write is hinted idempotent: a client would repeat it, and that is a new call."""
+    reads = entry.effect == "read"
+    return Tool(
+        name=entry.name,
+        description=entry.description,
+        input_schema=entry.input_schema,
+        annotations=ToolAnnotations(
+            read_only_hint=reads,
+            destructive_hint=not reads,
+            idempotent_hint=reads,
+            open_world_hint=False if entry.effect == "transactional" else None,
+        ),
+    )
+
+
+def finished(result: Result, *, may_be_resend: bool) -> CallToolResult:
+    """A failure has text alone, since some clients show structured content in its place."""
+    id, status, error = result.id, result.status, result.error
+    if error and result.toolset is None and may_be_resend:  # its tool may have been withdrawn since
+        return _answer(id, status, f"Error ({error.code}): {error.message}\n{_EARLIER}")
+    if error:
+        return _answer(id, status, failure_text(result, error, MAX_DETAILS_CHARS), result.applied)
+    if result.output_omitted:
+        advice = "The write was applied: do not repeat it." if result.applied else "Ask for less."
+        text = f"The call succeeded, but its output is too large or not JSON. {advice}"
+        return _answer(id, status, text, result.applied)
+    output = result.output
+    answer = _answer(id, status, as_text(output), result.applied)
+    answer.structured_content = output if isinstance(output, dict) else {"result": output}
+    return answer
+
+
+def awaiting(notice: Notice) -> CallToolResult:
+    lines = [
+        f"Not run yet (awaiting_approval): {notice.message} You can't approve it.",
+        f"What it would do: {notice.preview}",
+        f"It runs by itself once it is approved. {_NOT_AGAIN}",
+        f"Tell the user that call {notice.id!r} needs approval.",
+    ]
+    return _answer(notice.id, "awaiting_approval", "\n".join(lines))
+
+
+def unanswered(id: str, *, reads: bool, confirmed: bool) -> CallToolResult:
+    what = "has no result yet" if confirmed else "may or may not have been sent"
+    advice = f"{_NOT_AGAIN} Tell the user that its outcome is not known yet."
+    text = f"No answer (pending): Call {id!r} {what}, and may still run."
+    return _answer(id, "pending", f"{text}\n{'It is safe to ask again.' if reads else advice}")
+
+
+def not_sent(id: str, *, may_be_resend: bool) -> CallToolResult:
+    advice = _EARLIER if may_be_resend else "Sending the same call again is safe, and may succeed."
+    text = f"Error (not_sent): Kafka does not answer, so this request did nothing.\n{advice}"
+    return _answer(id, "not_sent", text)
+
+
+def _answer(id: str, status: str, text: str, applied: str | None = None) -> CallToolResult:
+    meta: dict[str, Any] = {ID: id, "toolrail/status": status}
+    if applied:
+        meta["toolrail/applied"] = applied
+    return CallToolResult(content=[TextContent(text=text)], is_error=status != "ok", _meta=meta)

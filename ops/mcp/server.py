@@ -1,0 +1,157 @@
+"""Answering one principal's MCP requests, on any transport."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import time
+import uuid
+from collections.abc import AsyncIterator, Callable
+from importlib.metadata import version
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+
+from ...contracts.messages import Call, CatalogEntry, Notice, Principal
+from ...contracts.names import tool_name
+from ...contracts.records import validate_call
+from ...infra.errors import Unreachable
+from ...producers import Client, Pending, SendFailed, StillPending
+from ..gateway.waiting import unless
+from . import answers
+
+log = logging.getLogger("toolrail")
+
+WATCH_SECONDS = 0.5  # between looks at the catalog, which is in memory
+_VERSION = version("toolrail")
+
+Request = ServerRequestContext[Any, Any]
+
+
+class Handlers:
+    """`client` raises Unreachable if there is none. On `closing`, all who wait are answered."""
+
+    def __init__(
+        self,
+        client: Callable[[], Client],
+        principal: Principal | None,
+        *,
+        wait_seconds: float,
+        closing: asyncio.Event,
+    ) -> None:
+        self._client, self._principal = client, principal
+        self._wait_seconds, self._closing = wait_seconds, closing
+
+    def server(self) -> Server[Any]:
+        return Server(
+            "toolrail",
+            version=_VERSION,
+            get_tool_input_schema=lambda name: getattr(self._entry(name), "input_schema", None),
+            on_list_tools=self.list_tools,
+            on_call_tool=self.call_tool,
+            on_subscriptions_listen=self.listen,
+        )
+
+    async def list_tools(self, request: Request, params: object) -> types.ListToolsResult:
+        try:
+            entries = await self._client().tools()
+        except Unreachable as error:
+            log.warning("can't list the tools: %s", error)  # it names the servers
+            raise MCPError(types.INTERNAL_ERROR, "Kafka does not answer.") from None
+        return types.ListToolsResult(tools=[*map(answers.definition, _lowest(entries))])
+
+    async def call_tool(
+        self, request: Request, params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        until = time.monotonic() + self._wait_seconds
+        given = (params.meta or {}).get(answers.ID)
+        call, may_be_resend = self._call(params, given), given is not None
+        notices = asyncio.Queue[Notice]()
+        try:
+            (pending,) = await self._client().submit_many([call], on_notice=notices.put_nowait)
+        except SendFailed as error:
+            log.warning("%s", error)
+            return answers.unanswered(call.id, reads=self._reads(call), confirmed=False)
+        except Unreachable as error:
+            log.warning("call %r was not sent: %s", call.id, error)
+            return answers.not_sent(call.id, may_be_resend=may_be_resend)
+        try:
+            ends = _ended(pending), self._closing.wait()
+            left = max(0, until - time.monotonic())
+            asking = await unless(_relay(notices, request), *ends, seconds=left)
+            return answers.finished(await pending.result(wait=0), may_be_resend=may_be_resend)
+        except StillPending:
+            if asking:
+                return answers.awaiting(asking)
+            return answers.unanswered(call.id, reads=self._reads(call), confirmed=True)
+        finally:
+            pending._settle(None)  # or the client would keep it until the call ends
+
+    async def listen(
+        self, request: Request, params: types.SubscriptionsListenRequestParams
+    ) -> types.SubscriptionsListenResult:
+        bus = InMemorySubscriptionBus()
+        stream, changes = ListenHandler(bus), self.changes(self.offered())
+
+        async def publish() -> None:
+            async for _ in changes:
+                await bus.publish(ToolsListChanged())
+            stream.close()
+
+        publishing = asyncio.create_task(publish())
+        try:
+            return await stream(request, params)
+        finally:
+            publishing.cancel()
+
+    def offered(self) -> list[CatalogEntry] | None:
+        try:
+            return _lowest(self._client()._catalog.entries())
+        except Unreachable:
+            return None
+
+    async def changes(self, known: list[CatalogEntry] | None) -> AsyncIterator[None]:
+        while not await unless(self._closing.wait(), seconds=WATCH_SECONDS):
+            if (now := self.offered()) not in (None, known):
+                known = now
+                yield
+
+    def _call(self, params: types.CallToolRequestParams, id: object) -> Call:
+        fields = {"tool": params.name, "arguments": params.arguments, "principal": self._principal}
+        try:
+            return validate_call(fields | {"id": str(uuid.uuid4()) if id is None else id})
+        except ValueError as error:
+            raise MCPError(types.INVALID_PARAMS, f"Nothing was sent. {error}.") from None
+
+    def _entry(self, name: str) -> CatalogEntry | None:
+        try:
+            found = self._client()._catalog.find(tool_name(name), None)
+        except Unreachable:
+            return None
+        return found[0] if found else None
+
+    def _reads(self, call: Call) -> bool:
+        entry = self._entry(call.tool)
+        return entry is not None and entry.effect == "read"
+
+
+def _lowest(entries: list[CatalogEntry]) -> list[CatalogEntry]:
+    """MCP has no versions, and a call that names none goes to the lowest."""
+    return [next(same) for _, same in itertools.groupby(entries, lambda entry: entry.name)]
+
+
+async def _relay(notices: asyncio.Queue[Notice], request: Request) -> Notice:
+    """Report notices as progress, up to one that asks for approval."""
+    count = 0
+    while (notice := await notices.get()).kind != "awaiting_approval":
+        count += 1
+        message = " ".join(filter(None, (notice.message, notice.preview)))
+        await request.session.report_progress(count, message=message)
+    return notice
+
+
+async def _ended(pending: Pending) -> None:
+    with contextlib.suppress(StillPending):
+        await pending.result()
