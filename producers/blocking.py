@@ -2,13 +2,14 @@
 
 import asyncio
 import atexit
+import contextlib
 import contextvars
 import os
 import selectors
 import threading
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, Self, TypeVar, Unpack
 
@@ -154,6 +155,7 @@ class _Runner(threading.Thread):
         self._make, self._pid = make, os.getpid()
         # A forked child would share an epoll object with its parent.
         self._loop = asyncio.SelectorEventLoop(selectors.PollSelector())
+        self._loop.set_default_executor(_Unpooled())
         self._opening: asyncio.Task[Client] | None = None
         self._jobs: set[asyncio.Task[Any]] = set()
         self._stopping = asyncio.Event()
@@ -174,8 +176,9 @@ class _Runner(threading.Thread):
             self.join()
 
     def run(self) -> None:
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(self._serve())
+        # Not asyncio.Runner, which starts a thread as it closes: Python 3.12 refuses that at exit.
+        with contextlib.closing(self._loop):
+            self._loop.run_until_complete(self._serve())
 
     async def _serve(self) -> None:
         await self._stopping.wait()
@@ -185,6 +188,10 @@ class _Runner(threading.Thread):
             [opened] = await asyncio.gather(self._opening, return_exceptions=True)
             if isinstance(opened, Client):
                 await opened.__aexit__()
+        for task in (left := asyncio.all_tasks() - {asyncio.current_task()}):
+            task.cancel()
+        await asyncio.gather(*left, return_exceptions=True)
+        await self._loop.shutdown_asyncgens()
 
     async def _do(self, work: Callable[[Client], Awaitable[T]]) -> T:
         job = asyncio.current_task()
@@ -196,6 +203,23 @@ class _Runner(threading.Thread):
             opening = self._make().__aenter__()
             self._opening = asyncio.create_task(opening, context=contextvars.Context())
         return await work(await asyncio.shield(self._opening))
+
+
+class _Unpooled(ThreadPoolExecutor):
+    """For the loop's look-ups of hosts. A pool refuses work once the main thread has ended."""
+
+    def submit(self, function: Callable[..., T], /, *values: Any, **options: Any) -> Future[T]:
+        future = Future[T]()
+
+        def run() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(function(*values, **options))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        return future
 
 
 def _check_thread() -> None:

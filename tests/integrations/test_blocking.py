@@ -157,3 +157,18 @@ async def test_ctrl_c_ends_a_wait(script):
     await process.stdout.readline()
     process.send_signal(signal.SIGINT)
     assert await process.communicate() == (b"interrupted\n", b"")
+
+
+async def test_a_thread_that_outlives_the_main_one_can_look_up_a_host(script):
+    process = await script("""
+        import os, threading
+        port = os.environ["TOOLRAIL_KAFKA"].split(":")[1]
+        client = BlockingClient(kafka=f"localhost:{port}")
+
+        def late():
+            threading.main_thread().join()
+            print(client.call("echo", {"value": "late"}).output)
+
+        threading.Thread(target=late).start()
+    """)
+    assert await process.communicate() == (b"late\n", b"")
