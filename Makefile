@@ -6,7 +6,7 @@ UV := $(BIN)/uv
 # Many images set it, and each process that a test starts would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test check bench chaos local-model schemas screenshots validate install lock
+.PHONY: demo test check languages bench chaos local-model schemas screenshots validate install lock
 
 demo: install
 	$(BIN)/toolrail demo
@@ -21,6 +21,11 @@ check: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -m "not stack"
+
+languages: install
+	cd examples/java && mvn --batch-mode --quiet compile
+	cd examples/node && npm install --silent --ignore-scripts --no-audit --no-fund
+	$(BIN)/pytest tests/languages/check_examples.py
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
