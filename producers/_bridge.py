@@ -1,0 +1,176 @@
+"""What the adapters for agent frameworks share: sending a model's call, and wording its outcome."""
+
+import asyncio
+import contextlib
+import hashlib
+import json
+import logging
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeVar
+
+from ..contracts.bounds import MAX_ID_CHARS
+from ..contracts.messages import Call, CatalogEntry, Notice, Principal, Result
+from ..infra.errors import ToolrailError, Unreachable
+from .agent.feedback import failure_text
+from .agent.offer import chosen
+from .blocking import BlockingClient
+from .client import Client
+from .outgoing import make_call
+
+log = logging.getLogger("toolrail")
+
+Context = TypeVar("Context")
+Who = Principal | Mapping[str, Any] | None
+
+WAIT_SECONDS = 120  # as Agent's
+_RESEND_SECONDS = 1  # so that a refusal which comes at once doesn't spin
+_MAX_DETAILS_CHARS = 16_000  # as Agent's
+
+_NO_REPEAT = "Do not send it again: it could take effect twice."
+_UNANSWERED = "The call has no result yet, and may still run."
+_AWAITING = "The call still waits for a person's approval, and will run if it is approved."
+_CHANGED = "The call was sent before with other arguments or for another user, and may have run."
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`failed` only if it is known that nothing was written, and that nothing will be."""
+
+    text: str
+    failed: bool = False
+    awaiting: dict[str, Any] | None = None  # the notice, as JSON that any checkpoint can hold
+
+
+@dataclass(frozen=True)
+class Bridge(Generic[Context]):
+    client: Client | BlockingClient
+    entries: list[CatalogEntry]
+    principal: Who | Callable[[Context], Who]
+    wait: float
+
+    @classmethod
+    async def load(
+        cls,
+        client: Client,
+        principal: Who | Callable[[Context], Who],
+        labels: Collection[str] | None,
+        wait: float,
+    ) -> Self:
+        if not isinstance(client, Client):
+            raise TypeError(f"client must be a Client, not {type(client).__name__}")
+        if not 0 < wait < math.inf:
+            raise ValueError(f"wait must be finite and more than 0, not {wait}")
+        if not callable(principal):
+            make_call({"tool": "any", "principal": principal})  # fail now, not in a run
+        newest = {entry.name: entry for entry in await client.tools()}
+        entries = chosen([*newest.values()], labels)
+        if unknown := [label for label in labels or () if not chosen(entries, [label])]:
+            raise ToolrailError(f"No tool in the catalog has the name or tag {unknown[0]!r}.")
+        return cls(client, entries, principal, wait)
+
+    def call(
+        self, entry: CatalogEntry, arguments: Any, id: str, run_id: str | None, context: Context
+    ) -> Call:
+        principal = self.principal(context) if callable(self.principal) else self.principal
+        return make_call(
+            {
+                "id": id,
+                "tool": entry.name,
+                "tool_version": entry.version,
+                "arguments": arguments or {},
+                "principal": principal,
+                "run_id": run_id and run_id[:MAX_ID_CHARS],
+            }
+        )
+
+    async def send(self, entry: CatalogEntry, call: Call) -> Outcome:
+        """Kafka's faults don't raise: a framework would have the model retry under a new id."""
+        if isinstance(self.client, BlockingClient):
+            return await asyncio.to_thread(self.send_blocking, entry, call)
+        return _outcome(entry, await self._hear_in_time(self.client, call))
+
+    def send_blocking(self, entry: CatalogEntry, call: Call) -> Outcome:
+        if not isinstance(self.client, BlockingClient):
+            raise ToolrailError(
+                "These tools use a Client, which is async. Call ainvoke, or make them with "
+                "load_tools_blocking(BlockingClient())."
+            )
+        heard = None
+        with contextlib.suppress(Unreachable):  # it connects anew in each process
+            heard = self.client._run(lambda client: self._hear_in_time(client, call))
+        return _outcome(entry, heard)
+
+    async def _hear_in_time(self, client: Client, call: Call) -> Result | Notice | None:
+        with contextlib.suppress(TimeoutError):  # as is StillPending, when the client closes
+            async with asyncio.timeout(self.wait):
+                return await _hear(client, call)
+        return None
+
+
+async def _hear(client: Client, call: Call) -> Result | Notice:
+    asked: asyncio.Future[Notice] = asyncio.get_running_loop().create_future()
+
+    def on_notice(notice: Notice) -> None:
+        if notice.kind == "awaiting_approval" and not asked.done():
+            asked.set_result(notice)
+
+    while True:
+        try:
+            [pending] = await client.submit_many([call], on_notice=on_notice)
+            break
+        except Unreachable as error:
+            log.warning("sending call %r again: %s", call.id, error)
+            await asyncio.sleep(_RESEND_SECONDS)
+    answered = asyncio.create_task(pending.result())
+    try:
+        either: list[asyncio.Future[Any]] = [answered, asked]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        return answered.result() if answered.done() else asked.result()
+    finally:
+        answered.cancel()
+        pending._settle(None)  # or the client would keep it for as long as nobody decides
+
+
+def _outcome(entry: CatalogEntry, heard: Result | Notice | None) -> Outcome:
+    is_write = entry.effect != "read"
+    if isinstance(heard, Notice):
+        notice = heard.model_dump(mode="json", exclude={"reply"})
+        return Outcome(f"{_AWAITING} {_NO_REPEAT}", awaiting=notice)
+    # A refusal of this send says nothing of what an earlier send of the id did.
+    if heard is None or (is_write and heard.toolset is None):
+        return Outcome(f"{_UNANSWERED} {_NO_REPEAT}" if is_write else _UNANSWERED)
+    if is_write and heard.status == "rejected":
+        return Outcome(f"{_CHANGED} {_NO_REPEAT}")
+    if heard.error:
+        text = failure_text(heard, heard.error, _MAX_DETAILS_CHARS)
+        return Outcome(text, failed=heard.applied in (None, "no"))
+    if heard.output_omitted:
+        advice = "The write was applied: do not repeat it." if is_write else "Ask for less."
+        return Outcome(f"The call succeeded, but its output is too large or not JSON. {advice}")
+    output = heard.output
+    return Outcome(output if isinstance(output, str) else json.dumps(output, ensure_ascii=False))
+
+
+def id_from(framework: str, *parts: object) -> str:
+    """Checkpoints outlive releases, so neither this nor the parts given to it may ever change."""
+    text = json.dumps(parts, sort_keys=True, default=str)
+    return f"{framework}-{hashlib.sha256(text.encode()).hexdigest()[:32]}"
+
+
+def parsed(arguments: str) -> dict[str, Any]:
+    """Empty for what is no JSON object. The worker gets the text, and says what is wrong."""
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(arguments), dict):
+            return value
+    return {}
+
+
+@contextlib.contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        message = f"This needs the {extra} extra: pip install 'toolrail[{extra}]'"
+        raise ModuleNotFoundError(message, name=error.name) from error

@@ -1,0 +1,94 @@
+"""The catalog as tools of the OpenAI Agents SDK. See docs/openai-agents.md.
+
+The SDK can pause only before a tool runs, and only a worker knows whether a call must wait. So a
+call is sent when the SDK asks whether it needs approval, and running the tool collects the outcome.
+"""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+from ..contracts.messages import Call, CatalogEntry
+from ._bridge import WAIT_SECONDS, Bridge, Outcome, Who, id_from, needs_extra, parsed
+from .client import Client
+
+with needs_extra("openai-agents"):
+    from agents import FunctionTool, RunContextWrapper, Tool, ToolApprovalItem
+    from agents.tool_context import ToolContext
+
+__all__ = ["call_id", "load_tools"]
+
+_MAX_KEPT = 256  # outcomes that a cancelled run may never collect; the others are asked for again
+
+
+async def load_tools(
+    client: Client,
+    *,
+    run_id: Callable[[RunContextWrapper[Any]], str],
+    principal: Who | Callable[[RunContextWrapper[Any]], Who] = None,
+    tools: Collection[str] | None = None,
+    wait: float = WAIT_SECONDS,
+) -> list[Tool]:
+    """The catalog's tools as they are now, or those with a name or tag in `tools`.
+
+    `run_id` gives an id that is new for each user request, and the same when that is resumed.
+    """
+    if not callable(run_id):
+        raise TypeError("run_id must be a function of the run's context: each run needs its own")
+    bridge: Bridge[RunContextWrapper[Any]] = await Bridge.load(client, principal, tools, wait)
+    return [_tool(bridge, entry, run_id) for entry in bridge.entries]
+
+
+def call_id(interruption: ToolApprovalItem, *, run_id: str) -> str:
+    """The id under which a person approves or denies the call that paused a run."""
+    arguments = parsed(interruption.arguments or "")
+    return _id(run_id, interruption.call_id, interruption.name, arguments)
+
+
+def _id(run_id: str, label: str | None, tool: str | None, arguments: dict[str, Any]) -> str:
+    if not (run_id and isinstance(run_id, str)):
+        raise ValueError(f"run_id must be a string that is not empty, not {run_id!r}")
+    # The SDK refuses a label that one run reuses, but nested agents share a context.
+    return id_from("openai-agents", run_id, label, tool, arguments)
+
+
+def _tool(
+    bridge: Bridge[RunContextWrapper[Any]],
+    entry: CatalogEntry,
+    run_id: Callable[[RunContextWrapper[Any]], str],
+) -> FunctionTool:
+    kept: dict[str, tuple[Call, Outcome]] = {}
+
+    def call_for(ctx: RunContextWrapper[Any], label: str, arguments: dict[str, Any]) -> Call:
+        run = run_id(ctx)
+        return bridge.call(entry, arguments, _id(run, label, entry.name, arguments), run, ctx)
+
+    async def needs_approval(
+        ctx: RunContextWrapper[Any], arguments: dict[str, Any], label: str
+    ) -> bool:
+        if tool.tool_input_guardrails:  # they come after this, and must see the call unsent
+            return False
+        call = call_for(ctx, label, arguments)
+        outcome = await bridge.send(entry, call)
+        if outcome.awaiting:
+            return True
+        kept[call.id] = call, outcome
+        if len(kept) > _MAX_KEPT:
+            del kept[next(iter(kept))]
+        return False
+
+    async def invoke(ctx: ToolContext[Any], text: str) -> str:
+        call = call_for(ctx, ctx.tool_call_id, parsed(text))
+        sent, outcome = kept.pop(call.id, (None, None))
+        if outcome is None or sent != call:
+            outcome = await bridge.send(entry, call.model_copy(update={"arguments": text or {}}))
+        return outcome.text
+
+    tool = FunctionTool(
+        name=entry.name,
+        description=entry.description,
+        params_json_schema=entry.input_schema,
+        on_invoke_tool=invoke,
+        strict_json_schema=False,
+        needs_approval=needs_approval,
+    )
+    return tool
