@@ -53,7 +53,7 @@ function recordOf (call, token, catalog) {
 }
 
 const lines = (await text(process.stdin)).split('\n').filter(line => line.trim())
-const catalog = await readCatalog()
+const catalog = await readCatalog().catch(error => fail(`Can't read the catalog: ${error.message}`))
 const tokens = lines.map(() => randomUUID())
 const records = lines.map((line, n) => {
   try {

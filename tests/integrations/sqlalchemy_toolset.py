@@ -88,6 +88,14 @@ async def recover(ctx: Context, page: str) -> None:
         session.add(Note(page=page, line="last"))
 
 
+@write
+async def named(ctx: Context, page: str) -> int:
+    """Count the named statements that a query of SQLAlchemy's makes."""
+    async with session_for(ctx) as session:
+        query = "SELECT count(*) FROM pg_prepared_statements WHERE statement LIKE '%myself%'"
+        return await session.scalar(text(query))
+
+
 @notes.read(key="{page}")
 async def look(ctx: Context, page: str) -> list[Any]:
     """Give a page's last note, its count of notes, and what ctx.db makes of JSON."""

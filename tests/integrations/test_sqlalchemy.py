@@ -107,6 +107,11 @@ async def test_calls_at_once_keep_apart_and_leave_ctx_db_as_it_was(book):
         assert (result.output, written) == (["red", {"a": [1]}, "5", 3, "1"], LINES)
 
 
+async def test_no_statement_is_named_which_a_pooler_could_hand_on(book):
+    result, _ = await book.run("named", "named")
+    assert result.output == 0
+
+
 async def test_a_crash_after_session_commit_writes_once(book):
     call = asyncio.create_task(book.run("note", "crash", then="crash once"))
     assert await book.worker.wait() == 9
