@@ -33,6 +33,7 @@ class Settings(BaseSettings):
     # No dot, so that one namespace's topics can't be mistaken for another's.
     namespace: str = Field(default="toolrail", pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$")
     home: Path = Field(default_factory=lambda: user_data_path("toolrail"))
+    create: bool = True  # missing topics and tables
 
     kafka_tls: bool | None = None
     kafka_ca_file: Path | None = None
@@ -104,7 +105,8 @@ class WorkerSettings(Settings):
     deploy_wait_seconds: Seconds = 300
     retention_seconds: Seconds = 7 * 86_400
     id_memory_seconds: Seconds = 14 * 86_400
-    create: bool = True
+    metrics_port: int | None = Field(default=None, ge=1, le=65_535)
+    metrics_host: str = "127.0.0.1"
 
     @model_validator(mode="after")
     def _ids_outlast_records(self) -> Self:

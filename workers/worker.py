@@ -14,7 +14,6 @@ from ..infra.kafka.connection import Connection
 from ..infra.ledger import Ledger
 from ..infra.ledger.migrate import migrate
 from ..infra.settings import WorkerSettings
-from ..infra.telemetry.settings import MetricsSettings
 from ..tools import Toolset
 from .assembly import assemble
 from .catalog import Catalog
@@ -34,10 +33,6 @@ UNWIND_SECONDS = 1  # for tools that were cancelled
 FLUSH_SECONDS = 2  # for the last outcomes to reach the ledger and Kafka
 
 
-class _Settings(WorkerSettings, MetricsSettings):
-    pass
-
-
 class Worker:
     """Runs a toolset's calls for as long as its `async with` block lasts.
 
@@ -54,7 +49,7 @@ class Worker:
                     f"the toolset {toolset.name!r}."
                 )
         self._toolset = toolset
-        self._settings = _Settings.load(**settings)
+        self._settings = WorkerSettings.load(**settings)
         self._id = secrets.randbits(62) + 1
         self._writer: Writer | None = None
         self._exit = contextlib.AsyncExitStack()

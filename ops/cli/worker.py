@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...infra.errors import ToolrailError
+from ...infra.settings import WorkerSettings
 from ...infra.telemetry.export import flush_traces
-from ...infra.telemetry.settings import MetricsSettings
 from .reloader import Reloader
 from .supervisor import LIFELINE_VARIABLE, Supervisor
 from .target import Target, load_toolset
@@ -46,7 +46,7 @@ def worker(
     """Run a toolset's calls until SIGTERM or Ctrl-C. Start more workers to share the load."""
     if processes or reload:
         flags = [] if create is None else ["--create" if create else "--no-create"]
-        first = MetricsSettings.load(metrics_port=metrics_port).metrics_port
+        first = WorkerSettings.load(metrics_port=metrics_port).metrics_port
         ports = [[f"--metrics-port={first + n}"] if first else [] for n in range(processes or 1)]
         children = [[*flags, *port, "--", target] for port in ports]
         raise typer.Exit(not asyncio.run((Reloader if reload else Supervisor)().run(children)))

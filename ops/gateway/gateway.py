@@ -13,11 +13,11 @@ from ...infra.errors import Unreachable
 from ...infra.ledger import Row
 from ..admin import Admin, NotFound
 from ..admin.story import Story
-from ..fleet_metrics import fleet_metrics
 from .caller import Caller
 from .jwts import Jwts
 from .keys import PREFIX, Keys
 from .link import Link, not_sent
+from .metrics import fleet_metrics
 from .problems import Problem
 from .rates import Rates
 from .settings import GatewaySettings

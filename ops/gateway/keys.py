@@ -12,9 +12,8 @@ from ...contracts.bounds import MAX_ID_CHARS
 from ...contracts.jsontext import printable
 from ...infra.errors import ToolrailError
 from ...infra.ledger.migrate import migrate
+from ...tools.limits import interval_seconds
 from ..admin.session import NotFound, Session
-from .rates import limiter
-from .settings import GatewaySettings
 
 Role = Literal["submit", "approve", "operate"]
 
@@ -37,7 +36,7 @@ class Keys(Session):
     _patience_seconds = 5  # every request waits for it
 
     async def _require_ledger(self) -> None:
-        await migrate(self._ledger, create=GatewaySettings.load().create)
+        await migrate(self._ledger, create=self._settings.create)
 
     async def create(
         self,
@@ -53,7 +52,8 @@ class Keys(Session):
             if text is not None and not (0 < len(text) <= MAX_ID_CHARS and text.isprintable()):
                 raise ToolrailError(f"A {name} has 1 to {MAX_ID_CHARS} printable characters.")
         try:
-            _ = rate is None or limiter(rate)
+            if rate is not None:
+                interval_seconds(rate)
         except ValueError as error:
             raise ToolrailError(str(error)) from None
         id = secrets.token_hex(6)

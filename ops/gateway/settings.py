@@ -12,7 +12,6 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class GatewaySettings(Settings):
-    create: bool = True
     gateway_rate: str = "500/s"
     jwks_url: str | None = None
     jwt_issuer: str | None = None

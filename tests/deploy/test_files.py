@@ -12,9 +12,8 @@ from tests.support.fleet import ROOT
 from toolrail.infra.kafka.names import Names
 from toolrail.infra.kafka.topics import toolset_topics
 from toolrail.infra.settings import WorkerSettings
-from toolrail.infra.telemetry.settings import MetricsSettings
-from toolrail.ops import fleet_metrics
 from toolrail.ops.cli import app
+from toolrail.ops.gateway import metrics
 from toolrail.ops.gateway.settings import GatewaySettings
 
 DEPLOY = ROOT / "infra/deploy"
@@ -37,15 +36,11 @@ def test_a_containers_command_parses(words):
 
 
 def test_settings_and_metrics_exist():
-    known = {
-        *WorkerSettings.model_fields,
-        *MetricsSettings.model_fields,
-        *GatewaySettings.model_fields,
-    }
+    known = {*WorkerSettings.model_fields, *GatewaySettings.model_fields}
     text = "".join(file.read_text() for file in FILES)
     assert {name.lower() for name in re.findall(r"TOOLRAIL_(\w+)", text)} <= known
     (scaled_on,) = re.findall(r"toolrail_\w+", (DEPLOY / "kubernetes/autoscaler.yml").read_text())
-    assert scaled_on in {name for name, _ in fleet_metrics._GAUGES.values()}
+    assert scaled_on in {name for name, _ in metrics._GAUGES.values()}
 
 
 def test_the_asyncapi_document_is_current_and_has_every_topic():

@@ -7,7 +7,7 @@ from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 from tests.support.fleet import until
 from tests.support.metrics import Samples
 from toolrail.ops import Admin
-from toolrail.ops.fleet_metrics import fleet_metrics
+from toolrail.ops.gateway.metrics import fleet_metrics
 from toolrail.tools import Breaker, Limit, RetryPolicy, TryAgain
 from toolrail.workers import Worker
 

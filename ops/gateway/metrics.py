@@ -7,8 +7,8 @@ from prometheus_client import CollectorRegistry, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from .admin import Admin
-from .admin.backlog import FleetBacklog
+from ..admin import Admin
+from ..admin.backlog import FleetBacklog
 
 _GAUGES = {
     "calls": ("toolrail_backlog_calls", "Calls that run, or that a worker could move now."),
