@@ -1,5 +1,7 @@
 """The ledger: what became of each call, in PostgreSQL."""
 
-from .database import DB_ERRORS, Db, Ledger, Pool, Row
-
-__all__ = ["DB_ERRORS", "Db", "Ledger", "Pool", "Row"]
+from .database import DB_ERRORS as DB_ERRORS
+from .database import Db as Db
+from .database import Ledger as Ledger
+from .database import Pool as Pool
+from .database import Row as Row

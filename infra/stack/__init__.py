@@ -1,7 +1,4 @@
 """A real Kafka broker and a real PostgreSQL on loopback, without Docker."""
 
-from .kafka import Kafka
-from .postgres import Postgres
-from .stack import Addresses, Stack
-
-__all__ = ["Addresses", "Kafka", "Postgres", "Stack"]
+from .stack import Addresses as Addresses
+from .stack import Stack as Stack

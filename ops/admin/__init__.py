@@ -6,11 +6,9 @@ from .calls import Calls
 from .fleet import Fleet
 from .letters import Letters
 from .replay import Replays
-from .session import NotFound
+from .session import NotFound as NotFound
 from .stats import Stats
 from .status import Status
-
-__all__ = ["Admin", "NotFound"]
 
 
 class Admin(Letters, Replays, Approvals, Calls, Status, Stats, Fleet, Backlog):

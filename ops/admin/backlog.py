@@ -3,23 +3,17 @@
 import asyncio
 import json
 import math
-import time
 from collections import Counter
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer
-from aiokafka import TopicPartition as Partition
-from faststream.kafka import TopicPartition
 from pydantic import BaseModel
 
 from ...infra.errors import Unreachable
-from ...infra.kafka.connection import KAFKA_ERRORS, Connection
-from ...infra.kafka.names import Names
-from ...infra.kafka.topics import partition_counts
+from ...infra.kafka.offsets import Share
 from ...infra.ledger import Db, Row
-from ...tools import Breaker, Limit
-from ...workers.buckets import Bucket, Level
-from ...workers.entry import decoded
+from ...tools import Breaker
+from ...workers.buckets import Bucket
+from .policies import buckets_of, level_of
 from .session import Session
 
 # Prometheus waits 10 s for a scrape, and must hear which server is silent.
@@ -51,9 +45,6 @@ class FleetBacklog(BaseModel):
     ledger_error: str | None = None
 
 
-Share = tuple[int, float]  # so many calls, of which the oldest has waited so many seconds
-
-
 class Backlog(Session):
     async def backlog(self) -> FleetBacklog:
         """What more workers could help with. An outage is reported, and not raised."""
@@ -64,17 +55,7 @@ class Backlog(Session):
         except (Unreachable, TimeoutError) as error:
             report.ledger_error = str(error) or "PostgreSQL did not answer in time."
         # Kafka first, so that a call which is admitted meanwhile is counted twice, and not missed.
-        in_kafka: dict[str, Share] = {}
-        try:
-            async with self._kafka() as kafka:
-                try:
-                    for name in names:
-                        async with asyncio.timeout(QUESTION_SECONDS):
-                            in_kafka[name] = await self._in_kafka(kafka, name)
-                except KAFKA_ERRORS as error:  # or a time-out would be blamed on PostgreSQL
-                    report.kafka_error = f"Kafka at {kafka.address} failed: {error!r}"
-        except Unreachable as error:
-            report.kafka_error = str(error)
+        in_kafka, report.kafka_error = await self._unread(names, QUESTION_SECONDS)
         try:
             if not report.ledger_error:
                 async with asyncio.timeout(COUNT_SECONDS), self._transaction() as db:
@@ -82,32 +63,6 @@ class Backlog(Session):
         except (Unreachable, TimeoutError) as error:
             report.ledger_error = str(error) or "PostgreSQL did not answer in time."
         return report
-
-    async def _in_kafka(self, kafka: Connection, toolset: str) -> Share:
-        topic = Names(self._ledger.namespace).calls(toolset)
-        count = (await partition_counts(kafka, [topic])).get(topic, 0)
-        if not count:
-            return 0, 0
-        partitions = [Partition(topic, number) for number in range(count)]
-        consumer = await kafka.consumer(
-            partitions=[TopicPartition(*each) for each in partitions],
-            max_partition_fetch_bytes=1,  # the broker sends one batch all the same
-        )
-        try:
-            starts = await consumer.beginning_offsets(partitions)
-            ends = await consumer.end_offsets(partitions)
-            # After the ends, or what a busy fleet admits in between would pass for a backlog.
-            rows = await self._fetch(self._ledger.sql.backlog_offsets, toolset)
-            marks = {Partition(topic, row["number"]): row for row in rows if row["number"] < count}
-            asked = {each: row["appended_ms"] + 1 for each, row in marks.items()}
-            later = await consumer.offsets_for_times(asked) if asked else {}
-            for each, row in marks.items():
-                # A topic that was made anew has later records at offsets that were read.
-                anew = later[each].offset if later[each] else math.inf
-                starts[each] = max(starts[each], min(row["next_offset"], anew))
-            return await _between(consumer, starts, ends)
-        finally:
-            await consumer.stop()
 
     async def _in_ledger(self, db: Db, in_kafka: dict[str, Share]) -> list[ToolsetBacklog]:
         sql = self._ledger.sql
@@ -129,13 +84,13 @@ class Backlog(Session):
         def report(row: Row) -> ToolsetBacklog:
             name = row["name"]
             unread = in_kafka.get(name)
-            parts = [unread or (0, 0), *shares.get(name, ())]
+            parts = [unread or Share(), *shares.get(name, ())]
             calls = max(sum(count for count, _ in parts), int(row["stranded_parcels"]))
             return ToolsetBacklog(
                 name=name,
                 calls=calls if unread else None,
                 oldest_wait_seconds=max(seconds for _, seconds in parts) if unread else None,
-                unread=unread[0] if unread else None,
+                unread=unread.calls if unread else None,
                 open_calls={state: states[name, state] for state in STATES},
                 open_breakers=tripped[name],
                 **{column: row[column] for column in ("workers", "pauses", "lost_records")},
@@ -148,7 +103,11 @@ class Backlog(Session):
     ) -> dict[str, list[Share]]:
         """By toolset. Of the calls that need a start, as many as their limits would let through."""
         namespace = self._ledger.namespace
-        draws = [(group, _buckets(group, policies)) for group in groups if group["need"]]
+        draws = [
+            (g, buckets_of(g, policies.get((g["tool"], g["version"]))) if need == "start" else [])
+            for g in groups
+            if (need := g["need"])
+        ]
         buckets = {each.id(namespace): each for _, wanted in draws for each in wanted}
         levels = await db.fetch(self._ledger.sql.read_buckets, list(buckets))
         rooms = {buckets[row["id"]]: _room(buckets[row["id"]], row) for row in levels}
@@ -160,51 +119,13 @@ class Backlog(Session):
             left = (rooms[each] - taken[toolset, each] for each in wanted)
             if (count := int(min([group["count"], *left]))) > 0:
                 taken.update({(toolset, each): count for each in wanted})
-                shares.setdefault(toolset, []).append((count, group["seconds"] or 0))
+                shares.setdefault(toolset, []).append(Share(count, group["seconds"] or 0))
         return shares
-
-
-async def _between(
-    consumer: AIOKafkaConsumer, starts: dict[Partition, int], ends: dict[Partition, int]
-) -> Share:
-    """A partition with only transactions' markers left counts as empty."""
-    left = {each for each in starts if starts[each] < ends[each]}
-    consumer.pause(*(starts.keys() - left))
-    for each in left:
-        consumer.seek(each, starts[each])
-    count, seconds = 0, 0.0
-    while left:
-        try:
-            fetched = await consumer.getmany(*left, timeout_ms=100, max_records=1)
-        except ValueError:  # a batch that can't be decoded here needs a worker all the same
-            return count + sum(ends[each] - starts[each] for each in left), seconds
-        for each, (first,) in fetched.items():
-            count += max(0, ends[each] - first.offset)
-            seconds = max(seconds, time.time() - first.timestamp / 1000)
-        done = {e for e in left if e in fetched or await consumer.position(e) >= ends[e]}
-        consumer.pause(*done)
-        left -= done
-    return count, seconds
-
-
-def _buckets(group: Row, policies: dict[tuple[str, int], Any]) -> list[Bucket]:
-    policy = policies.get((group["tool"], group["version"]))
-    if group["need"] != "start" or not policy:
-        return []
-    who = decoded(group["tenant"]), decoded(group["principal"])
-    limits = [Limit(**fields) for fields in policy["limits"]]
-    found = [Bucket(f"limit {each.name}", each.scope(*who), each) for each in limits]
-    if policy["breaker"]:
-        found.append(Bucket(f"breaker {group['tool']}", (), Breaker(**policy["breaker"])))
-    return found
 
 
 def _room(bucket: Bucket, row: Row) -> float:
     """How many attempts it would let start now."""
-    rule, now = bucket.rule, row["now"]
-    level = Level(
-        rule=rule, **{n: row[n] for n in ("full_at", "shut_until", "failures", "running")}
-    )
+    rule, level, now = bucket.rule, level_of(bucket, row), row["now"]
     if level.earliest(now, worker=0) > now + SOON_SECONDS:
         return 0
     if isinstance(rule, Breaker):

@@ -4,12 +4,11 @@ from datetime import datetime
 from typing import get_args
 
 from ...contracts.jsontext import printable
-from ...contracts.records import identify
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
 from ...workers.entry import State
 from .cursors import read_cursor
-from .session import NotFound, Session, as_bytes
+from .session import Session, as_bytes
 from .story import CallSummary, Story, story_of, summary_of
 from .waits import waits_of
 
@@ -66,7 +65,7 @@ class Calls(Session):
         """
         if principal is None:
             return await self._story(await self._find(id, toolset, tenant))
-        row = await self._find_own(id, toolset, tenant or "", principal)
+        row = await self._find(id, toolset, tenant or "", principal=principal)
         return await self._story(row, shared=("tenant", "principal"), details=False)
 
     async def _story(
@@ -82,20 +81,6 @@ class Calls(Session):
         for event in () if details else story.events:
             event.detail, event.actor = "", None
         return story
-
-    async def _find_own(self, id: str, toolset: str | None, tenant: str, principal: str) -> Row:
-        sql, rows = self._ledger.sql, []
-        if all(text.encode(errors="replace").decode() == text for text in (id, tenant)):
-            names = [row["name"] for row in await self._fetch(sql.toolsets)]
-            idents = [identify(name, tenant, id) for name in names if toolset in (None, name)]
-            rows = await self._fetch(sql.calls_by_ident, idents)
-        rows = [row for row in rows if row["principal"] == as_bytes(principal)]
-        if not rows:
-            raise NotFound(f"No call has the id {id!r}.")
-        if len(rows) > 1:
-            which = ", ".join(sorted(row["toolset"] for row in rows))
-            raise ToolrailError(f"Several calls have the id {id!r}. Name a toolset: {which}.")
-        return rows[0]
 
 
 def _place(cursor: str | None) -> tuple[datetime | None, bytes | None]:

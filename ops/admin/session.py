@@ -2,14 +2,17 @@
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import AsyncIterator, Collection
 from typing import Any, Self
 
 from ...contracts.jsontext import printable
 from ...contracts.messages import ToolSpec
 from ...contracts.records import identify
-from ...infra.errors import ToolrailError
-from ...infra.kafka.connection import Connection
+from ...infra.errors import ToolrailError, Unreachable
+from ...infra.kafka.connection import KAFKA_ERRORS, Connection
+from ...infra.kafka.names import Names
+from ...infra.kafka.offsets import Share, unread
 from ...infra.ledger import Db, Ledger, Row
 from ...infra.ledger.database import POOL_SIZE
 from ...infra.ledger.migrate import version
@@ -83,6 +86,25 @@ class Session:
         finally:
             await kafka.stop()
 
+    async def _unread(
+        self, toolsets: list[str], seconds_each: float
+    ) -> tuple[dict[str, Share], str | None]:
+        """What Kafka has for each toolset, as far as it answered, and why it said no more."""
+        ledger, found = self._ledger, dict[str, Share]()
+        try:
+            async with self._kafka() as kafka:
+                try:
+                    for name in toolsets:
+                        topic = Names(ledger.namespace).calls(name)
+                        admitted = functools.partial(self._fetch, ledger.sql.admitted_offsets, name)
+                        async with asyncio.timeout(seconds_each):
+                            found[name] = await unread(kafka, topic, admitted)
+                except KAFKA_ERRORS as error:  # or a time-out would be blamed on PostgreSQL
+                    return found, f"Kafka at {kafka.address} failed: {error!r}"
+        except Unreachable as error:
+            return found, str(error)
+        return found, None
+
     async def _secrets(self) -> Secrets:
         secrets, rows = Secrets(), await self._fetch(self._ledger.sql.all_specs)
         secrets.learn(ToolSpec.model_validate_json(row["spec"]) for row in rows)
@@ -95,6 +117,8 @@ class Session:
         tenant: str | None,
         states: Collection[str] = (),
         revision: int | None = None,
+        *,
+        principal: str | None = None,
     ) -> Row:
         """The one call with this id. The tenant "" stands for none, and None for any."""
         sql, toolset = self._ledger.sql, toolset and printable(toolset)
@@ -109,6 +133,8 @@ class Session:
         else:
             rows = await self._report(sql.calls_by_id, id.encode(), toolset)
         rows = [row for row in rows if not states or row["state"] in states]
+        if principal is not None:
+            rows = [row for row in rows if row["principal"] == as_bytes(principal)]
         if not rows:
             hint = "" if states else " It is unknown, or no worker has admitted it yet."
             kind = _KINDS.get(tuple(states), "call")

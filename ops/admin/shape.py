@@ -64,12 +64,14 @@ async def redefine(
 
 
 async def _require_drained(ledger: Ledger, db: Db, kafka: Connection, toolset: str) -> None:
-    offsets = {row[0]: row[1] for row in await db.fetch(ledger.sql.hold_partitions, toolset)}
+    await db.execute(ledger.sql.hold_partitions, toolset)
     blocks = [
         f"{count:,} {state} ({tool})"
         for tool, state, count in await db.fetch(ledger.sql.unfinished, toolset)
     ]
-    if count := await unread(kafka, Names(ledger.namespace).calls(toolset), offsets):
+    topic = Names(ledger.namespace).calls(toolset)
+    count, _ = await unread(kafka, topic, lambda: db.fetch(ledger.sql.admitted_offsets, toolset))
+    if count:
         blocks.append(f"{count:,} in Kafka that no worker has read")
     if blocks:
         raise ToolrailError(

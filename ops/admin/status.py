@@ -5,10 +5,7 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from ...infra.errors import Unreachable
-from ...infra.kafka.connection import KAFKA_ERRORS
-from ...infra.kafka.names import Names
-from ...infra.kafka.offsets import unread
+from ...infra.kafka.offsets import Share
 from ...infra.ledger import Row
 from .session import Session
 
@@ -95,7 +92,7 @@ class Status(Session):
         sql = self._ledger.sql
         toolsets = await self._report(sql.toolset_progress)
         (counts, kafka_error), groups, lanes = await asyncio.gather(
-            self._unread(toolsets),
+            self._unread([row["name"] for row in toolsets], KAFKA_SECONDS),
             self._report(sql.open_call_counts),
             self._report(sql.longest_lanes, MAX_HOT_KEYS),
         )
@@ -109,24 +106,8 @@ class Status(Session):
             kafka_error=kafka_error,
         )
 
-    async def _unread(self, toolsets: list[Row]) -> tuple[dict[str, int], str | None]:
-        """The counts that Kafka gave, and why it gave no more."""
-        names, counts = Names(self._ledger.namespace), dict[str, int]()
-        try:
-            async with self._kafka() as kafka:
-                try:
-                    for row in toolsets:
-                        topic, offsets = names.calls(row["name"]), dict(row["offsets"] or ())
-                        async with asyncio.timeout(KAFKA_SECONDS):
-                            counts[row["name"]] = await unread(kafka, topic, offsets)
-                except KAFKA_ERRORS as error:  # or a time-out would be blamed on PostgreSQL
-                    return counts, f"Kafka at {kafka.address} failed: {error!r}"
-        except Unreachable as error:
-            return counts, str(error)
-        return counts, None
 
-
-def _toolset(row: Row, groups: list[Row], in_kafka: int | None) -> ToolsetStatus:
+def _toolset(row: Row, groups: list[Row], in_kafka: Share | None) -> ToolsetStatus:
     def having(*states: str) -> list[Row]:
         return [g for g in groups if g["toolset"] == row["name"] and g["state"] in states]
 
@@ -141,7 +122,7 @@ def _toolset(row: Row, groups: list[Row], in_kafka: int | None) -> ToolsetStatus
         name=row["name"],
         partitions=row["partitions"],
         unowned_partitions=row["partitions"] - row["owned"],
-        unread=in_kafka,
+        unread=in_kafka.calls if in_kafka else None,
         lost_records=row["lost_records"],
         waiting=count("incoming", "waiting"),
         running=count("running"),

@@ -25,7 +25,7 @@ class CallSummary(BaseModel):
     principal_id: str | None
     run_id: str | None
     tool: str
-    version: int | None
+    tool_version: int | None
     key: str | None
     effect: Effect | None
     state: State
@@ -60,7 +60,7 @@ def summary_of(row: Row) -> CallSummary:
     fields["cursor"] = cursor(row["admitted_at"], row["seq"].to_bytes(8) + row["ident"])
     if row["effect"] != "read" and not row["finished_at"]:
         fields["applied"] = "unknown" if row["doubtful"] or row["state"] == "running" else "no"
-    return CallSummary.model_validate(fields | {"version": row["version"] or None})
+    return CallSummary.model_validate(fields | {"tool_version": row["version"] or None})
 
 
 def story_of(row: Row, stored: list[Row], waits: list[Wait], secrets: Secrets) -> Story:

@@ -4,14 +4,14 @@ import json
 import math
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel
 
 from ...infra.ledger import Db, Ledger, Row
-from ...tools import Breaker, Limit
-from ...workers.buckets import Bucket, Level
-from ...workers.entry import decoded
+from ...tools import Breaker
+from ...workers.buckets import Bucket
+from .policies import buckets_of, level_of
 
 Reason = Literal[
     "behind",
@@ -51,7 +51,8 @@ async def waits_of(ledger: Ledger, db: Db, call: Row, shared: tuple[str, ...]) -
         ahead = await db.fetchrow(ledger.sql.first_in_the_way, *place, call["effect"] == "read")
         if ahead:
             waits.insert(0, _behind(call, ahead, shared))
-        buckets = {each.id(ledger.namespace): each for each in _buckets(call, around["policy"])}
+        wanted = buckets_of(call, json.loads(around["policy"] or "null"))
+        buckets = {each.id(ledger.namespace): each for each in wanted}
         for level in await db.fetch(ledger.sql.read_buckets, list(buckets)):
             waits += _throttle(buckets[level["id"]], level, call["tool"])
     message = "Nothing in the ledger holds it back. It waits for its turn on a worker."
@@ -105,21 +106,8 @@ def _behind(call: Row, ahead: Row, shared: tuple[str, ...]) -> Wait:
     return Wait(reason="behind", message=message, name=id)
 
 
-def _buckets(call: Row, stored: str | None) -> Iterator[Bucket]:
-    policy: dict[str, Any] = json.loads(stored or "{}")
-    for fields in policy.get("limits", ()):
-        limit = Limit(**fields)
-        scope = limit.scope(decoded(call["tenant"]), decoded(call["principal"]))
-        yield Bucket(f"limit {limit.name}", scope, limit)
-    if policy.get("breaker"):
-        yield Bucket(f"breaker {call['tool']}", (), Breaker(**policy["breaker"]))
-
-
 def _throttle(bucket: Bucket, row: Row, tool: str) -> Iterator[Wait]:
-    rule, now = bucket.rule, row["now"]
-    level = Level(
-        rule=rule, **{n: row[n] for n in ("full_at", "shut_until", "failures", "running")}
-    )
+    rule, level, now = bucket.rule, level_of(bucket, row), row["now"]
     at = level.earliest(now, worker=0)
     until = datetime.fromtimestamp(at, UTC) if now < at < math.inf else None
     if isinstance(rule, Breaker):

@@ -1,6 +1,7 @@
 """The `toolrail` command."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -33,33 +34,41 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-app.command()(init.init)
-app.command()(stack.up)
-app.command()(stack.down)
-app.command()(demo.demo)
-app.command()(worker.worker)
-app.command()(serve.serve)
-app.command()(mcp.mcp)
-app.command()(calls.call)
-app.command()(submit.submit)
-app.command()(chat.chat)
-app.command("eval")(evaluate.evaluate)
-app.command()(deploy.provision)
-app.command()(deploy.migrate)
-app.command()(deploy.doctor)
-app.command()(fleet.pause)
-app.command()(fleet.resume)
-app.command()(fleet.repartition)
-app.command()(fleet.redefine)
-app.command()(seeing.status)
-app.command()(stats.stats)
 seeing.app.command()(approvals.cancel)
-app.add_typer(seeing.app, name="calls")
-app.add_typer(approvals.app, name="approvals")
-app.add_typer(keys.app, name="keys")
-app.add_typer(runs.app, name="runs")
-app.add_typer(tools.app, name="tools")
-app.add_typer(dead_letters.app, name="dlq")
+
+_PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
+    "Start": {"demo": demo.demo, "init": init.init, "up": stack.up, "down": stack.down},
+    "Serve": {"worker": worker.worker, "serve": serve.serve, "mcp": mcp.mcp},
+    "Send calls": {"call": calls.call, "submit": submit.submit, "chat": chat.chat},
+    "See and measure": {
+        "status": seeing.status,
+        "stats": stats.stats,
+        "eval": evaluate.evaluate,
+        "calls": seeing.app,
+        "runs": runs.app,
+        "tools": tools.app,
+    },
+    "Step in": {
+        "pause": fleet.pause,
+        "resume": fleet.resume,
+        "approvals": approvals.app,
+        "dlq": dead_letters.app,
+    },
+    "Deploy": {
+        "provision": deploy.provision,
+        "migrate": deploy.migrate,
+        "doctor": deploy.doctor,
+        "repartition": fleet.repartition,
+        "redefine": fleet.redefine,
+        "keys": keys.app,
+    },
+}
+for _panel, _commands in _PANELS.items():
+    for _name, _command in _commands.items():
+        if isinstance(_command, typer.Typer):
+            app.add_typer(_command, name=_name, rich_help_panel=_panel)
+        else:
+            app.command(_name, rich_help_panel=_panel)(_command)
 
 
 def main() -> None:

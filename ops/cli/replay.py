@@ -94,9 +94,8 @@ def _replay_all(
         tell(_told(plan, "Would replay"))
     if not yes:
         _confirm("Go on?")
-        options = options | {
-            "until": min(seen_at, options["until"] or seen_at)
-        }  # only what was shown
+        until = min(seen_at, options["until"] or seen_at)  # only what was shown
+        options = options | {"until": until}
     with progress("letters", plan.replayed, "have been replayed") as show:
         return with_admin(
             lambda admin: admin.replay(rate=rate, on_progress=lambda r: show(r.replayed), **options)

@@ -45,7 +45,7 @@ def print_story(story: "Story") -> None:
 
 
 def _facts(story: "Story") -> Iterator[tuple[str, str | None]]:
-    version = f", version {story.version}" if story.version else ""
+    version = f", version {story.tool_version}" if story.tool_version else ""
     roles = ", ".join(story.principal.roles) if story.principal else ""
     yield "call", story.id + (f", revision {story.revision}" if story.revision else "")
     yield "tool", f"{story.tool} of {story.toolset}{version}"

@@ -11,7 +11,9 @@ from ...infra.errors import ToolrailError
 from .target import Target, load_toolset
 from .terminal import JsonFlag, print_json, print_table, tell
 
-app = typer.Typer(help="See the tools that workers offer.", no_args_is_help=True)
+app = typer.Typer(
+    help="List the tools that workers offer, and check their definitions.", no_args_is_help=True
+)
 
 
 @app.command("list")

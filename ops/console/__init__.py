@@ -3,9 +3,7 @@
 from fastapi import APIRouter
 
 from . import assets, calls, letters, login, overview
-from .render import show_problem
-
-__all__ = ["router", "show_problem"]
+from .render import show_problem as show_problem
 
 router = APIRouter()
 for _part in (assets, login, overview, calls, letters):

@@ -62,7 +62,7 @@ async def show_call(visit: Visiting, call: Named) -> Response:
     row = await visit.gateway.find(visit.caller, call["toolset"], call["id"], call["tenant"])
     if not row:
         raise NotFound("The call is not admitted yet, or unknown.")
-    return visit.page("call.html", call=await visit.gateway.story(visit.caller, row))
+    return visit.page("call.html", call=await visit.admin.story_for(visit.caller, row))
 
 
 @router.get("/lane")

@@ -4,16 +4,15 @@ import hashlib
 import hmac
 from dataclasses import dataclass
 from typing import Annotated, Any
-from urllib.parse import urlencode
 
 from fastapi import Depends, Request, Response
 from fastapi.responses import RedirectResponse
 
-from ..admin import Admin
 from ..gateway.caller import Caller
 from ..gateway.gateway import Gateway, Open
+from ..gateway.lookups import GatewayAdmin
 from ..gateway.problems import Problem
-from .render import render
+from .render import link, render
 
 COOKIE = "toolrail_login"
 
@@ -26,7 +25,7 @@ class Visit:
     csrf: str
 
     @property
-    def admin(self) -> Admin:
+    def admin(self) -> GatewayAdmin:
         return self.gateway.admin
 
     def page(self, template: str, **values: Any) -> Response:
@@ -34,8 +33,7 @@ class Visit:
 
 
 def go_to(path: str, **query: str | None) -> Response:
-    given = {name: value for name, value in query.items() if value is not None}
-    return RedirectResponse(f"{path}?{urlencode(given)}" if given else path, 303)
+    return RedirectResponse(link(path, **query), 303)
 
 
 def require_own_site(request: Request) -> None:
@@ -53,8 +51,8 @@ async def _visit(request: Request, gateway: Open) -> Visit:
     cookie = request.cookies.get(COOKIE)
     if not (cookie and (key := await gateway.keys.of_login(cookie))):
         back = f"{request.url.path}?{request.url.query}".removesuffix("?")
-        query = f"?{urlencode({'next': back})}" if request.method == "GET" and back != "/" else ""
-        raise Problem(303, "no_login", "Log in first.", {"Location": f"/login{query}"})
+        login = link("/login", next=back if request.method == "GET" and back != "/" else None)
+        raise Problem(303, "no_login", "Log in first.", {"Location": login})
     csrf = hmac.new(cookie.encode(), b"csrf", hashlib.sha256).hexdigest()
     request.state.visit = visit = Visit(request, gateway, Caller.of(key), csrf)
     await gateway.count_request(visit.caller)

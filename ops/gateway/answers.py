@@ -50,6 +50,6 @@ def stored_result(row: Row, call: Call | None) -> Result:
 async def result_for(gateway: Gateway, caller: Caller, row: Row) -> Result:
     if caller.owns(row):
         return stored_result(row, answerable(row["record"]))
-    result = (await gateway.story(caller, row)).result
+    result = (await gateway.admin.story_for(caller, row)).result
     assert result
     return result

@@ -15,12 +15,12 @@ from .gateway import Open
 from .parameters import (
     Anyone,
     Approver,
-    Moment,
     Operator,
     Page,
     Paging,
     Seen,
     Segment,
+    Where,
     Whose,
     first,
     page_of,
@@ -32,15 +32,10 @@ MAX_REASON_CHARS = MAX_MESSAGE_CHARS // 2  # it is part of a message
 router = APIRouter(prefix="/v1")
 
 
-class CallFilter(Paging):
+class CallFilter(Where, Paging):
     state: State | None = None
-    toolset: str | None = None
-    tool: str | None = None
-    key: str | None = None
     principal: str | None = None
     run_id: str | None = None
-    since: Moment | None = None
-    until: Moment | None = None
 
 
 class Decision(Seen):
@@ -80,7 +75,7 @@ async def get_story(
     """What has happened to a call and, while it waits, why."""
     if not (row := await gateway.find(caller, toolset, id, query.tenant)):
         raise NotFound("The call is not admitted yet, or unknown.")
-    return await gateway.story(caller, row)
+    return await gateway.admin.story_for(caller, row)
 
 
 @router.post("/calls/{toolset}/{id}/cancel", tags=["calls"])

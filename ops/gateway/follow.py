@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import time
 from collections.abc import AsyncIterator
 from typing import Annotated
@@ -98,14 +97,9 @@ async def _events(
                 return
             if row["state"] == "awaiting" and asked != row["token"]:
                 asked = row["token"]
-                yield _event("notice", _shown(await _request(gateway, row), caller, row))
+                request = await gateway.lookups.approval_request(row)
+                yield _event("notice", _shown(request, caller, row))
             yield format_sse_event(comment=row["state"])
-
-
-async def _request(gateway: Gateway, row: Row) -> Notice:
-    keys = gateway.keys
-    (stored,) = await keys._fetch(keys._ledger.sql.approval_notices, [row["ident"]])
-    return Notice.model_validate(json.loads(stored[1]))
 
 
 def _shown(notice: Notice, caller: Caller, row: Row) -> Notice:

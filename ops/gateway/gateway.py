@@ -8,15 +8,13 @@ from typing import Annotated, Self
 from fastapi import Depends, Request
 
 from ...contracts.jsontext import printable
-from ...contracts.records import identify
 from ...infra.errors import Unreachable
 from ...infra.ledger import Row
-from ..admin import Admin, NotFound
-from ..admin.story import Story
 from .caller import Caller
 from .jwts import Jwts
 from .keys import PREFIX, Keys
 from .link import Link, not_sent
+from .lookups import GatewayAdmin, Lookups
 from .metrics import fleet_metrics
 from .problems import Problem
 from .rates import Rates
@@ -25,11 +23,17 @@ from .settings import GatewaySettings
 MAX_TOKEN_CHARS = 16 * 1024
 
 
+class _Quick(Keys, Lookups):
+    """What every request waits for, on one pool."""
+
+
 class Gateway:
     def __init__(self, **where: str) -> None:
         self.settings = settings = GatewaySettings.load(**where)
         # Each has its own connections, so that a slow report holds up no call.
-        self.keys, self.admin = Keys(**where), Admin(**where)
+        quick, self.admin = _Quick(**where), GatewayAdmin(**where)
+        self.keys: Keys = quick
+        self.lookups: Lookups = quick
         self.link = Link(settings)
         self.closing = asyncio.Event()
         self._jwts = Jwts(settings.jwks_url, settings) if settings.jwks_url else None
@@ -68,28 +72,14 @@ class Gateway:
             self._scrape = asyncio.create_task(fleet_metrics(self.admin))
         return await asyncio.shield(self._scrape)
 
-    async def rows(self, names: list[tuple[str, str | None, str]]) -> list[Row | None]:
-        """The calls with these toolsets, tenants and ids."""
-        idents = [identify(*name) for name in names]
-        rows = await self.keys._fetch(self.keys._ledger.sql.calls_by_ident, idents)
-        found = {row["ident"]: row for row in rows}
-        return [found.get(ident) for ident in idents]
-
     async def find(self, caller: Caller, toolset: str, id: str, tenant: str | None) -> Row | None:
         """A call that the caller may not see is like one that the ledger lacks."""
         tenant = caller.tenant(tenant)
-        (row,) = await self.rows([(printable(toolset), tenant, id)])
+        (row,) = await self.lookups.calls([(printable(toolset), tenant, id)])
         # Not for a key that submits: another tenant's result would pass for that of its own call.
         if row is None and tenant is None and "submit" not in caller.roles:
-            with contextlib.suppress(NotFound):
-                row = await self.admin._find(id, toolset, None)
+            row = await self.admin.of_any_tenant(toolset, id)
         return row if row and caller.sees(row) else None
-
-    async def story(self, caller: Caller, row: Row) -> Story:
-        shared = ("tenant", "principal") if caller.only_principal else ("tenant",)
-        return await self.admin._story(
-            row, shared=() if caller.sees_fleet else shared, details="operate" in caller.roles
-        )
 
 
 async def _gateway(request: Request) -> Gateway:

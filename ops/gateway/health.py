@@ -32,7 +32,7 @@ async def is_alive() -> dict[str, bool]:
 async def is_ready(gateway: Open, response: Response) -> Readiness:
     """Whether Kafka and the ledger answer now."""
     kafka, ledger = await asyncio.gather(
-        _works(lambda: gateway.link.sender.tools()), _works(lambda: gateway.rows([]))
+        _works(lambda: gateway.link.sender.tools()), _works(lambda: gateway.lookups.calls([]))
     )
     response.status_code = 200 if kafka and ledger else 503
     return Readiness(kafka=kafka, ledger=ledger)

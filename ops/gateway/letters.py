@@ -14,14 +14,13 @@ from .gateway import Open
 from .parameters import (
     MAX_WAIT_SECONDS,
     Exact,
-    Moment,
     NoQuery,
-    OfTenant,
     Operator,
     Page,
     Paging,
     Seen,
     Segment,
+    Where,
     Whose,
     first,
     page_of,
@@ -32,13 +31,8 @@ from .waiting import unless
 router = APIRouter(prefix="/v1/dead-letters", tags=["dead letters"])
 
 
-class LetterFilter(OfTenant):
-    toolset: str | None = None
-    tool: str | None = None
+class LetterFilter(Where):
     code: str | None = None
-    key: str | None = None
-    since: Moment | None = None
-    until: Moment | None = None
 
     def within(self, caller: Caller) -> Filter:
         where: Any = {name: getattr(self, name) for name in LetterFilter.model_fields}

@@ -60,6 +60,16 @@ class OfTenant(Exact):
     tenant: str | None = Field(default=None, description="For a key that sees the whole fleet.")
 
 
+class Where(OfTenant):
+    """The filters that calls and dead letters share."""
+
+    toolset: str | None = None
+    tool: str | None = None
+    key: str | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+
+
 class Waiting(Exact):
     wait: float = Field(default=0, ge=0, le=MAX_WAIT_SECONDS, description="Seconds.")
 

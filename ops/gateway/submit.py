@@ -146,16 +146,16 @@ async def send(gateway: Gateway, calls: list[Call], wait: float) -> list[Result 
 
 async def _from_ledger(gateway: Gateway, calls: list[Call]) -> dict[int, Result | Unfinished]:
     """A conflict is best found now: after a 202, its sender would poll the other call."""
-    toolsets, keys = list(map(gateway.link.sender.toolset_of, calls)), gateway.keys
+    toolsets = list(map(gateway.link.sender.toolset_of, calls))
     try:
         # A call may have run before its tool was withdrawn.
-        every = [] if all(toolsets) else await keys._fetch(keys._ledger.sql.toolsets)
+        every = [] if all(toolsets) else await gateway.lookups.toolsets()
         places = [
             (number, (name, call.tenant, call.id))
             for number, (call, toolset) in enumerate(zip(calls, toolsets, strict=True))
-            for name in ([toolset] if toolset else [row["name"] for row in every])
+            for name in ([toolset] if toolset else every)
         ]
-        rows = await gateway.rows([place for _, place in places])
+        rows = await gateway.lookups.calls([place for _, place in places])
     except Unreachable:
         if all(toolsets):
             return {}

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from ...tools import Toolset
     from .rig import Rig
 
+__all__ = ["toolrail_call", "toolrail_worker"]
+
 
 @pytest.fixture
 def toolrail_call() -> "Callable[..., Result]":

@@ -7,9 +7,10 @@ import signal
 import trustme
 from cryptography.hazmat.primitives import serialization
 
-from toolrail.infra.stack import Kafka, Postgres
 from toolrail.infra.stack.account import hand_over, unprivileged
+from toolrail.infra.stack.kafka import Kafka
 from toolrail.infra.stack.ports import HOST, free_ports
+from toolrail.infra.stack.postgres import Postgres
 from toolrail.infra.stack.programs import postgres_binaries
 from toolrail.infra.stack.server import Server
 

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from toolrail.infra.stack import Kafka
+from toolrail.infra.stack.kafka import Kafka
 from toolrail.infra.stack.ports import free_ports
 
 NODES = (1, 2, 3)

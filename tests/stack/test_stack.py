@@ -15,7 +15,9 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 from toolrail.infra.errors import ToolrailError
-from toolrail.infra.stack import Addresses, Kafka, Postgres, Stack
+from toolrail.infra.stack import Addresses, Stack
+from toolrail.infra.stack.kafka import Kafka
+from toolrail.infra.stack.postgres import Postgres
 from toolrail.infra.stack.processes import has_ended
 
 pytestmark = pytest.mark.stack

@@ -2,10 +2,12 @@
 
 import asyncio
 
+import pytest
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 
 from tests.support.fleet import until
 from tests.support.metrics import Samples
+from toolrail.infra.errors import ToolrailError
 from toolrail.ops import Admin
 from toolrail.ops.gateway.metrics import fleet_metrics
 from toolrail.tools import Breaker, Limit, RetryPolicy, TryAgain
@@ -21,6 +23,12 @@ def worker(fleet, tools):
 
 async def scrape(admin):
     return Samples(await fleet_metrics(admin))
+
+
+async def holds_up_a_repartition(admin, records):
+    assert (await admin.status()).toolsets[0].unread == records
+    with pytest.raises(ToolrailError, match=f"{records} in Kafka that no worker has read"):
+        await admin.repartition("kit", 50)
 
 
 async def counted(fleet, **states):
@@ -90,7 +98,8 @@ async def test_a_record_in_kafka_has_a_wait_and_a_transactions_marker_is_none(fl
     assert figures("toolrail_oldest_wait_seconds") > 0
     # As if the topic had been made anew, after a hundred records were read from the old one.
     await fleet.sql("UPDATE {schema}.partitions SET next_offset = 100, appended_ms = 1")
-    assert (await scrape(admin))(BACKLOG) >= 2
+    assert (count := (await scrape(admin))(BACKLOG)) >= 2
+    await holds_up_a_repartition(admin, int(count))
 
 
 async def test_a_batch_that_cannot_be_decoded_is_counted(fleet, tools, monkeypatch):
@@ -106,7 +115,9 @@ async def test_a_batch_that_cannot_be_decoded_is_counted(fleet, tools, monkeypat
     async with worker(fleet, tools):
         pass
     await fleet.send("kit", b"{}", headers=[(BrokenName("a"), b"")])
-    assert (await scrape(await fleet.admin()))(BACKLOG) == 1
+    admin = await fleet.admin()
+    assert (await scrape(admin))(BACKLOG) == 1
+    await holds_up_a_repartition(admin, 1)
 
 
 async def test_calls_that_more_workers_cannot_help_are_not_counted(fleet, tools, signals):

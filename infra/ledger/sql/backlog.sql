@@ -10,7 +10,7 @@ SELECT t.name,
         AND NOT EXISTS (SELECT FROM {schema}.workers WHERE expires_at > now()) AS stranded_parcels
 FROM {schema}.toolsets AS t ORDER BY t.name;
 
--- name: backlog_offsets
+-- name: admitted_offsets
 SELECT number, next_offset, appended_ms FROM {schema}.partitions
 WHERE toolset = $1 AND next_offset IS NOT NULL;
 

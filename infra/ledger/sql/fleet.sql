@@ -18,7 +18,7 @@ SELECT partitions FROM {schema}.toolsets WHERE name = $1 FOR UPDATE;
 
 -- name: hold_partitions
 -- Nothing can be admitted until the commit.
-SELECT number, next_offset FROM {schema}.partitions WHERE toolset = $1 ORDER BY number FOR UPDATE;
+SELECT FROM {schema}.partitions WHERE toolset = $1 ORDER BY number FOR UPDATE;
 
 -- name: unfinished
 SELECT tool, state, count(*) FROM (

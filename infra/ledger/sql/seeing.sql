@@ -62,8 +62,7 @@ FROM {schema}.workers AS w ORDER BY w.toolset, w.started_at;
 
 -- name: toolset_progress
 SELECT t.name, t.partitions, count(w.id) FILTER (WHERE p.number < t.partitions) AS owned,
-    coalesce(sum(p.lost_records), 0)::bigint AS lost_records,
-    array_agg(ARRAY[p.number, p.next_offset]) FILTER (WHERE p.number IS NOT NULL) AS offsets
+    coalesce(sum(p.lost_records), 0)::bigint AS lost_records
 FROM {schema}.toolsets AS t
 LEFT JOIN {schema}.partitions AS p ON p.toolset = t.name
 LEFT JOIN {schema}.workers AS w ON w.id = p.worker AND w.expires_at > now()

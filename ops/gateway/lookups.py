@@ -1,0 +1,44 @@
+"""What the gateway reads from the ledger beyond what `Admin` offers to everyone."""
+
+import json
+
+from ...contracts.messages import Notice
+from ...contracts.records import identify
+from ...infra.ledger import Row
+from ..admin import Admin, NotFound
+from ..admin.session import Session
+from ..admin.story import Story
+from .caller import Caller
+
+
+class Lookups(Session):
+    """Each goes by an index, so any request may wait for it."""
+
+    async def calls(self, names: list[tuple[str, str | None, str]]) -> list[Row | None]:
+        """The calls with these toolsets, tenants and ids."""
+        idents = [identify(*name) for name in names]
+        rows = await self._fetch(self._ledger.sql.calls_by_ident, idents)
+        found = {row["ident"]: row for row in rows}
+        return [found.get(ident) for ident in idents]
+
+    async def toolsets(self) -> list[str]:
+        return [row["name"] for row in await self._fetch(self._ledger.sql.toolsets)]
+
+    async def approval_request(self, call: Row) -> Notice:
+        (stored,) = await self._fetch(self._ledger.sql.approval_notices, [call["ident"]])
+        return Notice.model_validate(json.loads(stored[1]))
+
+
+class GatewayAdmin(Admin):
+    async def of_any_tenant(self, toolset: str, id: str) -> Row | None:
+        """It scans the ledger."""
+        try:
+            return await self._find(id, toolset, None)
+        except NotFound:
+            return None
+
+    async def story_for(self, caller: Caller, call: Row) -> Story:
+        shared = ("tenant", "principal") if caller.only_principal else ("tenant",)
+        return await self._story(
+            call, shared=() if caller.sees_fleet else shared, details="operate" in caller.roles
+        )
