@@ -3,8 +3,10 @@
 import asyncio
 import base64
 import json
+import re
 import time
 from http.client import HTTPException
+from pathlib import Path
 from urllib.parse import quote_plus, urlencode
 from urllib.request import Request, urlopen
 
@@ -28,11 +30,7 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
 
     async def token(self) -> str:
         if file := self._settings.kafka_token_file:
-            try:
-                return file.expanduser().read_text(errors="replace").strip()
-            except OSError as error:
-                reason = error.strerror
-            raise Unreachable(f"Can't read TOOLRAIL_KAFKA_TOKEN_FILE ({reason}).")
+            return _read(file)
         if (now := time.monotonic()) >= self._renew_at:
             try:
                 self._token, seconds = await asyncio.to_thread(self._fetch)
@@ -60,3 +58,15 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
         with urlopen(request, timeout=FETCH_SECONDS) as response:
             answer = json.load(response)
         return answer["access_token"], float(answer.get("expires_in", 0))
+
+
+def _read(file: Path) -> str:
+    try:
+        token = file.expanduser().read_text("utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise Unreachable(f"Can't read TOOLRAIL_KAFKA_TOKEN_FILE ({error.strerror}).") from None
+    if not re.fullmatch(r"[!-~]+", token):
+        raise Unreachable(
+            "TOOLRAIL_KAFKA_TOKEN_FILE must hold one token and nothing else, in UTF-8."
+        )
+    return token

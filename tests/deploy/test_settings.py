@@ -51,3 +51,14 @@ def test_a_url_for_kafka_is_refused_and_not_repeated():
     with pytest.raises(ToolrailError, match="HOST:PORT") as caught:
         _ = Settings.load(kafka="SASL_SSL://u:hush@localhost:9093").kafka_servers
     assert "hush" not in str(caught.value)
+
+
+async def test_a_token_file_holds_one_token(tmp_path):
+    file = tmp_path / "token"
+    tokens = security({"sasl_mechanism": "OAUTHBEARER", "token_file": file}).tokens
+    file.write_text("hush.hush.\r\n", "utf-8-sig")
+    assert await tokens.token() == "hush.hush."
+    for content in (b"", b"Bearer hush", "hush".encode("utf-16")):
+        file.write_bytes(content)
+        with pytest.raises(ToolrailError, match="TOOLRAIL_KAFKA_TOKEN_FILE must hold one token"):
+            await tokens.token()
