@@ -98,7 +98,8 @@ async def test_a_record_in_kafka_has_a_wait_and_a_transactions_marker_is_none(fl
     assert figures("toolrail_oldest_wait_seconds") > 0
     # As if the topic had been made anew, after a hundred records were read from the old one.
     await fleet.sql("UPDATE {schema}.partitions SET next_offset = 100, appended_ms = 1")
-    assert (count := (await scrape(admin))(BACKLOG)) >= 2
+    count = (await scrape(admin))(BACKLOG)
+    assert count >= 2
     await holds_up_a_repartition(admin, int(count))
 
 
