@@ -1,23 +1,54 @@
-"""`make bench`. ARGS names the measures to take: `speed` unless given, or `all`."""
+"""`make bench`. ARGS names measures (`peers` unless given, or `all`), systems and works."""
 
+import argparse
+import contextlib
+import signal
 import sys
+from pathlib import Path
 
 import uvloop
 
+from toolrail.infra.stack import Stack
+
 from .bounds import bounds
+from .costs import costs, growth
 from .fleet import limits, recovery
 from .letters import letters
+from .load import WORKS
+from .peers import peers, tune
 from .rig import fresh_stack
-from .speed import large_ledger, speed
+from .scaling import scaling
+from .systems import SYSTEMS
 
-MEASURES = {
-    each.__name__: each for each in (speed, large_ledger, recovery, limits, bounds, letters)
-}
+PLANNED = {each.__name__: each for each in (peers, tune, costs, growth)}
+MEASURES = PLANNED | {each.__name__: each for each in (scaling, recovery, limits, bounds, letters)}
+ROUNDS, SECONDS = 3, 3
 
-names = list(MEASURES) if sys.argv[1:] == ["all"] else sys.argv[1:] or ["speed"]
-if not MEASURES.keys() >= set(names):
-    sys.exit(f"The measures are: {', '.join(MEASURES)}.")
+parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
+known = [*MEASURES, "all", *SYSTEMS, *WORKS]
+parser.add_argument("names", nargs="*", help=", ".join(known))
+parser.add_argument("--rounds", type=int, default=ROUNDS)
+parser.add_argument("--seconds", type=float, default=SECONDS, help="of each sample")
+parser.add_argument("--home", type=Path, help="of a running stack, to use instead of a new one")
+plan = parser.parse_args()
+if unknown := set(plan.names) - set(known):
+    parser.error(f"{', '.join(sorted(unknown))}: choose from {', '.join(known)}")
+if plan.rounds < 1 or plan.seconds <= 0:
+    parser.error("--rounds and --seconds must be above 0")
+if plan.home and not Stack(plan.home).running():
+    parser.error(f"no stack is running in {plan.home}")
+
+measures = [name for name in plan.names if name in MEASURES] or ["peers"]
+if "all" in plan.names:
+    measures = [name for name in MEASURES if name != "tune"]
+plan.systems = [name for name in SYSTEMS if name in plan.names] or list(SYSTEMS)
+plan.works = [name for name in WORKS if name in plan.names] or list(WORKS)
+# Only a whole run replaces the figures in docs/.
+plan.whole = (plan.systems, plan.works) == (list(SYSTEMS), list(WORKS))
+plan.whole &= plan.rounds >= ROUNDS and plan.seconds >= SECONDS
+
+signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # to clean up
 sys.stdout.reconfigure(line_buffering=True)
-with fresh_stack() as stack:
-    for name in names:
-        uvloop.run(MEASURES[name](stack))
+with contextlib.nullcontext(Stack(plan.home)) if plan.home else fresh_stack() as stack:
+    for name in measures:
+        uvloop.run(MEASURES[name](stack, plan) if name in PLANNED else MEASURES[name](stack))

@@ -13,6 +13,12 @@ import asyncpg
 from toolrail.infra.stack import Stack
 from toolrail.producers import Client
 
+from .callers.toolrail import sender
+from .load import WORKS, sample
+
+# How many calls of each work the broker's JIT needs, and how many are in flight.
+WARM_UPS = [("writes", 30_000, 1_000), ("lone", 1_000, 1)]
+
 
 @contextlib.contextmanager
 def fresh_stack():
@@ -81,3 +87,20 @@ class Rig:
                 raise RuntimeError(log.read_text())
             await asyncio.sleep(0.05)
         return worker
+
+
+async def warm_up(stack):
+    """Bring the broker up to speed, once in its life."""
+    done = stack.home / f"warm-{stack.kafka._last_launch().tag}"
+    if done.exists():
+        return
+    async with Rig(stack) as rig:
+        await rig.fleet(1)
+        async with rig.client() as client:
+            for work, left, in_flight in WARM_UPS:
+                while left > 0:
+                    taken = await sample(
+                        sender(client), WORKS[work], seconds=1, in_flight=in_flight
+                    )
+                    left -= taken["calls"]
+    done.touch()

@@ -6,17 +6,22 @@ import time
 
 from toolrail.tools import Context, Limit, RetryPolicy, Toolset, TryAgain
 
+from .load import tool
+
 bench = Toolset("bench")
-
-
-@bench.read(key="k:{key}")
-async def read(key: int, n: int) -> int:
-    return n
 
 
 @bench.write(key="k:{key}", effect="idempotent")
 async def write(key: int, n: int) -> int:
     return n
+
+
+async def timed(key: int, n: int, ms: int) -> tuple[int, int, int]:
+    return await tool(n, ms)
+
+
+bench.read(name="timed_read", key="k:{key}")(timed)
+bench.write(name="timed_write", key="k:{key}", effect="idempotent")(timed)
 
 
 async def sleep(key: int, ms: int) -> tuple[float, float, int]:

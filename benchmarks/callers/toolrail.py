@@ -1,0 +1,34 @@
+"""toolrail's caller: a `call` from each of many tasks, or `call_many` for a batch."""
+
+import uvloop
+
+from toolrail.producers import Client
+
+from . import take_samples
+
+
+def request(call):
+    tool = "timed_write" if call.write else "timed_read"
+    return {"tool": tool, "arguments": {"key": call.key, "n": call.n, "ms": call.ms}}
+
+
+def sender(client):
+    async def send(calls):
+        if len(calls) == 1:
+            return [(await client.call(**request(calls[0]))).output]
+        return [result.output for result in await client.call_many(map(request, calls))]
+
+    return send
+
+
+async def main():
+    async with Client() as client:
+
+        async def prepare(work, **knobs):
+            return sender(client)
+
+        await take_samples(prepare)
+
+
+if __name__ == "__main__":
+    uvloop.run(main())
