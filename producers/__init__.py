@@ -10,7 +10,7 @@ from .agent.stores import FolderStore, MemoryStore, RunBusy, Store
 from .blocking import BlockingClient, BlockingPending
 from .client import Client
 from .pending import Pending, SendFailed, StillPending
-from .providers import Provider
+from .providers.provider import Provider
 
 __all__ = [
     "Agent",

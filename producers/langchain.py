@@ -7,8 +7,8 @@ from typing import Any
 
 from ..contracts.messages import Call, CatalogEntry
 from ..infra.errors import ToolrailError
-from ._bridge import WAIT_SECONDS, Bridge, Outcome, Who, id_from, needs_extra
 from .blocking import BlockingClient
+from .bridge import WAIT_SECONDS, Bridge, Outcome, Who, id_from, needs_extra
 from .client import Client
 
 with needs_extra("langchain"):

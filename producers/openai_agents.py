@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from ..contracts.messages import Call, CatalogEntry
-from ._bridge import WAIT_SECONDS, Bridge, Outcome, Who, id_from, needs_extra, parsed
+from .bridge import WAIT_SECONDS, Bridge, Outcome, Who, id_from, needs_extra, parsed
 from .client import Client
 
 with needs_extra("openai-agents"):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import Any
 
-from ._bridge import WAIT_SECONDS, Bridge, Who, id_from, needs_extra, parsed
+from .bridge import WAIT_SECONDS, Bridge, Who, id_from, needs_extra, parsed
 from .client import Client
 
 with needs_extra("pydantic-ai"):

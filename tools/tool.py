@@ -76,9 +76,7 @@ class Tool:
 
     def _sensitive(self, given: Iterable[str]) -> list[str]:
         schema = self._binding.schema
-        if isinstance(given, str):
-            raise ValueError(f"sensitive must be a list, such as [{given!r}]")
-        names = set(given) | sensitive_names(schema)
+        names = {*_names("sensitive", given), *sensitive_names(schema)}
         if missing := names - field_names(schema):
             raise ValueError(f"sensitive names {min(missing)!r}, which is no argument or field")
         if self._key and (keyed := names.intersection(chain(*self._key.paths.values()))):
@@ -125,5 +123,6 @@ def _limits(limits: Iterable[Limit]) -> tuple[Limit, ...]:
 def _names(option: str, names: Iterable[str]) -> list[str]:
     listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [""]
     if not all(isinstance(name, str) and name for name in listed):
-        raise ValueError(f'{option} must be a list of names, such as ["orders"]')
+        example = names if isinstance(names, str) else "name"
+        raise ValueError(f"{option} must be a list of names, such as [{example!r}]")
     return list(dict.fromkeys(listed))

@@ -8,8 +8,8 @@ from ...contracts.bounds import MAX_DEPTH
 from ...contracts.jsontext import deeper_than, loads, printable
 from ...contracts.messages import Call, Principal
 from ...contracts.records import validate_call
+from ...contracts.repeats import first_repeated
 from ...infra.errors import ToolrailError
-from ...producers.providers.repeats import first_repeated
 
 MAX_PROBLEMS = 20  # a file with more is most likely of another format
 

@@ -23,7 +23,7 @@ def demo(
     json: JsonFlag = False,
 ) -> None:
     """Run an agent on two workers, draw what happened, and check it. Starts what it needs."""
-    from ...producers.providers import Provider
+    from ...producers.providers.provider import Provider
     from ..demo.script import ScriptedModel
     from ..demo.show import perform
 

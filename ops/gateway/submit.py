@@ -10,11 +10,11 @@ from ...contracts.bounds import MAX_RECORD_DEPTH
 from ...contracts.jsontext import deeper_than, loads
 from ...contracts.messages import CONFLICT, Call, Error, Result
 from ...contracts.records import same_call, validate_call
+from ...contracts.repeats import first_repeated
 from ...infra.errors import Unreachable
 from ...infra.ledger import Row
 from ...producers import Pending, SendFailed, StillPending
 from ...producers.outgoing import refused
-from ...producers.providers.repeats import first_repeated
 from ...workers.entry import answerable
 from .answers import Unfinished, stored_result, unfinished
 from .caller import Caller

@@ -5,8 +5,7 @@ from typing import Any
 from mcp.types import CallToolResult, TextContent, Tool, ToolAnnotations
 
 from ...contracts.messages import CatalogEntry, Notice, Result
-from ...producers.agent.feedback import failure_text
-from ...producers.agent.pages import as_text
+from ...producers.wording import SAFE_TO_REPEAT, result_text
 
 ID = "toolrail/id"
 MAX_DETAILS_CHARS = 4000  # of an error, which has to fit in a model's context
@@ -38,15 +37,10 @@ def finished(result: Result, *, may_be_resend: bool) -> CallToolResult:
     id, status, error = result.id, result.status, result.error
     if error and result.toolset is None and may_be_resend:  # its tool may have been withdrawn since
         return _answer(id, status, f"Error ({error.code}): {error.message}\n{_EARLIER}")
-    if error:
-        return _answer(id, status, failure_text(result, error, MAX_DETAILS_CHARS), result.applied)
-    if result.output_omitted:
-        advice = "The write was applied: do not repeat it." if result.applied else "Ask for less."
-        text = f"The call succeeded, but its output is too large or not JSON. {advice}"
-        return _answer(id, status, text, result.applied)
-    output = result.output
-    answer = _answer(id, status, as_text(output), result.applied)
-    answer.structured_content = output if isinstance(output, dict) else {"result": output}
+    answer = _answer(id, status, result_text(result, MAX_DETAILS_CHARS), result.applied)
+    if not (error or result.output_omitted):
+        output = result.output
+        answer.structured_content = output if isinstance(output, dict) else {"result": output}
     return answer
 
 
@@ -68,7 +62,7 @@ def unanswered(id: str, *, reads: bool, confirmed: bool) -> CallToolResult:
 
 
 def not_sent(id: str, *, may_be_resend: bool) -> CallToolResult:
-    advice = _EARLIER if may_be_resend else "Sending the same call again is safe, and may succeed."
+    advice = _EARLIER if may_be_resend else SAFE_TO_REPEAT
     text = f"Error (not_sent): Kafka does not answer, so this request did nothing.\n{advice}"
     return _answer(id, "not_sent", text)
 

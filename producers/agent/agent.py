@@ -10,12 +10,12 @@ from ...contracts.arguments import InvalidArguments
 from ...contracts.messages import Principal, ToolSpec
 from ...infra.errors import ToolrailError, Unreachable
 from ..outgoing import make_call
-from ..providers import Provider
+from ..providers.provider import Provider
 from .builtins import FINAL_ANSWER, PAGER, final_answer_spec, read_final_answer
 from .journal import Journal
 from .loop import Event, Loop
 from .model import Model
-from .offer import chosen, relevant
+from .offer import offered, relevant
 from .options import Options
 from .records import Started, Stopped
 from .run import Run
@@ -106,34 +106,32 @@ class Agent(Options):
             if await journal.load():
                 self._check_resumable(journal.state, prompt, principal)
                 journal.state.principal = principal  # their roles may have changed
+                earlier = [] if journal.state.is_over else await journal.earlier()
             elif prompt is None:
                 raise ToolrailError(f"No run {run_id!r} is saved for this tenant.")
             else:
                 try:
-                    start = await self._start(journal, prompt, principal, after)
+                    earlier = await self._start(journal, prompt, principal, after)
                 except Unreachable as error:
                     return Run(run_id=run_id, status="failed", reason=str(error))
-                await journal.add(start)
             if not journal.state.is_over:
-                await Loop(self, self._model, journal, await journal.earlier(), emit).advance()
+                await Loop(self, self._model, journal, earlier, emit).advance()
         return self._finished(journal.state.run())
 
     async def _start(
         self, journal: Journal, prompt: str, principal: Principal | None, after: str | None
-    ) -> Started:
-        request = prompt
+    ) -> list[State]:
+        """Save the run's first record, and give the runs that it continues."""
+        earlier: list[State] = []
         if after is not None:
-            earlier = journal.of(after)
-            if not await earlier.load():
+            last = journal.of(after)
+            if not await last.load():
                 raise ToolrailError(f"No run {after!r} is saved for this tenant.")
-            _check_owner(earlier.state, principal)
-            # A request such as "Yes, do it" names nothing.
-            prompts = (state.start.prompt for state in (await earlier.earlier())[::-1])
-            request = " ".join([prompt, earlier.state.start.prompt, *prompts])
-        newest = {entry.name: entry for entry in await self.client.tools()}
-        tools = chosen(list(newest.values()), self.tools)
-        if unused := set(self.tools or ()).difference(*([t.name, *t.tags] for t in tools)):
-            raise ToolrailError(f"No tool in the catalog has the name or tag {min(unused)!r}.")
+            _check_owner(last.state, principal)
+            earlier = [*await last.earlier(), last.state]
+        # A request such as "Yes, do it" names nothing.
+        request = " ".join([prompt, *(state.start.prompt for state in earlier[::-1])])
+        tools = offered(await self.client.tools(), self.tools)
         if self.max_tools:
             forced = [tool for tool in tools if tool.name == self.tool_choice]
             others = [tool for tool in tools if tool not in forced]
@@ -144,8 +142,8 @@ class Agent(Options):
         if self.tool_choice not in {"auto", "none", "required", *names, *own}:
             raise ToolrailError(f"tool_choice is {self.tool_choice!r}, which is no offered tool.")
         if after is not None:
-            await self._end(journal.of(after), journal.run_id)
-        return Started(
+            earlier[-1] = await self._end(journal.of(after), journal.run_id)
+        start = Started(
             run_id=journal.run_id,
             prompt=prompt,
             principal=principal,
@@ -154,8 +152,10 @@ class Agent(Options):
             builtins=self._builtins,
             after=after,
         )
+        await journal.add(start)
+        return earlier
 
-    async def _end(self, earlier: Journal, successor: str) -> None:
+    async def _end(self, earlier: Journal, successor: str) -> State:
         """If both went on, both might make one write."""
         async with self.store.lock(earlier.name):
             await earlier.load()
@@ -164,6 +164,7 @@ class Agent(Options):
                 status = "failed" if run.status == "awaiting_approval" else run.status
                 reason = f"It was unfinished when run {successor!r} continued its conversation."
                 await earlier.add(Stopped(status=status, reason=reason, final=True, awaiting=()))
+        return earlier.state
 
     def _check_resumable(self, state: State, prompt: str | None, who: Principal | None) -> None:
         _check_owner(state, who)

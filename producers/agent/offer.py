@@ -2,12 +2,20 @@
 
 import contextlib
 import re
-import sqlite3
 from collections.abc import Collection, Sequence
 
 from ...contracts.messages import CatalogEntry
+from ...infra.errors import ToolrailError
 
 _MAX_WORDS = 500  # of a request, that are searched for
+
+
+def offered(catalog: Sequence[CatalogEntry], labels: Collection[str] | None) -> list[CatalogEntry]:
+    """The newest version of the tools that the labels choose. Each label must choose one."""
+    tools = chosen([*{entry.name: entry for entry in catalog}.values()], labels)
+    if unknown := [label for label in labels or () if not chosen(tools, [label])]:
+        raise ToolrailError(f"No tool in the catalog has the name or tag {min(unknown)!r}.")
+    return tools
 
 
 def chosen(tools: Sequence[CatalogEntry], labels: Collection[str] | None) -> list[CatalogEntry]:
@@ -21,6 +29,8 @@ def chosen(tools: Sequence[CatalogEntry], labels: Collection[str] | None) -> lis
 
 def relevant(tools: Sequence[CatalogEntry], request: str, count: int) -> list[CatalogEntry]:
     """The best matches by BM25 over word stems, in the catalog's order."""
+    import sqlite3  # which some builds of Python lack
+
     if len(tools) <= count:
         return list(tools)
     words = list(dict.fromkeys(re.findall(r"[^\W_]+", request)))[:_MAX_WORDS]

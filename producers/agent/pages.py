@@ -4,9 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-
-def as_text(output: Any) -> str:
-    return output if isinstance(output, str) else _json(output)
+from ..wording import as_text
 
 
 def view_of(output: Any, paths: Sequence[Sequence[str]]) -> Any:

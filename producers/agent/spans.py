@@ -7,7 +7,7 @@ from opentelemetry.trace import Span, SpanKind
 
 from ...contracts.messages import Call, Result
 from ...infra.telemetry import traces
-from ..providers import Provider
+from ..providers.provider import Provider
 from .model import Model, Turn
 from .run import Run, wire_run_id
 

@@ -1,5 +1,1 @@
 """Models behind the official SDKs. An SDK is imported only when it is named."""
-
-from .provider import Provider
-
-__all__ = ["Provider"]

@@ -4,9 +4,9 @@ import json
 from typing import Any
 
 from ...contracts.jsontext import loads
+from ...contracts.repeats import first_repeated
 from ...infra.errors import ToolrailError
 from ..agent.model import ToolCall
-from .repeats import first_repeated
 
 
 def plain(value: Any) -> Any:

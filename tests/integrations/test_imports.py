@@ -5,7 +5,7 @@ import pytest
 
 HEAVY = {
     *("pydantic_ai", "langchain", "langchain_core", "langgraph", "agents"),
-    *("openai", "anthropic", "mcp", "asyncpg", "sqlalchemy", "psycopg"),
+    *("openai", "anthropic", "mcp", "asyncpg", "sqlalchemy", "psycopg", "sqlite3"),
 }
 
 

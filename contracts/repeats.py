@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...contracts.jsontext import Repeated
+from .jsontext import Repeated
 
 
 def first_repeated(value: Any) -> str | None:

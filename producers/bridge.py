@@ -13,11 +13,11 @@ from typing import Any, Generic, Self, TypeVar
 from ..contracts.bounds import MAX_ID_CHARS
 from ..contracts.messages import Call, CatalogEntry, Notice, Principal, Result
 from ..infra.errors import ToolrailError, Unreachable
-from .agent.feedback import failure_text
-from .agent.offer import chosen
+from .agent.offer import offered
 from .blocking import BlockingClient
 from .client import Client
 from .outgoing import make_call
+from .wording import NO_REPEAT, UNANSWERED, result_text
 
 log = logging.getLogger("toolrail")
 
@@ -28,8 +28,6 @@ WAIT_SECONDS = 120  # as Agent's
 _RESEND_SECONDS = 1  # so that a refusal which comes at once doesn't spin
 _MAX_DETAILS_CHARS = 16_000  # as Agent's
 
-_NO_REPEAT = "Do not send it again: it could take effect twice."
-_UNANSWERED = "The call has no result yet, and may still run."
 _AWAITING = "The call still waits for a person's approval, and will run if it is approved."
 _CHANGED = "The call was sent before with other arguments or for another user, and may have run."
 
@@ -64,11 +62,7 @@ class Bridge(Generic[Context]):
             raise ValueError(f"wait must be finite and more than 0, not {wait}")
         if not callable(principal):
             make_call({"tool": "any", "principal": principal})  # fail now, not in a run
-        newest = {entry.name: entry for entry in await client.tools()}
-        entries = chosen([*newest.values()], labels)
-        if unknown := [label for label in labels or () if not chosen(entries, [label])]:
-            raise ToolrailError(f"No tool in the catalog has the name or tag {unknown[0]!r}.")
-        return cls(client, entries, principal, wait)
+        return cls(client, offered(await client.tools(), labels), principal, wait)
 
     def call(
         self, entry: CatalogEntry, arguments: Any, id: str, run_id: str | None, context: Context
@@ -137,20 +131,14 @@ def _outcome(entry: CatalogEntry, heard: Result | Notice | None) -> Outcome:
     is_write = entry.effect != "read"
     if isinstance(heard, Notice):
         notice = heard.model_dump(mode="json", exclude={"reply"})
-        return Outcome(f"{_AWAITING} {_NO_REPEAT}", awaiting=notice)
+        return Outcome(f"{_AWAITING} {NO_REPEAT}", awaiting=notice)
     # A refusal of this send says nothing of what an earlier send of the id did.
     if heard is None or (is_write and heard.toolset is None):
-        return Outcome(f"{_UNANSWERED} {_NO_REPEAT}" if is_write else _UNANSWERED)
+        return Outcome(f"{UNANSWERED} {NO_REPEAT}" if is_write else UNANSWERED)
     if is_write and heard.status == "rejected":
-        return Outcome(f"{_CHANGED} {_NO_REPEAT}")
-    if heard.error:
-        text = failure_text(heard, heard.error, _MAX_DETAILS_CHARS)
-        return Outcome(text, failed=heard.applied in (None, "no"))
-    if heard.output_omitted:
-        advice = "The write was applied: do not repeat it." if is_write else "Ask for less."
-        return Outcome(f"The call succeeded, but its output is too large or not JSON. {advice}")
-    output = heard.output
-    return Outcome(output if isinstance(output, str) else json.dumps(output, ensure_ascii=False))
+        return Outcome(f"{_CHANGED} {NO_REPEAT}")
+    failed = heard.error is not None and heard.applied in (None, "no")
+    return Outcome(result_text(heard, _MAX_DETAILS_CHARS), failed=failed)
 
 
 def id_from(framework: str, *parts: object) -> str:
