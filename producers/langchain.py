@@ -93,18 +93,34 @@ class _Tool(BaseTool):
 
 def _id(runtime: _Runtime, thread: str | None, task: str, content: object) -> str:
     """From the model's message if possible: a replay or `update_state` gives the task a new id."""
-    label, state = runtime.tool_call_id, runtime.state
-    if not isinstance(state, list):
-        fields = state if isinstance(state, Mapping) else getattr(state, "__dict__", {})
-        state = fields.get("messages")
-    message = next((m for m in reversed(state or ()) if isinstance(m, AIMessage)), None)
-    namesakes = sum(call["id"] == label for call in message.tool_calls) if message else 0
-    if thread is None or not (message and message.id and namesakes):
+    label = runtime.tool_call_id
+    # A ToolNode may read any list of the state, and doesn't say which. So each that fits counts.
+    found = [
+        message.id or ""
+        for message in _last_turns(runtime.state)
+        for call in message.tool_calls
+        if call["id"] == label
+    ]
+    if thread is None or not found or not all(found):
         return id_from("langchain", task, label, content)
-    if namesakes == 1:
-        return id_from("langchain", thread, message.id, label)
-    place = runtime.config["metadata"]["langgraph_path"]
-    return id_from("langchain", thread, message.id, label, place, content)
+    origin = sorted(set(found))
+    if len(origin) == len(found):
+        return id_from("langchain", thread, *origin, label)
+    place = runtime.config["metadata"]["langgraph_path"]  # one message has the label twice
+    return id_from("langchain", thread, *origin, label, place, content)
+
+
+def _last_turns(state: Any) -> Collection[AIMessage]:
+    """The model's last message in each list of the state. One that two lists share counts once."""
+    if isinstance(state, list):
+        state = {"messages": state}
+    fields = state if isinstance(state, Mapping) else getattr(state, "__dict__", {})
+    last = (
+        next((each for each in reversed(field) if isinstance(each, AIMessage)), None)
+        for field in fields.values()
+        if isinstance(field, list | tuple)
+    )
+    return {message.id: message for message in last if message}.values()
 
 
 def _answer(outcome: Outcome, runtime: _Runtime | None) -> str:

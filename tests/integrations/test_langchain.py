@@ -128,6 +128,20 @@ async def test_a_tool_node_that_runs_again_pays_once(till):
     assert "Not today." in denied.content
 
 
+async def test_calls_from_a_second_list_of_messages_have_their_own_ids(till):
+    class State(MessagesState):
+        scratch: list
+
+    node = ToolNode(await load_tools(till.client, principal=OWNER), messages_key="scratch")
+    graph = StateGraph(State).add_node("tools", node).set_entry_point("tools")
+    graph, config = graph.compile(InMemorySaver()), thread()
+    await graph.aupdate_state(config, {"messages": [says([("hand_over", {})])]}, as_node="tools")
+    for id, paid in [("first", 1), ("first", 1), ("second", 2)]:
+        turn = says([("refund_order", refund(18))]).model_copy(update={"id": id})
+        await graph.ainvoke({"scratch": [turn]}, config)
+        assert await till.paid(18) == paid
+
+
 async def test_a_tool_runs_alone_but_not_in_a_node_that_gives_it_no_id(till):
     [echo] = await load_tools(till.client, tools=["echo"])
     assert await echo.ainvoke({"value": "é"}) == "é"
