@@ -9,10 +9,13 @@ from typing import Any
 
 from .bounds import MAX_DEPTH
 from .jsontext import Repeated, deeper_than, loads, printable
+from .schemas import Document
 
 MASK = "[redacted]"
 _HEAD_CHARS = 12  # a value that a message has cut short is known by this much of it
 _MAX_SECRETS = 200  # searched for in text. With more, the whole text is withheld.
+# These hold the schemas of a field's own value, and not of fields with other names.
+_INSIDE = ("anyOf", "oneOf", "items", "prefixItems", "additionalProperties")
 
 
 class Redactor:
@@ -101,7 +104,8 @@ def field_names(schema: Any) -> set[str]:
 
 def sensitive_names(schema: Any) -> set[str]:
     """The fields that a JSON Schema marks as secret, as pydantic does for a SecretStr."""
-    return {name for name, field in _fields(schema) if _is_secret(field)}
+    document = Document(schema)
+    return {name for name, field in _fields(schema) if _is_secret(field, document, set())}
 
 
 def _fields(schema: Any) -> Iterator[tuple[str, Any]]:
@@ -113,17 +117,16 @@ def _fields(schema: Any) -> Iterator[tuple[str, Any]]:
         yield from _fields(part)
 
 
-def _is_secret(field: Any) -> bool:
-    if not isinstance(field, dict):
+def _is_secret(field: Any, document: Document, seen: set[int]) -> bool:
+    if isinstance(field, list):
+        return any(_is_secret(member, document, seen) for member in field)
+    if not isinstance(field, dict) or id(field) in seen:
         return False
-    members = field.get("anyOf")
-    parts = [
-        *(members if isinstance(members, list) else ()),
-        field.get("items"),
-        field.get("additionalProperties"),
-    ]
-    marked = field.get("writeOnly") is True or field.get("format") == "password"
-    return marked or any(map(_is_secret, parts))
+    seen.add(id(field))
+    shape = document.root.child([field])
+    if True in shape.each("writeOnly") or "password" in shape.each("format"):
+        return True
+    return _is_secret([shape.each(keyword) for keyword in _INSIDE], document, seen)
 
 
 def _opened(value: Any) -> Any:
