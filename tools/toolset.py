@@ -4,7 +4,13 @@ import inspect
 import re
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+)
+from contextvars import ContextVar
 from types import MappingProxyType
 from typing import Any, Literal, TypeVar, Unpack, overload
 
@@ -19,6 +25,9 @@ from .tool import Tool
 
 F = TypeVar("F", bound=Callable[..., Any])
 Lifespan = Callable[..., AbstractAsyncContextManager[Any] | AsyncIterator[Any]]
+
+# The worker's, while a lifespan opens.
+NAMESPACE = ContextVar("namespace", default="toolrail")
 
 # Part of a topic's name, in which dots set the parts apart.
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -70,14 +79,19 @@ class Toolset:
         self.versions: Mapping[tuple[str, int], Tool] = MappingProxyType(self._versions)
 
     @asynccontextmanager
-    async def open(self, db: Any) -> AsyncIterator[Any]:
+    async def open(self, db: Any, *, namespace: str | None = None) -> AsyncIterator[Any]:
         """Run the lifespan, and give its value."""
         if self._lifespan is None:
             yield None
             return
         opened: Any = self._lifespan(db) if takes(self._lifespan, 1) else self._lifespan()
         manager = asynccontextmanager(lambda: opened)() if inspect.isasyncgen(opened) else opened
-        async with manager as deps:
+        async with AsyncExitStack() as stack:
+            token = NAMESPACE.set(namespace or NAMESPACE.get())
+            try:
+                deps = await stack.enter_async_context(manager)
+            finally:
+                NAMESPACE.reset(token)
             yield deps
 
     @overload

@@ -91,7 +91,7 @@ class Worker:
         await migrate(ledger, create=settings.create)
         pool = await ledger.pool(settings.connections)
         stack.callback(pool.terminate)
-        deps = await stack.enter_async_context(toolset.open(pool))
+        deps = await stack.enter_async_context(toolset.open(pool, namespace=settings.namespace))
         catalog = Catalog(toolset, settings, ledger, kafka)
         with ledger.explained(), kafka.explained():
             await catalog.register()

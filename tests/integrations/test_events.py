@@ -29,7 +29,7 @@ async def start_app(fleet):
     return app
 
 
-async def test_each_event_pays_once_and_none_is_lost(fleet, tools, monkeypatch):
+async def test_each_event_pays_once_and_none_is_lost(fleet, tools):
     def books(query):
         with contextlib.closing(sqlite3.connect(fleet.folder / "returns.db")) as db:
             return db.execute(query).fetchall()
@@ -49,7 +49,6 @@ async def test_each_event_pays_once_and_none_is_lost(fleet, tools, monkeypatch):
     await app.logged("No worker offers refund_order yet.")
     assert await app.stop() == 0  # with the first event in hand
 
-    monkeypatch.setenv("TOOLRAIL_NAMESPACE", fleet.namespace)  # for the shop's tables
     await fleet.serve(shop)
     await start_app(fleet)
     await until(lambda: len(books("SELECT 1 FROM refunds UNION ALL SELECT 1 FROM set_aside")) == 5)

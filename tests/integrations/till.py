@@ -1,6 +1,5 @@
 """The bundled shop and the desk, served once for a module that tests an agent framework."""
 
-import pytest
 import pytest_asyncio
 
 from tests.support.desk import Desk
@@ -50,8 +49,6 @@ async def till(stack, tmp_path_factory):
     till, folder = Till(), tmp_path_factory.mktemp("till")
     async with Fleet(stack.running() or stack.up(), folder) as till.fleet:
         await till.fleet.serve(till.toolset)
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("TOOLRAIL_NAMESPACE", till.fleet.namespace)  # where the shop's tables go
-            await till.fleet.serve(shop)
+        await till.fleet.serve(shop)
         till.client, till.admin = await till.fleet.client(), await till.fleet.admin()
         yield till

@@ -4,9 +4,8 @@ from toolrail.tools.shop import shop
 
 
 @pytest.fixture
-async def ask(fleet, monkeypatch):
+async def ask(fleet):
     """Send calls in order as one customer, and give each one's output or error code."""
-    monkeypatch.setenv("TOOLRAIL_NAMESPACE", fleet.namespace)
     await fleet.serve(shop)
     client = await fleet.client()
 
@@ -65,3 +64,8 @@ async def test_a_search_matches_every_filter(ask):
     found = await ask(None, *(("search_orders", each) for each in (*filters, {"item": "%"})))
     ids = [[order["id"] for order in orders] for orders in found]
     assert ids == [["A-104", "A-106"], ["A-106"], ["A-102"], []]
+
+
+async def test_the_tables_are_in_the_workers_namespace(ask, fleet):
+    await ask("u-7", on("A-104", "refund_order", cents=7))
+    assert [row["cents"] for row in await fleet.sql("SELECT * FROM {schema}.shop_refunds")] == [7]

@@ -1,9 +1,10 @@
 """Making the shop's tables, beside the ledger's in the namespace's schema."""
 
-import os
 from collections.abc import AsyncIterator
 from importlib.resources import files
 from typing import TYPE_CHECKING
+
+from ..toolset import NAMESPACE
 
 if TYPE_CHECKING:
     from asyncpg import Pool
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
 
 async def open_tables(pool: "Pool") -> AsyncIterator[str]:
     """The shop's lifespan. It gives the schema's quoted name, which becomes `ctx.deps`."""
-    namespace = os.environ.get("TOOLRAIL_NAMESPACE") or "toolrail"
+    namespace = NAMESPACE.get()
     script = files(__package__).joinpath("tables.sql").read_text()
     async with pool.acquire() as db, db.transaction():
         # IF NOT EXISTS alone fails when two workers start at once.
