@@ -51,6 +51,8 @@ class Options:
             raise ValueError(f"tools must be a list, such as [{self.tools!r}]")
         if self.max_output_chars < _MIN_OUTPUT_CHARS:
             raise ValueError(f"max_output_chars must be at least {_MIN_OUTPUT_CHARS}")
+        if self.wait is None:
+            raise ValueError("wait is a number of seconds: a run can't wait for ever")
         for name in ("max_tools", "checkpoint_every", "wait"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise ValueError(f"{name} must be finite and more than 0, not {value}")

@@ -216,7 +216,13 @@ async def test_checkpoints_ask_for_a_summary_and_go_on(desk):
 
 @pytest.mark.parametrize(
     "options",
-    [{"budget": Budget(cost=1)}, {"on_failure": "halt"}, {"tools": "echo"}, {"max_tools": 0}],
+    [
+        {"budget": Budget(cost=1)},
+        {"on_failure": "halt"},
+        {"tools": "echo"},
+        {"max_tools": 0},
+        {"wait": None},
+    ],
     ids=lambda options: min(options),
 )
 async def test_an_option_that_makes_no_sense_is_refused(desk, options):
