@@ -10,7 +10,7 @@ from .rejections import malformed, rejected, too_many
 
 
 def check_tools(specs: Iterable[ToolSpec]) -> list[Finding]:
-    """Only the newest version of a tool is checked, since a model is offered no other."""
+    """Only the newest version of a tool is checked, since that is what an agent is offered."""
     newest = {spec.name: spec for spec in sorted(specs, key=lambda s: (s.name, s.version))}
     tools = list(newest.values())
     found = [*too_many(tools), *overlapping(tools)]
