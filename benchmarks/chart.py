@@ -5,8 +5,8 @@ from html import escape
 from .load import WORKS
 from .report import OURS, figures
 
-WIDTH, MARGIN, ROW = 960, 20, 22
-BARS_AT, BAR, LIMITS_AT = 150, 270, 590
+WIDTH, MARGIN, ROW = 980, 20, 22
+BARS_AT, BAR, LIMITS_AT = 150, 260, 545
 STYLE = """
 svg { --page: #fff; --ink: #1f2328; --soft: #59636e; --ours: #0969da; --peer: #afb8c1 }
 @media (prefers-color-scheme: dark) {

@@ -35,4 +35,5 @@ async def scaling(stack):
         start = min(began for _, began, _ in outputs) + RAMP_SECONDS * 1e9
         rates[count] = rate_within(outputs, start, WINDOW_SECONDS)
         share = rates[count] / rates[1] / count
-        print(f"a fleet of {count}: {rates[count]:,.0f} calls/s, {share:.0%} of linear")
+        busy = rates[count] * TOOL_MS / 1000 / SLOTS / count
+        print(f"a fleet of {count}: {rates[count]:,.0f}/s, {share:.0%} of linear, {busy:.0%} busy")

@@ -115,9 +115,13 @@ class Toolrail(System):
         return sys.executable
 
     def lacks(self, work):
-        return "an idempotent write may run again after a crash" if work != "reads" else ""
+        return (
+            f"{'a read' if work == 'reads' else 'an idempotent write'} may run again after a crash"
+        )
 
     def choices(self, work):
+        if work == "one_key":
+            return {"in_flight": [4, 16, 64, 250, 1000]}
         return {} if work == "lone" else {"in_flight": [250, 500, 1000, 2000, 4000, 8000]}
 
     async def start(self):
