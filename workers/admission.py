@@ -1,5 +1,6 @@
 """Giving calls their places: those fetched from Kafka, and those that are handed over."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ from .reader import UNREADABLE, Arrival, Reader
 from .recorder import Recorder
 from .turn import MAX_ADOPTIONS, Turn
 
+_ROW_COLUMNS = 22
 _FORGOTTEN = Dead(
     Error(
         code="outcome_unknown",
@@ -69,7 +71,7 @@ class Admission:
             if not refusal:
                 self._route(turn, entry)
         self.claims.pick_unlimited(turn)
-        admitted = await self._insert(turn, first, new)
+        admitted = await self._insert(turn, first, new, batches)
         for entry in first:
             if entry not in admitted:
                 self.claims.unpick(turn, entry)
@@ -81,7 +83,6 @@ class Admission:
                 turn.unclaimed.pop(entry, None)
         if len(admitted) < len(arrivals):
             await self._answer(turn, [a.entry for a in arrivals if a.entry not in admitted])
-        await self._advance(turn, batches)
 
     async def adopt(self, turn: Turn) -> None:
         """Read handed-over calls anew, and put each at the back of its lane."""
@@ -134,14 +135,17 @@ class Admission:
             self.reader.place(foreign, (row["spec"] for row in rows))
 
     async def _insert(
-        self, turn: Turn, entries: list[Entry], endings: dict[bytes, Ending | None]
+        self,
+        turn: Turn,
+        entries: list[Entry],
+        endings: dict[bytes, Ending | None],
+        batches: list[Batch],
     ) -> set[Entry]:
         # In one order, so that two workers that insert the same ids don't deadlock.
         rows = sorted(self._row(entry, endings[entry.ident]) for entry in entries)
-        if not rows:
-            return set()
+        columns = list(zip(*rows, strict=True)) or [()] * _ROW_COLUMNS
         inserted = await turn.db.fetch(
-            self.ledger.sql.admit_if_new, self.toolset, self.worker, *zip(*rows, strict=True)
+            self.ledger.sql.admit_if_new, self.toolset, self.worker, *columns, *_offsets(batches)
         )
         idents = {row[0] for row in inserted}
         return {entry for entry in entries if entry.ident in idents}
@@ -199,14 +203,14 @@ class Admission:
         if senders:
             await turn.db.execute(sql.add_senders, *zip(*senders, strict=True))
 
-    async def _advance(self, turn: Turn, batches: list[Batch]) -> None:
-        rows: dict[int, tuple[int, int, int, int]] = {}
-        for batch in batches:
-            number = batch.owned.number
-            lost = batch.lost + (rows[number][3] if number in rows else 0)
-            rows[number] = number, batch.next_offset, batch.appended_ms, lost
-        columns = zip(*rows.values(), strict=True)
-        await turn.db.execute(self.ledger.sql.advance_offsets, self.toolset, *columns)
+
+def _offsets(batches: list[Batch]) -> Iterable[tuple[int, ...]]:
+    rows: dict[int, tuple[int, int, int, int]] = {}
+    for batch in batches:
+        number = batch.owned.number
+        lost = batch.lost + (rows[number][3] if number in rows else 0)
+        rows[number] = number, batch.next_offset, batch.appended_ms, lost
+    return zip(*rows.values(), strict=True)
 
 
 def _identity(entry: Entry) -> tuple[Any, ...]:

@@ -102,6 +102,7 @@ class Writer:
         found: list[Ending] = []
         if time.monotonic() >= self.survey.next_at:
             async with self.ledger.transaction(db):
+                await db.execute(self.ledger.sql.forget_plans)
                 findings = await self.survey.run(db, self._owned)
             self._check_epochs(findings.epochs)
             self.claims.paused, found = findings.paused, findings.endings
@@ -132,7 +133,7 @@ class Writer:
         turn = Turn(db=db, owned={}, numbers=iter(()))
         self._in_turn, began = True, time.monotonic()
         try:
-            async with self.ledger.transaction(db):
+            async with self.ledger.transaction(db, keep_plans=True):
                 await self._fence(turn)
                 finished = _bounded(self._finished)
                 batches = self._take_batches(turn)

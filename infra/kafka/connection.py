@@ -40,6 +40,7 @@ class Connection:
         self.address = ",".join(servers)
         self.security = Security(settings)
         self._ordered = ordered
+        self._producer: Any = None
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # by topic
         self._broker = KafkaBroker(
             servers,
@@ -61,6 +62,7 @@ class Connection:
             async with asyncio.timeout(CONNECT_SECONDS):
                 await probe(self.address, self.security, ordered=self._ordered)
                 await self._broker.connect()
+                self._producer = self._broker.config.producer._producer.producer  # type: ignore[attr-defined]
         except (*KAFKA_ERRORS, ValueError) as error:
             await self.stop()
             if isinstance(error, Unreachable):
@@ -143,20 +145,13 @@ class Connection:
             return refused
 
     async def _publish(self, record: Record) -> asyncio.Future[Any]:
-        return await self._broker.publish(
-            record.value,
-            record.topic,
-            key=record.key,
-            partition=record.partition,
-            headers=record.headers,
-            correlation_id="-",
-            no_confirm=True,
+        """Straight to the producer, since FastStream's `publish` costs four times as much."""
+        topic, partition, key, value, headers = record
+        encoded = [(name, text.encode()) for name, text in headers.items()] if headers else None
+        ack: asyncio.Future[Any] = await self._producer.send(
+            topic, value, key, partition, headers=encoded
         )
-
-    @property
-    def _producer(self) -> Any:
-        state = getattr(self._broker.config.producer, "_producer", None)
-        return state.producer if state else None
+        return ack
 
     async def stop(self) -> None:
         consumers = [getattr(each, "consumer", None) for each in self._broker.subscribers]

@@ -39,7 +39,9 @@ class Ledger:
         self.pooled = False  # whether a pooler such as PgBouncer stands before the database
         self._url = url
         idle_ms = str(int(patience_seconds * 1000))
-        self._settings = self.sql.settings.replace("$idle_ms", idle_ms)
+        settings = self.sql.settings.replace("$idle_ms", idle_ms)
+        self._settings = settings.replace("$plans", "force_custom_plan")
+        self._keeping_plans = settings.replace("$plans", "force_generic_plan")
 
     async def __aenter__(self) -> "Ledger":
         with self.explained():
@@ -63,12 +65,16 @@ class Ledger:
         )
 
     @contextlib.asynccontextmanager
-    async def transaction(self, db: Db | None = None) -> AsyncIterator[Db]:
-        """Any exception ends the connection, since a rollback could wait for ever."""
+    async def transaction(self, db: Db | None = None, *, keep_plans: bool = False) -> AsyncIterator[Db]:
+        """Any exception ends the connection, since a rollback could wait for ever.
+
+        Whoever keeps plans must run `forget_plans` before the tables can have grown much.
+        """
+        settings = self._keeping_plans if keep_plans else self._settings
         async with asyncio.timeout(self.patience_seconds), contextlib.AsyncExitStack() as stack:
             db = db or await stack.enter_async_context(self._pool.acquire())
             try:
-                await db.execute(f"{self.sql.begin}; {self._settings}")
+                await db.execute(f"{self.sql.begin}; {settings}")
                 yield db
                 await db.execute(self.sql.commit)
             except BaseException:

@@ -1,6 +1,7 @@
 """`toolrail worker`."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from ...workers import Worker
 
 log = logging.getLogger("toolrail")
+
+GC_OBJECTS = 50_000  # new ones between collections: more than the calls in flight hold
 
 
 def worker(
@@ -100,6 +103,9 @@ async def _serve(worker: "Worker") -> None:
     if lifeline:
         loop.add_reader(lifeline, orphaned)
     async with worker:
+        # Calls make many objects and few cycles. By default a fifth of the time goes to looking.
+        gc.freeze()
+        gc.set_threshold(GC_OBJECTS)
         if lifeline:
             os.write(lifeline, b".")
         await worker.serve()

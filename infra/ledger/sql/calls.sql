@@ -8,6 +8,15 @@ extract(epoch FROM now() - c.admitted_at)::float8 AS age;
 
 -- name: admit_if_new
 -- Add calls, each in the state that it has reached. Gives those whose id was not known.
+-- Their partitions' offsets move on in the same statement.
+WITH advanced AS (
+    UPDATE {schema}.partitions AS p
+    SET next_offset = new.next_offset, appended_ms = new.appended_ms,
+        lost_records = p.lost_records + new.lost
+    FROM unnest($25::integer[], $26::bigint[], $27::bigint[], $28::bigint[])
+        AS new (number, next_offset, appended_ms, lost)
+    WHERE p.toolset = $1 AND p.number = new.number
+)
 INSERT INTO {schema}.calls (
     toolset, worker, started_at, finished_at, ident, partition, seq, state, tool, version, effect,
     key, action, deadline, token, attempts, id, tenant, principal, run_id, record, doubtful, result,

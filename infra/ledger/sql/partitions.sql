@@ -54,11 +54,3 @@ SELECT
     EXISTS (
         SELECT FROM {schema}.nudges WHERE toolset = $1 AND partition = ANY($2::integer[])
     ) AS nudged;
-
--- name: advance_offsets
-UPDATE {schema}.partitions AS p
-SET next_offset = new.next_offset, appended_ms = new.appended_ms,
-    lost_records = p.lost_records + new.lost
-FROM unnest($2::integer[], $3::bigint[], $4::bigint[], $5::bigint[])
-    AS new (number, next_offset, appended_ms, lost)
-WHERE p.toolset = $1 AND p.number = new.number;
