@@ -7,12 +7,10 @@ from copy import deepcopy
 from typing import Any
 
 from .compiler import Compiler
-from .problems import InvalidArguments, Problem, refusal, show
+from .problems import Problem, refusal, show
 from .reading import Reading
 from .schemas import Document
 from .values import Refused, decoded, not_json, plain
-
-__all__ = ["ArgumentReader", "InvalidArguments"]
 
 
 class ArgumentReader:

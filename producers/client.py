@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any, Self, TypedDict, Unpack
 
-from ..contracts.arguments import InvalidArguments
 from ..contracts.keys import MissingPrincipal, partition_for
 from ..contracts.messages import Call, CatalogEntry, Error, Notice, Principal, Result
 from ..contracts.names import tool_name, unknown_tool_message
+from ..contracts.problems import InvalidArguments
 from ..infra.errors import ToolrailError, Unreachable
 from ..infra.kafka.connection import KAFKA_ERRORS, Connection, Record
 from ..infra.kafka.names import Names

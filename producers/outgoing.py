@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ..contracts.arguments import InvalidArguments
 from ..contracts.bounds import MAX_CALL_BYTES, MAX_DEPTH
 from ..contracts.jsontext import deeper_than
 from ..contracts.messages import Call, CatalogEntry, Error, Principal, Result
+from ..contracts.problems import InvalidArguments
 from ..contracts.records import validate_call
 
 _FIELDS = frozenset(Call.model_fields)

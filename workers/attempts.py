@@ -9,8 +9,8 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..contracts.arguments import InvalidArguments
 from ..contracts.keys import MissingPrincipal
+from ..contracts.problems import InvalidArguments
 from ..infra.kafka.connection import Record
 from ..infra.kafka.names import Names
 from ..infra.ledger import Db, Pool

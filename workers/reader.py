@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..contracts.actions import fingerprint
-from ..contracts.arguments import ArgumentReader, InvalidArguments
+from ..contracts.arguments import ArgumentReader
 from ..contracts.jsontext import printable
 from ..contracts.keys import KeyReader, MissingPrincipal
 from ..contracts.messages import Call, Error, ToolSpec
 from ..contracts.names import tool_name, unknown_tool_message
+from ..contracts.problems import InvalidArguments
 from ..contracts.records import Malformed, identify, read_call
 from ..tools import Toolset
 from ..tools.tool import Tool

@@ -86,8 +86,7 @@ class Worker:
         )
         await stack.enter_async_context(ledger)
         for connection in (kafka, group):
-            await connection.start()
-            stack.push_async_callback(connection.stop)
+            await stack.enter_async_context(connection)
         await migrate(ledger, create=settings.create)
         pool = await ledger.pool(settings.connections)
         stack.callback(pool.terminate)

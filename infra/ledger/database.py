@@ -65,7 +65,9 @@ class Ledger:
         )
 
     @contextlib.asynccontextmanager
-    async def transaction(self, db: Db | None = None, *, keep_plans: bool = False) -> AsyncIterator[Db]:
+    async def transaction(
+        self, db: Db | None = None, *, keep_plans: bool = False
+    ) -> AsyncIterator[Db]:
         """Any exception ends the connection, since a rollback could wait for ever.
 
         Whoever keeps plans must run `forget_plans` before the tables can have grown much.

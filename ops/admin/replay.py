@@ -9,9 +9,10 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from ...contracts.actions import fingerprint
-from ...contracts.arguments import ArgumentReader, InvalidArguments
+from ...contracts.arguments import ArgumentReader
 from ...contracts.keys import KeyReader, MissingPrincipal
 from ...contracts.messages import ToolSpec
+from ...contracts.problems import InvalidArguments
 from ...contracts.records import Malformed, read_call
 from ...contracts.redaction import MASK
 from ...infra.errors import ToolrailError

@@ -78,13 +78,9 @@ class Session:
 
     @contextlib.asynccontextmanager
     async def _kafka(self) -> AsyncIterator[Connection]:
-        kafka = Connection(self._settings)
-        await kafka.start()
-        try:
+        async with Connection(self._settings) as kafka:
             with self._ledger.explained(), kafka.explained():
                 yield kafka
-        finally:
-            await kafka.stop()
 
     async def _unread(
         self, toolsets: list[str], seconds_each: float

@@ -60,14 +60,10 @@ async def _provision(toolsets: list["Toolset"], replication: int | None) -> list
         wanted |= {topic.name: topic for topic in own}
     if replication:
         replicate(wanted.values(), replication)
-    kafka = Connection(settings)
-    await kafka.start()
-    try:
+    async with Connection(settings) as kafka:
         with kafka.explained():
             before = await partition_counts(kafka, wanted)
             counts = await ensure_topics(kafka, list(wanted.values()), create=True)
-    finally:
-        await kafka.stop()
     return [
         {"topic": name, "partitions": count, "created": name not in before}
         for name, count in sorted(counts.items())

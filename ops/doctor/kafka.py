@@ -30,17 +30,13 @@ async def check_kafka(settings: WorkerSettings, toolsets: set[str]) -> AsyncIter
     names = Names(settings.namespace)
     wanted = {topic.name for topic in shared_topics(names)} | set(map(names.calls, toolsets))
     try:
-        kafka = Connection(settings)
-        await kafka.start()
-        try:
+        async with Connection(settings) as kafka:
             means = ["TLS" if kafka.security.tls else "no TLS", kafka.security.mechanism]
             yield Finding("ok", "kafka", f"{kafka.address}, {', '.join(filter(None, means))}")
             with kafka.explained():
                 topics = await _describe(kafka, names)
                 if missing := sorted(wanted - {topic.name for topic in topics}):
                     await check_visible(kafka, missing)
-        finally:
-            await kafka.stop()
     except (ToolrailError, TimeoutError) as error:
         yield Finding("failed", "kafka", str(error) or "Kafka did not answer in time.")
         return

@@ -78,8 +78,7 @@ class Link:
     async def _serve(self) -> None:
         kafka, topic = Connection(self._settings), self._names.notices
         async with contextlib.AsyncExitStack() as stack:
-            await kafka.start()
-            stack.push_async_callback(kafka.stop)
+            await stack.enter_async_context(kafka)
             await ensure_topics(kafka, shared_topics(self._names), create=self._settings.create)
             async with asyncio.timeout(SEND_SECONDS):
                 count = (await partition_counts(kafka, [topic]))[topic]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
-from ...contracts.arguments import InvalidArguments
+from ...contracts.problems import InvalidArguments
 from ...contracts.redaction import Redactor
 from ...producers.agent.state import State, Try
 

@@ -69,12 +69,8 @@ class Sandbox:
 
     async def _remove(self) -> None:
         await self._administer(f"DROP DATABASE {self.name} WITH (FORCE)")
-        kafka = Connection(Settings.load(kafka=self._stack.kafka))
-        await kafka.start()
-        try:
+        async with Connection(Settings.load(kafka=self._stack.kafka)) as kafka:
             await delete_namespace(kafka, self.name)
-        finally:
-            await kafka.stop()
 
     async def _administer(self, statement: str) -> None:
         db = await asyncpg.connect(self._stack.postgres)

@@ -6,8 +6,8 @@ from collections.abc import AsyncGenerator, Callable, Mapping
 from functools import cached_property
 from typing import Any
 
-from ...contracts.arguments import InvalidArguments
 from ...contracts.messages import Principal, ToolSpec
+from ...contracts.problems import InvalidArguments
 from ...infra.errors import ToolrailError, Unreachable
 from ..outgoing import make_call
 from ..providers.provider import Provider

@@ -5,8 +5,9 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from ...contracts.arguments import ArgumentReader, InvalidArguments
+from ...contracts.arguments import ArgumentReader
 from ...contracts.messages import ToolSpec
+from ...contracts.problems import InvalidArguments
 from .pages import pages_of
 from .state import Try
 

@@ -8,11 +8,12 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from ...contracts.arguments import ArgumentReader, InvalidArguments
+from ...contracts.arguments import ArgumentReader
 from ...contracts.bounds import MAX_ID_CHARS
 from ...contracts.keys import KeyReader, MissingPrincipal
 from ...contracts.messages import Call, CatalogEntry, Result
 from ...contracts.names import tool_name
+from ...contracts.problems import InvalidArguments
 from .model import Step
 from .records import Asked, Heard, Record, Sent, Started, Stopped, Told
 from .run import Run, call_id, wire_run_id

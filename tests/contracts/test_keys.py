@@ -7,9 +7,9 @@ from aiokafka.partitioner import DefaultPartitioner
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolrail.contracts.arguments import InvalidArguments
 from toolrail.contracts.keys import KeyReader, KeyTemplate, MissingPrincipal, partition_for
 from toolrail.contracts.messages import Principal, ToolSpec
+from toolrail.contracts.problems import InvalidArguments
 
 DOCS = Path(__file__).parents[2] / "docs"
 VECTORS = json.loads((DOCS / "key-vectors.json").read_text())
