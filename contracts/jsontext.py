@@ -20,6 +20,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return repeated
 
 
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 _decoder = json.JSONDecoder(object_pairs_hook=_object)
 
 
@@ -40,7 +41,17 @@ def deeper_than(value: Any, levels: int) -> bool:
         value = value.values()
     elif not isinstance(value, list | tuple):
         return False
-    return levels == 0 or any(deeper_than(item, levels - 1) for item in value)
+    if levels == 0:
+        return True
+    for item in value:  # noqa: SIM110  # a generator, and a call for each scalar, take twice as long
+        if type(item) not in _SCALARS and deeper_than(item, levels - 1):
+            return True
+    return False
+
+
+def may_nest(text: bytes, levels: int) -> bool:
+    """False if the text has too few brackets for `deeper_than`, which is slower."""
+    return text.count(b"{") + text.count(b"[") > levels
 
 
 def printable(text: str) -> str:

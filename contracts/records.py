@@ -14,7 +14,7 @@ from .bounds import (
     MAX_METADATA_BYTES,
     MAX_RECORD_DEPTH,
 )
-from .jsontext import Repeated, deeper_than, loads, printable
+from .jsontext import Repeated, deeper_than, loads, may_nest, printable
 from .messages import Call
 from .names import tool_name
 
@@ -30,7 +30,7 @@ class Malformed(ValueError):
 def read_call(record: bytes) -> Call:
     try:
         fields = loads(record.decode("utf-8-sig"))
-        if len(record) > 2 * MAX_RECORD_DEPTH and deeper_than(fields, MAX_RECORD_DEPTH):
+        if may_nest(record, MAX_RECORD_DEPTH) and deeper_than(fields, MAX_RECORD_DEPTH):
             raise ValueError("nested too deeply")
     except ValueError as error:
         raise Malformed(f"The record is not UTF-8 JSON: {error}.") from None

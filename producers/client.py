@@ -161,11 +161,9 @@ class Client:
             pending._settle(refused(call, None, Error(code="unknown_tool", message=message)))
             return None
         entry, keys = found
-        reply = {
-            "topic": self._reply_topic,
-            "partition": self._partition,
-            "token": self._inbox.expect(pending),
-        }
+        reply = {"partition": self._partition, "token": self._inbox.expect(pending)}
+        if self._reply_topic:
+            reply["topic"] = self._reply_topic
         try:
             value = encode_call(call, reply)
         except InvalidArguments as error:

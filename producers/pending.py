@@ -47,7 +47,9 @@ class Pending:
 
     async def result(self, *, wait: float | None = None) -> Result:
         """Wait for the result. After `wait` seconds raise StillPending; you may wait again."""
-        if not self._answer.done():
+        if wait is None:
+            await asyncio.shield(self._answer)
+        elif not self._answer.done():
             await asyncio.wait([self._answer], timeout=wait)
         if not self._answer.done() or (result := self._answer.result()) is None:
             raise StillPending(self.id)

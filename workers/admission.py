@@ -8,6 +8,7 @@ from ..contracts.keys import partition_for
 from ..contracts.messages import Error
 from ..contracts.records import same_call
 from ..infra.ledger import Ledger
+from ..infra.ledger.queries import columns
 from .backlog import Backlog
 from .claims import Claims
 from .endings import Ending, conclude
@@ -143,9 +144,9 @@ class Admission:
     ) -> set[Entry]:
         # In one order, so that two workers that insert the same ids don't deadlock.
         rows = sorted(self._row(entry, endings[entry.ident]) for entry in entries)
-        columns = list(zip(*rows, strict=True)) or [()] * _ROW_COLUMNS
+        arrays = columns(rows) or [()] * _ROW_COLUMNS
         inserted = await turn.db.fetch(
-            self.ledger.sql.admit_if_new, self.toolset, self.worker, *columns, *_offsets(batches)
+            self.ledger.sql.admit_if_new, self.toolset, self.worker, *arrays, *_offsets(batches)
         )
         idents = {row[0] for row in inserted}
         return {entry for entry in entries if entry.ident in idents}

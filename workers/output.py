@@ -13,7 +13,7 @@ from ..contracts.bounds import (
     MAX_OUTPUT_BYTES,
     MAX_STORED_OUTPUT_BYTES,
 )
-from ..contracts.jsontext import deeper_than
+from ..contracts.jsontext import deeper_than, may_nest
 from ..contracts.messages import Error
 from ..infra.ledger import Row
 from ..tools import ToolError
@@ -38,7 +38,7 @@ def encode_output(output: Any) -> tuple[bytes | None, str]:
             return None, f"It has {len(text):,} bytes, which is too many to keep."
         if len(text) > MAX_OUTPUT_BYTES:
             return text, f"It has {len(text):,} bytes. The ledger keeps it."
-        if len(text) > 2 * MAX_DEPTH and deeper_than(from_json(text), MAX_DEPTH):
+        if may_nest(text, MAX_DEPTH) and deeper_than(from_json(text), MAX_DEPTH):
             return None, f"It nests more than {MAX_DEPTH} levels deep."
     except BaseException as error:  # A serializer or a generator is the tool's code.
         return None, f"It is not JSON.\n{trace(error)}"

@@ -16,6 +16,7 @@ from ..infra.ledger import DB_ERRORS, Db, Ledger
 log = logging.getLogger("toolrail")
 
 DUE_SECONDS = 3  # after which any worker sends a parcel again
+LINGER_SECONDS = 0.02  # the most that a result waits for others, while a backlog is worked off
 TIDY_SECONDS = 0.25
 POLL_SECONDS = 1
 PARCEL_BYTES = 1024 * 1024
@@ -40,18 +41,28 @@ class Publisher:
         self._sending_bytes = 0
         self._delivered: list[int] = []
         self._failing = False
+        self._gathered: list[Parcel] = []
+        self._timer: asyncio.TimerHandle | None = None
+        self._sent_at = 0.0
 
     @property
     def is_idle(self) -> bool:
-        return not self._sending and not self._delivered
+        return not (self._gathered or self._sending or self._delivered)
 
     async def keep_due(self, db: Db, records: list[Record]) -> list[Parcel]:
         """Store records in the caller's transaction. Send them only once it has committed."""
         return await keep_due(self._ledger, db, records, DUE_SECONDS)
 
-    def send_due(self, parcels: list[Parcel]) -> None:
-        for parcel in parcels:
-            self.send(parcel.records, parcel.id)
+    def send_due(self, parcels: list[Parcel], *, more_soon: bool = False) -> None:
+        """With `more_soon` they may wait for others, since a send costs as much as a turn."""
+        self._gathered += parcels
+        if not self._gathered:
+            return
+        loop = asyncio.get_running_loop()
+        if not more_soon or loop.time() >= self._sent_at + LINGER_SECONDS:
+            self._flush()
+        elif not self._timer:
+            self._timer = loop.call_at(self._sent_at + LINGER_SECONDS, self._flush)
 
     def send(self, records: list[Record], parcel: int | None = None) -> None:
         """Begin to send. What is in no parcel is sent at best once."""
@@ -64,6 +75,14 @@ class Publisher:
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
+    def _flush(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        parcels, self._gathered, self._timer = self._gathered, [], None
+        self._sent_at = asyncio.get_running_loop().time()
+        for parcel in parcels:
+            self.send(parcel.records, parcel.id)
+
     async def run(self) -> None:
         poll_at = 0.0
         try:
@@ -74,6 +93,7 @@ class Publisher:
                         poll_at = time.monotonic() + POLL_SECONDS
                 await asyncio.sleep(TIDY_SECONDS if poll_at > time.monotonic() else 0.05)
         finally:
+            self._flush()
             for task in self._tasks:
                 task.cancel()
 

@@ -7,6 +7,7 @@ from typing import Any
 from ..contracts.bounds import MAX_OUTPUT_BYTES
 from ..infra.kafka.connection import Record
 from ..infra.ledger import Db, Ledger
+from ..infra.ledger.queries import columns
 from .endings import Ending
 from .outcomes import Awaiting
 from .reader import UNREADABLE
@@ -24,9 +25,7 @@ class Recorder:
         self, db: Db, endings: list[Ending], records: list[Record], notices: list[Record]
     ) -> set[Ending]:
         """Give the endings that took hold, and add what they publish to the two lists."""
-        rows = await db.fetch(
-            self._sql.end_if_unchanged, *zip(*map(self._row, endings), strict=True)
-        )
+        rows = await db.fetch(self._sql.end_if_unchanged, *columns(map(self._row, endings)))
         changed = {(row["ident"], row["token"]) for row in rows}
         stored = [each for each in endings if (each.entry.ident, each.token) in changed]
         senders: dict[bytes, list[Sender]] = {}

@@ -158,7 +158,7 @@ class Writer:
         now = time.monotonic()
         self.limits.allow_for(now - drawn_at)
         del self._finished[: len(finished)]
-        self.publisher.send_due(parcels)
+        self.publisher.send_due(parcels, more_soon=bool(turn.unclaimed))
         self.publisher.send(turn.notices)
         for entry, grant in turn.claims.items():
             self.attempts.start(entry, grant, term)

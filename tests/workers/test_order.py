@@ -128,3 +128,18 @@ async def test_calls_on_wrong_partitions_never_overlap_and_keep_their_own_order(
         assert [n for n, *_ in ran if n % 4 == partition] == list(range(partition, 80, 4))
     tokens = [token for *_, token in ran]
     assert tokens == sorted(set(tokens))
+
+
+async def test_a_result_that_waits_for_others_is_sent_though_none_comes(fleet, tools, signals):
+    @tools.write(key="one")
+    async def step(n: int) -> int:
+        if n == 20:
+            await signals["last"].wait()
+        return n
+
+    await fleet.serve(tools)
+    calls = [{"tool": "step", "arguments": {"n": n}} for n in range(21)]
+    *quick, last = await (await fleet.client()).submit_many(calls)
+    assert [(await each.result()).output for each in quick] == list(range(20))
+    signals["last"].set()
+    assert (await last.result()).output == 20
