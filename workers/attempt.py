@@ -148,9 +148,9 @@ class Attempt:
         future = asyncio.get_running_loop().run_in_executor(
             self._threads, context.run, _boxed, function, arguments
         )
-        result, error = await future
-        if error:
-            raise error
+        result, errors = await future
+        if errors:
+            raise errors.pop()  # out of its box, which its own traceback would hold in a cycle
         if not inspect.isawaitable(result):
             return result
         if self._interruption:
@@ -162,9 +162,9 @@ class Attempt:
 
 def _boxed(
     function: Callable[..., Any], arguments: tuple[Any, ...]
-) -> tuple[Any, BaseException | None]:
+) -> tuple[Any, list[BaseException]]:
     """A future can't carry every exception: StopIteration would leave it pending for ever."""
     try:
-        return function(*arguments), None
+        return function(*arguments), []
     except BaseException as error:
-        return None, error
+        return None, [error]

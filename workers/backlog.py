@@ -79,16 +79,20 @@ class Backlog:
         window.more = more
         for entry in entries:
             self._join(window, entry)
-            if entry.state == "held":
+            if entry.state == "held" and entry in window.front:
                 return self.hold(entry)
             if entry.state == "running":
                 self.watched.add(entry.ident)
         self._tend(window)
 
     def hold(self, entry: Entry) -> None:
-        """Let go of a lane that only an operator can set moving."""
-        self._evict(self._windows[entry.lane])
-        self._held[entry.lane] = entry.partition
+        """Let go of a lane that only an operator can set moving, once the calls ahead are done."""
+        window = self._windows[entry.lane]
+        if entry in window.front:
+            self._evict(window)
+            self._held[entry.lane] = entry.partition
+        else:
+            entry.state = "held"
 
     def reload(self, lane: bytes, partition: int) -> None:
         if window := self._windows.get(lane):
@@ -101,6 +105,8 @@ class Backlog:
             self._forget(entry)
             window = self._windows[entry.lane]
             for follower in window.leave(entry):
+                if follower.state == "held":
+                    return self.hold(follower)
                 self._queue(follower)
             self._tend(window)
 

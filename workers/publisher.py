@@ -16,7 +16,7 @@ from ..infra.ledger import DB_ERRORS, Db, Ledger
 log = logging.getLogger("toolrail")
 
 DUE_SECONDS = 3  # after which any worker sends a parcel again
-LINGER_SECONDS = 0.02  # the most that a result waits for others, while a backlog is worked off
+LINGER_SECONDS = 0.02  # the most that a result waits for others, while its lane is worked off
 TIDY_SECONDS = 0.25
 POLL_SECONDS = 1
 PARCEL_BYTES = 1024 * 1024
@@ -93,7 +93,8 @@ class Publisher:
                         poll_at = time.monotonic() + POLL_SECONDS
                 await asyncio.sleep(TIDY_SECONDS if poll_at > time.monotonic() else 0.05)
         finally:
-            self._flush()
+            if self._timer:
+                self._timer.cancel()
             for task in self._tasks:
                 task.cancel()
 

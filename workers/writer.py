@@ -28,7 +28,7 @@ from .turn import MAX_ARRIVALS, Turn
 log = logging.getLogger("toolrail")
 
 RETRY_SECONDS = 0.25
-MAX_OUTPUT_BYTES = 32 * 1024 * 1024  # in one turn, or one that is too slow would fail for ever
+MAX_TURN_BYTES = 32 * 1024 * 1024  # of outputs, or a turn that is too slow would fail for ever
 
 
 @dataclass(kw_only=True)
@@ -102,7 +102,7 @@ class Writer:
         found: list[Ending] = []
         if time.monotonic() >= self.survey.next_at:
             async with self.ledger.transaction(db):
-                await db.execute(self.ledger.sql.forget_plans)
+                await self.ledger.forget_plans(db)
                 findings = await self.survey.run(db, self._owned)
             self._check_epochs(findings.epochs)
             self.claims.paused, found = findings.paused, findings.endings
@@ -158,7 +158,7 @@ class Writer:
         now = time.monotonic()
         self.limits.allow_for(now - drawn_at)
         del self._finished[: len(finished)]
-        self.publisher.send_due(parcels, more_soon=bool(turn.unclaimed))
+        self.publisher.send_due(parcels, more_soon=not batches and _all_followed(turn))
         self.publisher.send(turn.notices)
         for entry, grant in turn.claims.items():
             self.attempts.start(entry, grant, term)
@@ -257,6 +257,12 @@ class Writer:
         self._follow_ownership()
 
 
+def _all_followed(turn: Turn) -> bool:
+    """Whether each call that ended has made way for another in its lane."""
+    lanes = {entry.lane for entry in turn.unclaimed}
+    return bool(lanes) and all(ending.entry.lane in lanes for ending in turn.ended)
+
+
 def _bounded(finished: list[Finished]) -> list[Finished]:
     sizes = itertools.accumulate(len(each.ending.output or b"") for each in finished)
-    return finished[: sum(size <= MAX_OUTPUT_BYTES for size in sizes)]
+    return finished[: sum(size <= MAX_TURN_BYTES for size in sizes)]

@@ -69,7 +69,7 @@ class Connection:
             async with asyncio.timeout(CONNECT_SECONDS):
                 await probe(self.address, self.security, ordered=self._ordered)
                 await self._broker.connect()
-                self._producer = self._broker.config.producer._producer.producer  # type: ignore[attr-defined]
+                self._producer = self._started_producer()
         except (*KAFKA_ERRORS, ValueError) as error:
             await self.stop()
             if isinstance(error, Unreachable):
@@ -160,9 +160,13 @@ class Connection:
         )
         return ack
 
+    def _started_producer(self) -> Any:
+        state = getattr(self._broker.config.producer, "_producer", None)
+        return state.producer if state else None
+
     async def stop(self) -> None:
         consumers = [getattr(each, "consumer", None) for each in self._broker.subscribers]
-        producer = self._producer
+        producer = self._started_producer()
         try:
             async with asyncio.timeout(STOP_SECONDS):
                 await self._broker.stop()

@@ -72,7 +72,7 @@ class Ledger:
 
         Whoever keeps plans must run `forget_plans` before the tables can have grown much.
         """
-        settings = self._keeping_plans if keep_plans else self._settings
+        settings = self._keeping_plans if keep_plans and not self.pooled else self._settings
         async with asyncio.timeout(self.patience_seconds), contextlib.AsyncExitStack() as stack:
             db = db or await stack.enter_async_context(self._pool.acquire())
             try:
@@ -82,6 +82,10 @@ class Ledger:
             except BaseException:
                 terminate(db)
                 raise
+
+    async def forget_plans(self, db: Db) -> None:
+        if not self.pooled:
+            await db.execute(self.sql.forget_plans)
 
     async def adopt_settings(self, db: Db, after: str) -> None:
         """Run a statement in a transaction that a tool has used, and make it the ledger's."""

@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("toolrail")
 
-GC_OBJECTS = 50_000  # new ones between collections: more than the calls in flight hold
+# New objects between collections. At the default, a fifth of a busy worker's time goes to them.
+GC_OBJECTS = 50_000
+FULL_GC_SECONDS = 30
 
 
 def worker(
@@ -103,9 +105,15 @@ async def _serve(worker: "Worker") -> None:
     if lifeline:
         loop.add_reader(lifeline, orphaned)
     async with worker:
-        # Calls make many objects and few cycles. By default a fifth of the time goes to looking.
         gc.freeze()
         gc.set_threshold(GC_OBJECTS)
+        _collect(0)
         if lifeline:
             os.write(lifeline, b".")
         await worker.serve()
+
+
+def _collect(second: int) -> None:
+    """Also by the clock, since a few objects that a tool leaves in a cycle can be large."""
+    gc.collect(1 if second % FULL_GC_SECONDS else 2)
+    asyncio.get_running_loop().call_later(1, _collect, second + 1)

@@ -3,6 +3,8 @@
 import asyncio
 import threading
 
+import pytest
+
 from tests.support.fleet import until
 from toolrail.tools import Context, RetryPolicy, Toolset, TryAgain
 from toolrail.workers import backlog
@@ -143,3 +145,34 @@ async def test_a_result_that_waits_for_others_is_sent_though_none_comes(fleet, t
     assert [(await each.result()).output for each in quick] == list(range(20))
     signals["last"].set()
     assert (await last.result()).output == 20
+
+
+@pytest.mark.parametrize("takeover", [False, True])
+async def test_a_letter_that_holds_its_key_stops_only_the_calls_behind_it(
+    fleet, tools, signals, takeover
+):
+    ran = []
+
+    @tools.write(key="{key}", effect="idempotent", on_dead="hold")
+    async def step(key: str, n: int) -> None:
+        await signals[key].wait()
+        ran.append(n)
+
+    worker, admin = await fleet.serve(tools), await fleet.admin()
+    client = await fleet.client()
+    sent = [call | {"id": str(n)} for n, call in enumerate(calls("step", "k", range(4)))]
+    _, second, held, last = await client.submit_many(sent)
+    await fleet.holds("(SELECT count(*) = 4 FROM {schema}.calls)")
+    await fleet.sql("UPDATE {schema}.calls SET doubtful = true, deadline = now() WHERE id = '2'")
+    assert (await held.result()).applied == "unknown"
+    if takeover:
+        await worker.__aexit__(None, None, None)
+        await fleet.serve(tools)
+    signals["k"].set()
+    signals["other"].set()
+    await second.result()
+    await client.call("step", {"key": "other", "n": 9})
+    assert ran == [0, 1, 9]
+    await admin.discard("2")
+    await last.result()
+    assert ran == [0, 1, 9, 3]

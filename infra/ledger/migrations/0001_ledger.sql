@@ -2,6 +2,8 @@
 
 CREATE TABLE {schema}.migrations (
     number integer PRIMARY KEY,
+    -- A release whose last migration is before this one must not use the ledger.
+    oldest_reader integer NOT NULL DEFAULT 1,
     applied_at timestamptz NOT NULL DEFAULT now()
 );
 

@@ -35,6 +35,9 @@ CREATE SCHEMA {schema};
 -- name: schema_version
 SELECT max(number) FROM {schema}.migrations;
 
+-- name: oldest_reader
+SELECT max(oldest_reader) FROM {schema}.migrations;
+
 -- name: note_migration
 INSERT INTO {schema}.migrations (number) VALUES ($1);
 
