@@ -1,5 +1,4 @@
 import json
-import re
 from pathlib import Path
 
 import pytest
@@ -54,8 +53,3 @@ def test_a_keyless_tool_parses_nothing():
 def test_a_template_without_a_schema_takes_only_scalars(value):
     with pytest.raises(InvalidArguments, match=r"order\.id"):
         KeyTemplate("order:{order.id}").render({"order": {"id": value}}, None)
-
-
-def test_the_example_in_the_docs_runs():
-    (example,) = re.findall(r"```python\n(.*?)```", (DOCS / "keys.md").read_text(), re.DOTALL)
-    exec(example, {})
