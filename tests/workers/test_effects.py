@@ -239,7 +239,7 @@ async def test_output_that_cannot_be_sent_never_reruns_a_write(fleet, tools):
 
 
 async def test_outputs_too_large_for_one_turn_are_stored_in_several(fleet, tools, monkeypatch):
-    monkeypatch.setattr("toolrail.workers.writer.MAX_OUTPUT_BYTES", 2500)
+    monkeypatch.setattr("toolrail.workers.writer.MAX_TURN_BYTES", 2500)
     together = asyncio.Barrier(10)
 
     @tools.read
