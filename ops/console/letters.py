@@ -27,6 +27,13 @@ async def _filter(
 Where = Annotated[dict[str, str], Depends(_filter)]
 
 
+async def _flags(include_unknown: bool = False, ignore_deadline: bool = False) -> dict[str, Any]:
+    return {"include_unknown": include_unknown, "ignore_deadline": ignore_deadline}
+
+
+Flags = Annotated[dict[str, Any], Depends(_flags)]
+
+
 def _within(visit: Visit, where: dict[str, str]) -> dict[str, Any]:
     return {**where, "tenant": visit.caller.tenant(where.get("tenant"))}
 
@@ -40,24 +47,14 @@ async def list_letters(visit: Operating, where: Where, after: str | None = None)
 
 
 @router.get("/dead-letters/replay")
-async def preview_replay(
-    visit: Operating, where: Where, include_unknown: bool = False, ignore_deadline: bool = False
-) -> Response:
-    flags: dict[str, Any] = {"include_unknown": include_unknown, "ignore_deadline": ignore_deadline}
+async def preview_replay(visit: Operating, where: Where, flags: Flags) -> Response:
     until = datetime.now(UTC)  # what dies later is not what was previewed
     plan = await visit.admin.replay(dry_run=True, until=until, **flags, **_within(visit, where))
     return visit.page("replay.html", where=where, flags=flags, until=until, report=plan)
 
 
 @router.post("/dead-letters/replay")
-async def replay_all(
-    visit: Operating,
-    where: Where,
-    until: Moment,
-    include_unknown: bool = False,
-    ignore_deadline: bool = False,
-) -> Response:
-    flags: dict[str, Any] = {"include_unknown": include_unknown, "ignore_deadline": ignore_deadline}
+async def replay_all(visit: Operating, where: Where, until: Moment, flags: Flags) -> Response:
     by = visit.caller.actor()
     report = await visit.admin.replay(by=by, until=until, **flags, **_within(visit, where))
     return visit.page("replay.html", where=where, flags=flags, until=None, report=report)
