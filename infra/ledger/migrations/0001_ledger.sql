@@ -147,6 +147,7 @@ CREATE INDEX calls_expiring ON {schema}.calls (toolset, expires_at) WHERE expire
 CREATE INDEX calls_dead ON {schema}.calls (dead_seq) WHERE dead_seq IS NOT NULL;
 CREATE INDEX calls_done ON {schema}.calls (toolset, done_at) WHERE done_at IS NOT NULL;
 CREATE INDEX calls_actions ON {schema}.calls (action, admitted_at) WHERE action IS NOT NULL;
+CREATE INDEX calls_runs ON {schema}.calls (run_id) WHERE run_id IS NOT NULL;
 
 -- Those who sent a call again before it was done. The first sender is in the call's record.
 CREATE TABLE {schema}.senders (
