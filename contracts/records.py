@@ -93,9 +93,20 @@ def _salvage(fields: dict[str, Any]) -> Call | None:
 
 
 def identify(toolset: str, tenant: str | None, id: str) -> bytes:
-    """Sixteen bytes that stand for one call in a namespace."""
+    """Sixteen bytes that stand for one call in a namespace.
+
+    The first six are of the id alone, so that the primary key also finds calls by their id. The
+    other ten tell apart those that share it. Both are stored, and in every idempotency key.
+    """
     tenant = tenant or ""
-    return hashlib.sha256(f"{toolset}:{len(tenant)}:{tenant}{id}".encode()).digest()[:16]
+    whole = hashlib.sha256(f"{toolset}:{len(tenant)}:{tenant}{id}".encode())
+    return hashlib.sha256(id.encode()).digest()[:6] + whole.digest()[:10]
+
+
+def ident_range(id: str) -> tuple[bytes, bytes]:
+    """The least and the greatest ident that a call with this id can have."""
+    start = identify("", None, id)[:6]
+    return start + bytes(10), start + b"\xff" * 10
 
 
 def same_call(first: Call, second: Call) -> bool:

@@ -42,7 +42,8 @@ class Calls(Session):
             raise ToolrailError(f"The limit must be from 1 to {MAX_LISTED_CALLS:,}.")
         if any(time and time.tzinfo is None for time in (since, until)):
             raise ToolrailError("since and until need a time zone.")
-        rows = await self._report(
+        fetch = self._report if run_id is None else self._fetch  # a run has an index
+        rows = await fetch(
             self._ledger.sql.newest_calls,
             *(text and printable(text) for text in (state, toolset, tool)),
             *map(as_bytes, (key, tenant, principal, run_id)),

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from ...contracts.jsontext import printable
 from ...contracts.messages import ToolSpec
-from ...contracts.records import identify
+from ...contracts.records import ident_range, identify
 from ...infra.errors import ToolrailError, Unreachable
 from ...infra.kafka.connection import KAFKA_ERRORS, Connection
 from ...infra.kafka.names import Names
@@ -123,11 +123,9 @@ class Session:
         elif tenant is not None:
             names = [toolset] if toolset else [row[0] for row in await self._fetch(sql.toolsets)]
             rows = await self._fetch(sql.calls_by_ident, [identify(n, tenant, id) for n in names])
-        elif states:
-            query = sql.letters_by_id if states == LETTER else sql.awaiting_by_id
-            rows = await self._fetch(query, id.encode(), toolset)
         else:
-            rows = await self._report(sql.calls_by_id, id.encode(), toolset)
+            wanted = id.encode(), toolset, list(states) or None
+            rows = await self._fetch(sql.calls_by_id, *ident_range(id), *wanted)
         rows = [row for row in rows if not states or row["state"] in states]
         if principal is not None:
             rows = [row for row in rows if row["principal"] == as_bytes(principal)]

@@ -63,7 +63,7 @@ async def list_calls(gateway: Open, caller: Anyone, query: Annotated[CallFilter,
         raise Problem(403, "other_principal", "This token sees only its own principal's calls.")
     where = dict(query)
     where.update(tenant=caller.tenant(query.tenant), principal=own or query.principal)
-    async with gateway.rates.turn(caller.name):  # it scans the ledger
+    async with gateway.rates.turn(caller.name):  # it may scan the ledger
         calls = await gateway.admin.calls(**where | {"limit": where["limit"] + 1})
     return page_of(calls, query.limit)
 

@@ -63,7 +63,7 @@ async def follow_call(
 
 
 def _tenant(caller: Caller, row: Row | None, asked: str | None) -> str:
-    """One for all further looks, since a search of every tenant scans the ledger."""
+    """One for all further looks, so that they are all at the same call."""
     return (decoded(row["tenant"]) if row else caller.tenant(asked)) or ""
 
 

@@ -78,7 +78,7 @@ class Gateway:
         (row,) = await self.lookups.calls([(printable(toolset), tenant, id)])
         # Not for a key that submits: another tenant's result would pass for that of its own call.
         if row is None and tenant is None and "submit" not in caller.roles:
-            row = await self.admin.of_any_tenant(toolset, id)
+            row = await self.lookups.of_any_tenant(toolset, id)
         return row if row and caller.sees(row) else None
 
 

@@ -21,6 +21,12 @@ class Lookups(Session):
         found = {row["ident"]: row for row in rows}
         return [found.get(ident) for ident in idents]
 
+    async def of_any_tenant(self, toolset: str, id: str) -> Row | None:
+        try:
+            return await self._find(id, toolset, None)
+        except NotFound:
+            return None
+
     async def toolsets(self) -> list[str]:
         return [row["name"] for row in await self._fetch(self._ledger.sql.toolsets)]
 
@@ -30,13 +36,6 @@ class Lookups(Session):
 
 
 class GatewayAdmin(Admin):
-    async def of_any_tenant(self, toolset: str, id: str) -> Row | None:
-        """It scans the ledger."""
-        try:
-            return await self._find(id, toolset, None)
-        except NotFound:
-            return None
-
     async def story_for(self, caller: Caller, call: Row) -> Story:
         shared = ("tenant", "principal") if caller.only_principal else ("tenant",)
         return await self._story(

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from toolrail.contracts.keys import KeyReader, KeyTemplate, MissingPrincipal, partition_for
 from toolrail.contracts.messages import Principal, ToolSpec
 from toolrail.contracts.problems import InvalidArguments
+from toolrail.contracts.records import identify
 
 DOCS = Path(__file__).parents[2] / "docs"
 VECTORS = json.loads((DOCS / "key-vectors.json").read_text())
@@ -53,3 +54,7 @@ def test_a_keyless_tool_parses_nothing():
 def test_a_template_without_a_schema_takes_only_scalars(value):
     with pytest.raises(InvalidArguments, match=r"order\.id"):
         KeyTemplate("order:{order.id}").render({"order": {"id": value}}, None)
+
+
+def test_an_ident_is_the_same_in_every_release():
+    assert identify("shop", "acme", "c-1").hex() == "a6f7ef47ee8dee6659cf7d284ee5ecc9"

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import socket
 from datetime import UTC, datetime
 
@@ -61,6 +62,39 @@ async def test_calls_are_listed_newest_first_and_filtered(fleet, tools):
     story = await admin.call("1")
     assert [event.kind for event in story.events] == ["admitted", "finished"]
     assert (story.principal.id, story.arguments, story.applied) == ("ann", {"key": "a"}, "yes")
+
+
+async def test_an_id_or_a_run_is_found_without_a_scan(fleet, tools, monkeypatch):
+    @tools.write(key=None)
+    async def pay():
+        raise OSError("reset")
+
+    await fleet.serve(tools)
+    client, admin = await fleet.client(), await fleet.admin()
+    await client.call_many({"tool": "pay", "run_id": f"r{n}", "id": f"c{n}"} for n in range(200))
+    await client.call("pay", id="c1", principal=ANN)
+    transaction, read = admin._ledger.transaction, []
+    count = """SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
+        WHERE relnamespace = $1::text::regnamespace AND relname LIKE 'calls%'"""
+
+    @contextlib.asynccontextmanager
+    async def counting():
+        async with transaction() as db:
+            before = await db.fetchval(count, fleet.namespace)
+            yield db
+            read.append(await db.fetchval(count, fleet.namespace) - before)
+
+    monkeypatch.setattr(admin._ledger, "transaction", counting)
+    assert (await admin.call("c199")).run_id == "r199"
+    assert (await admin.dead_letter("c199", toolset="kit")).id == "c199"
+    assert [call.id for call in await admin.calls(run_id="r199")] == ["c199"]
+    with pytest.raises(LookupError):
+        await admin.approve("c199")
+    with pytest.raises(ToolrailError, match=r"Several calls .* tenant 'acme'"):
+        await admin.call("c1")
+    assert max(read) < 20
+    await admin.calls(key="k")
+    assert max(read) > 200  # so a scan would show
 
 
 async def test_a_story_has_the_audit_and_no_secret(fleet, tools):

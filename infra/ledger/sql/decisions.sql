@@ -18,16 +18,10 @@ FROM {schema}.calls AS c;
 {whole_calls} WHERE ident = ANY($1::bytea[]);
 
 -- name: calls_by_id
--- A scan, since the hot path would pay for an index.
-{whole_calls} WHERE id = $1 AND ($2::text IS NULL OR toolset = $2) LIMIT 10;
-
--- name: letters_by_id
-{whole_calls} WHERE dead_seq IS NOT NULL AND id = $1 AND ($2::text IS NULL OR toolset = $2) LIMIT 10;
-
--- name: awaiting_by_id
+-- Of any tenant: $1 to $2 are the idents of id $3. The toolset and the states may be null.
 {whole_calls}
-WHERE expires_at IS NOT NULL AND state = 'awaiting' AND id = $1
-    AND ($2::text IS NULL OR toolset = $2)
+WHERE ident BETWEEN $1 AND $2 AND id = $3 AND ($4::text IS NULL OR toolset = $4)
+    AND ($5::text[] IS NULL OR state = ANY($5))
 LIMIT 10;
 
 -- name: lock_call

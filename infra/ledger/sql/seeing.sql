@@ -4,7 +4,7 @@ c.code, c.applied, c.doubtful, c.revision, c.attempts, c.admitted_at, c.finished
 c.started_at, c.ident;
 
 -- name: newest_calls
--- A scan that keeps only the best $10 rows. Any other parameter may be null.
+-- The best $10 rows. Any other parameter may be null. Without a run ($7) it is a scan.
 SELECT {call_summary} FROM {schema}.calls AS c
 WHERE ($1::text IS NULL OR c.state = $1) AND ($2::text IS NULL OR c.toolset = $2)
     AND ($3::text IS NULL OR c.tool = $3) AND ($4::bytea IS NULL OR c.key = $4)
