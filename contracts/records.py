@@ -27,11 +27,17 @@ class Malformed(ValueError):
         self.call = call
 
 
+def read_json(record: bytes) -> Any:
+    """Raises ValueError."""
+    value = loads(record.decode("utf-8-sig"))
+    if may_nest(record, MAX_RECORD_DEPTH) and deeper_than(value, MAX_RECORD_DEPTH):
+        raise ValueError("nested too deeply")
+    return value
+
+
 def read_call(record: bytes) -> Call:
     try:
-        fields = loads(record.decode("utf-8-sig"))
-        if may_nest(record, MAX_RECORD_DEPTH) and deeper_than(fields, MAX_RECORD_DEPTH):
-            raise ValueError("nested too deeply")
+        fields = read_json(record)
     except ValueError as error:
         raise Malformed(f"The record is not UTF-8 JSON: {error}.") from None
     if not isinstance(fields, dict):

@@ -1,11 +1,13 @@
 """Bringing a ledger up to the numbered files of migrations/."""
 
+from functools import cache
 from importlib.resources import files
 
 from ..errors import ToolrailError
 from .database import Db, Ledger
 
 
+@cache
 def migrations() -> dict[int, str]:
     found = files(__package__).joinpath("migrations").iterdir()
     return dict(sorted((int(file.name.partition("_")[0]), file.read_text()) for file in found))

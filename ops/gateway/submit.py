@@ -6,10 +6,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import BaseModel
 
-from ...contracts.bounds import MAX_RECORD_DEPTH
-from ...contracts.jsontext import deeper_than, loads
 from ...contracts.messages import CONFLICT, Call, Error, Result
-from ...contracts.records import same_call, validate_call
+from ...contracts.records import read_json, same_call, validate_call
 from ...contracts.repeats import first_repeated
 from ...infra.errors import Unreachable
 from ...infra.ledger import Row
@@ -94,9 +92,7 @@ async def submit_batch(
 
 async def _body(request: Request) -> Any:
     try:
-        body = loads((await request.body()).decode("utf-8-sig"))
-        if deeper_than(body, MAX_RECORD_DEPTH):
-            raise ValueError("nested too deeply")
+        body = read_json(await request.body())
     except ValueError as error:
         raise Problem(400, "malformed", f"The body is not UTF-8 JSON: {error}.") from None
     if path := first_repeated(body):
