@@ -3,16 +3,17 @@
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from ..contracts.actions import fingerprint
 from ..contracts.arguments import ArgumentReader
 from ..contracts.jsontext import printable
 from ..contracts.keys import KeyReader, MissingPrincipal
-from ..contracts.messages import Call, Error, ToolSpec
+from ..contracts.messages import Call, Effect, Error
 from ..contracts.names import tool_name, unknown_tool_message
 from ..contracts.problems import InvalidArguments
 from ..contracts.records import Malformed, identify, read_call
+from ..contracts.stored import StoredSpec
 from ..tools import Toolset
 from ..tools.tool import Tool
 from .entry import Entry
@@ -48,10 +49,10 @@ class Reader:
         self._lowest = lowest
         self._learn(specs)
 
-    def _learn(self, stored: Iterable[bytes]) -> list[ToolSpec]:
-        specs = list(map(ToolSpec.model_validate_json, stored))
+    def _learn(self, stored: Iterable[bytes]) -> list[StoredSpec]:
+        specs = list(map(StoredSpec.model_validate_json, stored))
         self.secrets.learn(specs)
-        self.holders.update((spec.name, spec.version) for spec in specs if spec.on_dead == "hold")
+        self.holders.update((s.name, s.version) for s in specs if s.on_dead != "continue")
         return specs
 
     def tool(self, entry: Entry) -> Tool | None:
@@ -85,7 +86,7 @@ class Reader:
 
     def place(self, arrivals: Iterable[Arrival], known: Iterable[bytes]) -> None:
         """Find the keys of calls that only other workers can run, from those workers' specs."""
-        specs: dict[str, dict[int, ToolSpec]] = {}
+        specs: dict[str, dict[int, StoredSpec]] = {}
         for spec in self._learn(known):
             specs.setdefault(spec.name, {})[spec.version] = spec
         readers: dict[tuple[str, int], tuple[KeyReader, ArgumentReader]] = {}
@@ -97,12 +98,14 @@ class Reader:
                 continue
             entry.version = entry.version or min(versions)
             spec = versions.get(entry.version) or versions[max(versions)]
-            entry.effect = spec.effect
+            entry.effect = cast(Effect, spec.effect)  # as it is, or the call would lose its place
             if (spec.name, spec.version) not in readers:
-                readers[spec.name, spec.version] = (
-                    KeyReader(spec),
-                    ArgumentReader(spec.input_schema),
-                )
+                try:
+                    made = KeyReader(spec), ArgumentReader(spec.input_schema)
+                except ValueError:
+                    arrival.refusal = _too_new(spec)
+                    continue
+                readers[spec.name, spec.version] = made
             keys, arguments = readers[spec.name, spec.version]
             try:
                 entry.key = keys.key(call.arguments, call.principal)
@@ -126,6 +129,14 @@ class Reader:
             record=record,
             call=call,
         )
+
+
+def _too_new(spec: StoredSpec) -> Dead:
+    message = (
+        f"The call reached a worker whose toolrail is too old to read the key or the schema of "
+        f"{spec.name}. It may work later."
+    )
+    return Dead(Error(code="retries_exhausted", message=message, retryable=True))
 
 
 def refusal_for(error: InvalidArguments | MissingPrincipal) -> Refused:

@@ -57,13 +57,9 @@ class Approvals(Session):
             for row in page:
                 place = row["expires_at"], row["ident"]
                 principal, arguments, _ = shown_call(row, secrets)
-                yield Approval(
-                    **json.loads(row["notice"]),
-                    revision=row["revision"],
-                    principal=principal,
-                    arguments=arguments,
-                    cursor=cursor(*place),
-                )
+                shown = {"principal": principal, "arguments": arguments}
+                seen = {"revision": row["revision"], "cursor": cursor(*place)}
+                yield Approval.model_validate(json.loads(row["notice"]) | shown | seen)
 
     async def approve(
         self,

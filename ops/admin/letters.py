@@ -141,13 +141,9 @@ class Letters(Session):
 
 def _letter(row: Row, secrets: Secrets) -> Letter:
     principal, arguments, redactor = shown_call(row, secrets)
-    letter = Letter(
-        **json.loads(row["result"]),
-        principal=principal,
-        arguments=arguments,
-        holds_key=row["state"] == "held",
-        cursor=str(row["dead_seq"]),
-    )
+    shown = {"principal": principal, "arguments": arguments, "record": None, "events": None}
+    place = {"holds_key": row["state"] == "held", "cursor": str(row["dead_seq"])}
+    letter = Letter.model_validate(json.loads(row["result"]) | shown | place)
     if row["code"] == "malformed":
         record = redactor.record(row["record"]) if redactor else row["record"]
         letter.record = record.decode(errors="backslashreplace")

@@ -1,11 +1,14 @@
 """A tool's limits and breaker, as the ledger has them. An operator lacks the tool's code."""
 
-from typing import Any
+from dataclasses import fields
+from typing import Any, TypeVar
 
 from ...infra.ledger import Row
 from ...tools import Breaker, Limit
 from ...workers.buckets import Bucket, Level
 from ...workers.entry import decoded
+
+Rule = TypeVar("Rule", Limit, Breaker)
 
 
 def buckets_of(call: Row, policy: dict[str, Any] | None) -> list[Bucket]:
@@ -13,11 +16,16 @@ def buckets_of(call: Row, policy: dict[str, Any] | None) -> list[Bucket]:
     if not policy:
         return []
     who = decoded(call["tenant"]), decoded(call["principal"])
-    limits = [Limit(**fields) for fields in policy["limits"]]
+    limits = [_rule(Limit, each) for each in policy["limits"]]
     found = [Bucket(f"limit {each.name}", each.scope(*who), each) for each in limits]
     if policy["breaker"]:
-        found.append(Bucket(f"breaker {call['tool']}", (), Breaker(**policy["breaker"])))
+        found.append(Bucket(f"breaker {call['tool']}", (), _rule(Breaker, policy["breaker"])))
     return found
+
+
+def _rule(kind: type[Rule], stored: dict[str, Any]) -> Rule:
+    """Without the options that a later release has added."""
+    return kind(**{each.name: stored[each.name] for each in fields(kind) if each.name in stored})
 
 
 def level_of(bucket: Bucket, row: Row) -> Level:

@@ -11,10 +11,10 @@ from pydantic_core import to_jsonable_python
 from ...contracts.actions import fingerprint
 from ...contracts.arguments import ArgumentReader
 from ...contracts.keys import KeyReader, MissingPrincipal
-from ...contracts.messages import ToolSpec
 from ...contracts.problems import InvalidArguments
 from ...contracts.records import Malformed, read_call
 from ...contracts.redaction import MASK
+from ...contracts.stored import StoredSpec
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Db, Row
 from ...workers.entry import decoded
@@ -160,13 +160,17 @@ def _edited(row: Row, arguments: Any, specs: list[Row]) -> tuple[bytes, int]:
     known = {each["version"]: each["spec"] for each in specs if each["name"] == row["tool"]}
     if row["code"] == "malformed" or not known:
         raise ToolrailError("Only its sender can mend that call. Discard it.")
-    spec = ToolSpec.model_validate_json(known.get(row["version"]) or known[min(known)])
+    spec = StoredSpec.model_validate_json(known.get(row["version"]) or known[min(known)])
+    try:
+        keys, reader = KeyReader(spec), ArgumentReader(spec.input_schema)
+    except ValueError:
+        raise ToolrailError(f"The tool {spec.name} needs a later toolrail. Upgrade.") from None
     try:
         record = _with(row["record"], arguments=arguments, tool_version=spec.version)
         if MASK.encode() in record and MASK.encode() not in row["record"]:
             raise ToolrailError(f"The arguments have {MASK} in them. Give the real values.")
-        call, keys = read_call(record), KeyReader(spec)
-        read = ArgumentReader(spec.input_schema).read(call.arguments)
+        call = read_call(record)
+        read = reader.read(call.arguments)
         old = keys.key(read_call(row["record"]).arguments, call.principal)
         new = keys.key(call.arguments, call.principal)
     except (InvalidArguments, MissingPrincipal, Malformed) as error:

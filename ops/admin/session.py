@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Collection
 from typing import Any, Self
 
 from ...contracts.jsontext import printable
-from ...contracts.messages import ToolSpec
 from ...contracts.records import ident_range, identify
+from ...contracts.stored import StoredSpec
 from ...infra.errors import ToolrailError, Unreachable
 from ...infra.kafka.connection import KAFKA_ERRORS, Connection
 from ...infra.kafka.names import Names
@@ -103,7 +103,7 @@ class Session:
 
     async def _secrets(self) -> Secrets:
         secrets, rows = Secrets(), await self._fetch(self._ledger.sql.all_specs)
-        secrets.learn(ToolSpec.model_validate_json(row["spec"]) for row in rows)
+        secrets.learn(StoredSpec.model_validate_json(row["spec"]) for row in rows)
         return secrets
 
     async def _find(

@@ -1,6 +1,7 @@
 """Changes that would move a key to another lane, and so need a toolset with no call under way."""
 
-from ...contracts.messages import CatalogEntry
+import json
+
 from ...infra.errors import ToolrailError, Unreachable
 from ...infra.kafka.connection import Connection, Record
 from ...infra.kafka.names import Names
@@ -34,10 +35,10 @@ async def repartition(ledger: Ledger, kafka: Connection, toolset: str, partition
         live = {tool for row in await db.fetch(sql.live_workers, toolset) for tool in row["tools"]}
     records = []
     for row in tools:
-        entry, key = CatalogEntry.model_validate_json(row["spec"]), f"{row[0]}@{row[1]}"
-        entry.partitions = partitions
+        # Not through a model, which would drop what a later release has added.
+        entry, key = json.loads(row["spec"]) | {"partitions": partitions}, f"{row[0]}@{row[1]}"
         if key in live or not live:
-            records.append(Record(names.catalog, 0, key.encode(), entry.model_dump_json().encode()))
+            records.append(Record(names.catalog, 0, key.encode(), json.dumps(entry).encode()))
     if any(await kafka.send(records)):
         raise Unreachable("The count was raised, but not published. Run the command again.")
 

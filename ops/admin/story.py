@@ -8,13 +8,13 @@ from pydantic import BaseModel
 
 from ...contracts.bounds import MAX_DEPTH
 from ...contracts.jsontext import deeper_than
-from ...contracts.messages import Applied, Effect, Principal, Result
+from ...contracts.messages import Applied, Principal, Result
 from ...contracts.redaction import Redactor
 from ...infra.ledger import Row
 from ...workers.entry import State, decoded
 from ...workers.secrets import Secrets
 from .cursors import cursor
-from .views import Event, shown_call
+from .views import Event, read_result, shown_call
 from .waits import Wait
 
 
@@ -27,7 +27,7 @@ class CallSummary(BaseModel):
     tool: str
     tool_version: int | None
     key: str | None
-    effect: Effect | None
+    effect: str | None
     state: State
     code: str | None
     applied: Applied | None
@@ -94,7 +94,7 @@ def shown_event(row: Row, redactors: list[Redactor]) -> Event:
 
 
 def _result(text: bytes, kept_output: bytes | None, redactors: list[Redactor]) -> Result:
-    result = Result.model_validate(json.loads(text))
+    result = read_result(text)
     if kept_output:
         result.output = json.loads(kept_output)
     if deeper_than(result.output, MAX_DEPTH):

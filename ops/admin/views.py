@@ -1,14 +1,16 @@
 """A call's row as an operator may see it."""
 
+import json
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from ...contracts.bounds import MAX_DEPTH
 from ...contracts.jsontext import deeper_than
-from ...contracts.messages import Call, Principal
+from ...contracts.messages import Call, Principal, Result
 from ...contracts.redaction import Redactor
+from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
 from ...workers.entry import Entry, answerable, decoded
 from ...workers.reader import UNREADABLE
@@ -41,6 +43,13 @@ def shown_call(row: Row, secrets: Secrets, column: str = "record") -> Shown:
     if deeper_than(arguments, MAX_DEPTH):
         arguments = "[nested too deeply to show]"
     return Shown(call.principal, _encodable(arguments), redactor)
+
+
+def read_result(stored: bytes) -> Result:
+    try:
+        return Result.model_validate(json.loads(stored))
+    except ValidationError:
+        raise ToolrailError("The call has a result that needs a later toolrail. Upgrade.") from None
 
 
 def entry_of(row: Row) -> Entry:

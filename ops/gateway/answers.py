@@ -1,6 +1,5 @@
 """What a caller is told of a call: its result, or that it has none yet."""
 
-import json
 from typing import Literal
 from urllib.parse import quote
 
@@ -9,6 +8,7 @@ from pydantic import BaseModel
 from ...contracts.messages import Call, Result
 from ...infra.ledger import Row
 from ...workers.entry import answerable
+from ..admin.views import read_result
 from .caller import Caller
 from .gateway import Gateway
 
@@ -44,7 +44,7 @@ def unfinished(toolset: str, id: str, state: str) -> Unfinished:
 def stored_result(row: Row, call: Call | None) -> Result:
     """With the fields that are echoed to the sender of `call`."""
     echo = {"run_id": call.run_id, "metadata": call.metadata} if call else {}
-    return Result.model_validate(json.loads(row["result"]) | echo)
+    return read_result(row["result"]).model_copy(update=echo)
 
 
 async def result_for(gateway: Gateway, caller: Caller, row: Row) -> Result:

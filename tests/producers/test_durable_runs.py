@@ -158,9 +158,24 @@ async def test_a_saved_run_is_its_owners_alone(desk, home):
             await agent.run(**request)
     [first] = home.glob("runs/*/0.json")
     assert not (first.stat().st_mode | first.parent.stat().st_mode) & 0o077
-    first.write_text(json.dumps(json.loads(first.read_text()) | {"v": 2}))
-    with pytest.raises(ToolrailError, match="later release"):
-        await agent.run(principal={"id": "a"}, run_id="../own")
+
+
+async def test_a_later_releases_run_is_resumed_unless_it_could_be_misread(desk, home):
+    def agent(**options):
+        return Agent(model=Script(call("append", page="later")), client=desk.client, **options)
+
+    await agent(budget=Budget(turns=1)).run("Go.", run_id="later")
+    files = sorted(home.glob("runs/*/*.json"))
+    saved = {file: json.loads(file.read_text()) | {"novel": 1} for file in files}
+    tools = [each | {"effect": "novel"} for each in saved[files[0]]["tools"]]
+    for file, change in (0, {"v": 2}), (0, {"tools": tools}), (-1, {"kind": "novel"}):
+        files[file].write_text(json.dumps(saved[files[file]] | change))
+        with pytest.raises(ToolrailError, match="later release"):
+            await agent().run(run_id="later")
+        for path, record in saved.items():
+            path.write_text(json.dumps(record))
+    assert desk.pages["later"] == []
+    assert ((await agent().run(run_id="later")).status, desk.pages["later"]) == ("done", [""])
 
 
 async def test_a_run_returns_for_approval_and_goes_on_elsewhere(desk):
