@@ -61,7 +61,7 @@ class ToolStats(BaseModel):
     arguments: list[Spread]
 
 
-class Step(BaseModel):
+class Period(BaseModel):
     """The calls that ended in one stretch of time."""
 
     at: datetime
@@ -99,11 +99,11 @@ class Stats(Session):
 
     async def activity(
         self, *, tenant: str | None = None, since: datetime | None = None
-    ) -> list[Step]:
+    ) -> list[Period]:
         """Throughput, failures and latency in 60 equal steps, from then or a day ago until now."""
         start = _start(since)
         width = max((datetime.now(UTC) - start) / STEPS, timedelta(seconds=1))
-        steps = [Step(at=start + width * number) for number in range(STEPS)]
+        steps = [Period(at=start + width * number) for number in range(STEPS)]
         query = self._ledger.sql.activity
         for row in await self._report(query, start, as_bytes(tenant), width.total_seconds()):
             if row["step"] < STEPS:

@@ -9,7 +9,7 @@ from ...contracts.dialects import Dialect, tool_definition
 from ...contracts.messages import CatalogEntry
 from ..admin.backlog import FleetBacklog
 from ..admin.shape import MAX_PARTITIONS
-from ..admin.stats import Step, ToolStats
+from ..admin.stats import Period, ToolStats
 from ..admin.status import FleetStatus
 from .gateway import Open
 from .parameters import (
@@ -81,7 +81,7 @@ async def get_stats(
 @router.get("/activity", tags=["tools"])
 async def get_activity(
     gateway: Open, caller: Operator, query: Annotated[Span, Query()]
-) -> list[Step]:
+) -> list[Period]:
     """Throughput, failures and latency, in 60 equal steps."""
     return await gateway.admin.activity(tenant=caller.tenant(query.tenant), since=query.since)
 
