@@ -5,9 +5,9 @@ import asyncio
 import pytest
 from aiokafka.admin import NewTopic
 
+from tests.support.desk import dead_address
 from toolrail.infra.kafka.names import Names
 from toolrail.infra.kafka.topics import replicate, shared_topics
-from toolrail.infra.stack.ports import free_ports
 from toolrail.ops.doctor.kafka import Topic, _replication
 
 TARGET = "tests.deploy.billing:billing"
@@ -69,8 +69,9 @@ async def test_the_doctor_finds_settings_that_lose_or_double_calls(fleet):
 
 
 async def test_the_doctor_reports_each_server_that_is_down(fleet):
-    address = f"127.0.0.1:{free_ports(1)[0]}"
-    ran = await fleet.cli("doctor", "--json", kafka=address, postgres=f"postgresql://{address}/db")
+    with dead_address() as address:
+        where = {"kafka": address, "postgres": f"postgresql://{address}/db"}
+        ran = await fleet.cli("doctor", "--json", **where)
     assert ran.code == 1
     assert [(f["check"], f["status"]) for f in ran.json] == [
         ("postgres", "failed"),

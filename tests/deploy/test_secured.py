@@ -35,7 +35,6 @@ from toolrail.infra.stack import Addresses
 from toolrail.infra.stack.ports import free_ports
 from toolrail.producers import RunBusy
 from toolrail.producers.postgres import PostgresStore
-from toolrail.workers import Worker
 
 pytestmark = pytest.mark.stack
 TARGET = "tests.deploy.billing:billing"
@@ -220,7 +219,7 @@ async def test_a_refusal_by_kafka_names_its_cause(site):
 @pytest.mark.parametrize("name", ["billing.workers", "billing.calls", "dead-letters"])
 async def test_a_worker_that_lacks_an_acl_says_which(site, name):
     await rights.allow(site, but=("worker", name))
-    async with Worker(billing, kafka=site.kafka, postgres=site.postgres, namespace=site.namespace):
+    async with site.new_worker(billing):
         pass  # creates the topics and the tables
     with pytest.raises(ToolrailError, match=f"ACLs refuse this user.*{site.namespace}.{name}"):
         await site.serve(billing, **site.user("worker", postgres=site.postgres))

@@ -6,8 +6,9 @@ from collections import defaultdict
 from typing import Any
 
 import httpx
+import pytest_asyncio
 
-from tests.support.fleet import until
+from tests.support.fleet import Fleet, until
 from toolrail.ops.gateway.keys import Keys
 from toolrail.tools import Context, Limit, RetryPolicy, ToolError, Toolset, TryAgain
 
@@ -103,3 +104,12 @@ def problem(response):
     body = response.json()
     assert (body["status"], bool(body["title"] and body["detail"])) == (response.status_code, True)
     return response.status_code, body["code"]
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def front(stack, tmp_path_factory):
+    """A worker and a gateway for a whole module. A test has tenants of its own."""
+    async with Fleet(stack.running() or stack.up(), tmp_path_factory.mktemp("front")) as fleet:
+        front = Front(fleet)
+        await fleet.serve(front.till.toolset)
+        yield await front.open()

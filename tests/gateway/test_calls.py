@@ -296,11 +296,7 @@ async def test_metrics_name_routes_and_no_ids(front):
     ann = await front.key("submit")
     await ann.get("/v1/calls/till/some-id")
     await ann.get("/v1/some-id")
-
-    async def scraped():
-        return (await front.anyone.get("/metrics")).text
-
-    text = await until(scraped)
+    text = (await front.anyone.get("/metrics")).text
     assert 'route="/v1/calls/{toolset}/{id}",status="202"' in text
     assert ('toolrail_backlog_calls{toolset="till"}' in text, "some-id" in text) == (True, False)
 

@@ -7,29 +7,21 @@ import secrets
 
 import httpx2
 import pytest
-import pytest_asyncio
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import ToolListChangedNotification
 
-from tests.gateway.front import Front, problem
+from tests.gateway.front import Front, front, problem
 from tests.support.desk import dead_address
-from tests.support.fleet import TOOLRAIL, Fleet, until
+from tests.support.fleet import TOOLRAIL, until
 from toolrail.tools import Toolset
+
+__all__ = ["front"]
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 LIST = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def front(stack, tmp_path_factory):
-    async with Fleet(stack.running() or stack.up(), tmp_path_factory.mktemp("mcp")) as fleet:
-        front = Front(fleet)
-        await fleet.serve(front.till.toolset)
-        front.admin = await fleet.admin()
-        yield await front.open()
 
 
 @contextlib.asynccontextmanager
@@ -150,7 +142,7 @@ async def test_only_a_person_approves(front):
             assert "Refund 9000 cents of large." in text(answer)
             assert "Do not call the tool again" in text(answer)
         assert not paid(front, "large")
-        await front.admin.approve(id, by="ann")
+        await (await front.fleet.admin()).approve(id, by="ann")
         assert status(await refund(client, "large", 9000, id=id)) == "ok"
     assert paid(front, "large") == [9000]
 

@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 from tests.docs.scripted_model import scripted_model
 from tests.support.fleet import ROOT
+from tests.support.script import call
 from toolrail.contracts.messages import ToolSpec
 from toolrail.infra.errors import ToolrailError
 from toolrail.ops.cli import app
@@ -20,7 +21,7 @@ WRITTEN = {fields["name"]: fields for fields in map(json.loads, DATA.splitlines(
 FIRST = WRITTEN["shop/status"]
 
 
-class Script:
+class OneByOne:
     """Makes one call a turn. `None` ends a case."""
 
     def __init__(self, calls):
@@ -37,16 +38,12 @@ def right(name):
     return [ToolCall(c["tool"], json.dumps(c["arguments"])) for c in WRITTEN[name]["calls"]]
 
 
-def call(tool, **arguments):
-    return ToolCall(tool, arguments)
-
-
 def lines(*cases):
     return "\n".join(map(json.dumps, cases)).encode()
 
 
 async def test_a_perfect_model_scores_everything():
-    model = Script(each for name in CASES for each in [*right(name), None])
+    model = OneByOne(each for name in CASES for each in [*right(name), None])
     report = await evaluate(CASES.values(), model, name="perfect")
     assert report.misses == []
     assert [score.share for score in report.measures.values()] == [1, 1, 1, 1]
@@ -100,13 +97,13 @@ CHAIN = "shop/half-and-confirm"
     ],
 )
 async def test_a_fault_costs_only_its_own_measure(name, calls, lost):
-    report = await evaluate([CASES[name]], Script(calls), name="faulty")
+    report = await evaluate([CASES[name]], OneByOne(calls), name="faulty")
     assert [miss.measure for miss in report.misses] == lost.split()
     assert [n for n, score in report.measures.items() if score.passed < score.total] == lost.split()
 
 
 async def test_the_model_is_told_what_the_case_says():
-    model = Script([PAY, CHECK])
+    model = OneByOne([PAY, CHECK])
     await evaluate([CASES["travel/payment-time-out"]], model, name="m")
     assert "No answer came in time." in model.told[0]
     assert "not known whether" in model.told[0]

@@ -7,7 +7,6 @@ import pytest
 from tests.support.fleet import until
 from toolrail.producers import StillPending, ToolrailError
 from toolrail.tools import Breaker, Limit
-from toolrail.workers import Worker
 
 NOVEL = {"effect": "novel", "on_dead": "novel", "novel": 1}
 
@@ -100,7 +99,7 @@ async def test_an_operator_reads_unknown_fields_and_no_unknown_status(fleet, too
 
 
 async def test_a_client_reads_unknown_fields_and_skips_unknown_values(fleet, tools, ran, caplog):
-    async with Worker(tools, kafka=fleet.kafka, postgres=fleet.postgres, namespace=fleet.namespace):
+    async with fleet.new_worker(tools):
         pass  # the test answers in its place
     client, producer, heard = await fleet.client(), await fleet.producer(), []
     pending = await client.submit("put", {"key": "a"}, id="c", on_notice=heard.append)

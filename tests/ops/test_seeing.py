@@ -1,16 +1,15 @@
 import asyncio
 import contextlib
-import socket
 from datetime import UTC, datetime
 
 import pytest
 from pydantic import SecretStr
 
+from tests.support.desk import dead_address
 from tests.support.fleet import until
 from toolrail.infra.errors import ToolrailError
 from toolrail.ops import Admin
 from toolrail.tools import Breaker, Limit, RetryPolicy, TryAgain
-from toolrail.workers import Worker
 
 ANN, BOB = {"id": "ann", "tenant": "acme"}, {"id": "bob", "tenant": "acme"}
 CARD = "4242-4242-4242-4242"
@@ -222,7 +221,7 @@ async def test_with_no_worker_and_then_no_kafka(fleet, tools):
     async def get(): ...
 
     where = {"postgres": fleet.postgres, "namespace": fleet.namespace}
-    async with Worker(tools, kafka=fleet.kafka, **where):
+    async with fleet.new_worker(tools):
         client, admin = await fleet.client(), await fleet.admin()
         await admin.pause("get")
         await client.submit("get", id="admitted")
@@ -232,9 +231,8 @@ async def test_with_no_worker_and_then_no_kafka(fleet, tools):
     await waits_for(admin, "admitted", "no_worker")
     status = await admin.status()
     assert (status.workers, status.toolsets[0].unread, status.kafka_error) == ([], 1, None)
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        async with Admin(kafka=f"127.0.0.1:{deaf.getsockname()[1]}", **where) as cut_off:
+    with dead_address() as nowhere:
+        async with Admin(kafka=nowhere, **where) as cut_off:
             status = await cut_off.status()
     assert (status.toolsets[0].unread, status.toolsets[0].waiting) == (None, 1)
     assert "Kafka" in status.kafka_error

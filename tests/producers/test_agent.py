@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.chat import answers, completion, tool_call
 from tests.support.desk import dead_address
-from toolrail.producers import Agent, Budget, MemoryStore
+from toolrail.producers import Agent, Budget, MemoryStore, Result
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -98,14 +98,13 @@ async def test_a_budget_stops_a_model_that_goes_round_in_circles(desk, chat, fie
     assert len(run.results) == len(desk.pages[page]) == ran
 
 
-async def test_time_runs_out_on_a_slow_call_and_the_run_can_go_on(desk, chat):
-    chat.script(DONE)
-    hurried = agent(desk, budget=Budget(seconds=1.5))
-    await hurried.run("Warm the SDK up.")
+async def test_time_runs_out_on_a_slow_call_and_the_run_can_go_on(desk, chat, clocks):
     chat.script(
         completion(call("hold", page="slow"), call("append", page="slow"), call("echo")), DONE
     )
-    run = await hurried.run("Go.", run_id="slow")
+    async for run in agent(desk).stream("Go.", run_id="slow"):
+        if isinstance(run, Result):
+            clocks[0].reschedule(0)
     assert (run.status, [result.tool for result in run.results]) == ("budget_exhausted", ["echo"])
     assert run.pending[0] == "slow:1.1"
     assert "may still run: slow:1.1" in run.reason

@@ -15,7 +15,6 @@ from toolrail.contracts.keys import partition_for
 from toolrail.infra.kafka import connection
 from toolrail.producers import Call, Client, StillPending, ToolrailError
 from toolrail.tools import Toolset
-from toolrail.workers import Worker
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -245,9 +244,7 @@ async def test_the_catalog_follows_a_deploy(desk):
             handler=lambda ctx, arguments: name,
             effect="read",
         )
-        return Worker(
-            toolset, kafka=fleet.kafka, postgres=fleet.postgres, namespace=fleet.namespace
-        )
+        return fleet.new_worker(toolset)
 
     async def offered():
         return [entry.name for entry in await client.tools() if entry.toolset == "deployed"]

@@ -21,7 +21,6 @@ from toolrail.producers import (
     Turn,
 )
 from toolrail.producers.postgres import PostgresStore
-from toolrail.workers import Worker
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -162,20 +161,20 @@ async def test_a_saved_run_is_its_owners_alone(desk, home):
 
 async def test_a_later_releases_run_is_resumed_unless_it_could_be_misread(desk, home):
     def agent(**options):
-        return Agent(model=Script(call("append", page="later")), client=desk.client, **options)
+        return Agent(model=Script(call("append", page="novel")), client=desk.client, **options)
 
-    await agent(budget=Budget(turns=1)).run("Go.", run_id="later")
+    await agent(budget=Budget(turns=1)).run("Go.", run_id="novel")
     files = sorted(home.glob("runs/*/*.json"))
     saved = {file: json.loads(file.read_text()) | {"novel": 1} for file in files}
     tools = [each | {"effect": "novel"} for each in saved[files[0]]["tools"]]
     for file, change in (0, {"v": 2}), (0, {"tools": tools}), (-1, {"kind": "novel"}):
         files[file].write_text(json.dumps(saved[files[file]] | change))
         with pytest.raises(ToolrailError, match="later release"):
-            await agent().run(run_id="later")
+            await agent().run(run_id="novel")
         for path, record in saved.items():
             path.write_text(json.dumps(record))
-    assert desk.pages["later"] == []
-    assert ((await agent().run(run_id="later")).status, desk.pages["later"]) == ("done", [""])
+    assert desk.pages["novel"] == []
+    assert ((await agent().run(run_id="novel")).status, desk.pages["novel"]) == ("done", [""])
 
 
 async def test_a_run_returns_for_approval_and_goes_on_elsewhere(desk):
@@ -211,16 +210,20 @@ async def test_decide_is_asked_once_for_each_call(desk):
     assert "Not that one." in model.told[1]
 
 
-async def test_the_time_that_a_person_takes_to_decide_is_not_the_runs(desk):
-    admin, budget = await desk.fleet.admin(), Budget(seconds=3)
+async def test_the_time_that_a_person_takes_to_decide_is_not_the_runs(desk, clocks):
+    admin, due = await desk.fleet.admin(), []
+
+    def note(*_):
+        due.append(clocks[0].when())
 
     async def decide(notice):
-        await asyncio.sleep(budget.seconds)
+        note()
         await admin.deny(notice.id)
 
-    model = Script(call("sign", page="pondered"))
-    run = await Agent(model=model, client=desk.client, decide=decide, budget=budget).run("Go.")
-    assert [result.error.code for result in run.results] == ["denied"]
+    model = Script(call("sign", page="pondered"), call("echo"))
+    await Agent(model=model, client=desk.client, decide=decide, check=note).run("Go.")
+    before, meanwhile, after = due
+    assert (meanwhile, after > before) == (None, True)
 
 
 @pytest.mark.parametrize(
@@ -288,8 +291,7 @@ async def test_a_run_that_awaits_approval_outlasts_its_workers(desk, tools, tmp_
         return "paid"
 
     async with Fleet(desk.fleet, tmp_path) as fleet:
-        where = {"kafka": fleet.kafka, "postgres": fleet.postgres, "namespace": fleet.namespace}
-        async with Worker(tools, **where):
+        async with fleet.new_worker(tools):
             client, model = await fleet.client(), Script(call("pay"))
             await Agent(model=model, client=client).run("Go.", run_id="pay")
         run = await Agent(model=model, client=client, wait=0.05).run(run_id="pay")

@@ -36,6 +36,11 @@ async def until(check, seconds=60):
             await asyncio.sleep(0.02)
 
 
+async def _messages(consumer):
+    fetched = await consumer.getmany(timeout_ms=1000)
+    return [json.loads(record.value) for records in fetched.values() for record in records]
+
+
 @dataclass
 class Ran:
     code: int
@@ -121,11 +126,14 @@ class Fleet:
         } | settings
         return os.environ | {f"TOOLRAIL_{k.upper()}": str(v) for k, v in settings.items()}
 
+    def new_worker(self, toolset, **settings):
+        """A worker for this process, to use with `async with`."""
+        where = {"kafka": self.kafka, "postgres": self.postgres, "namespace": self.namespace}
+        return Worker(toolset, **{"drain_seconds": 0.2} | where | settings)
+
     async def serve(self, toolset, **settings):
         """Run a worker in this process, until the test ends."""
-        where = {"kafka": self.kafka, "postgres": self.postgres, "namespace": self.namespace}
-        worker = Worker(toolset, **{"drain_seconds": 0.2} | where | settings)
-        return await self._exit.enter_async_context(worker)
+        return await self._exit.enter_async_context(self.new_worker(toolset, **settings))
 
     async def worker(self, target, *flags, cwd=ROOT, ready=True, env=None, **settings):
         """Start `toolrail worker TARGET`, and wait until it is ready."""
@@ -208,8 +216,8 @@ class Fleet:
         topic = f"{self.namespace}.{toolset}.calls"
         return await self._producer.send_and_wait(topic, value, **options)
 
-    async def read(self, suffix, count, *, where=lambda message: True):
-        """Read a topic from its start, until `count` of its messages pass `where`."""
+    async def _consumer(self, suffix):
+        """One for all of a topic's partitions, from their start."""
         topic = f"{self.namespace}.{suffix}"
         async with self.kafka_admin() as admin:
             (described,) = await admin.describe_topics([topic])
@@ -217,29 +225,23 @@ class Fleet:
             bootstrap_servers=self.kafka, auto_offset_reset="earliest", fetch_max_wait_ms=50
         )
         consumer.assign([TopicPartition(topic, p["partition"]) for p in described["partitions"]])
-        found = []
+        return consumer
+
+    async def read(self, suffix, count, *, where=lambda message: True):
+        """Read a topic from its start, until `count` of its messages pass `where`."""
+        consumer, found = await self._consumer(suffix), []
         async with asyncio.timeout(60), consumer:
             while len(found) < count:
-                for records in (await consumer.getmany(timeout_ms=1000)).values():
-                    found += filter(where, (json.loads(record.value) for record in records))
+                found += filter(where, await _messages(consumer))
         return found
 
     async def dump(self, suffix):
         """All the messages that a topic has now, each partition in its order."""
-        topic = f"{self.namespace}.{suffix}"
-        async with self.kafka_admin() as admin:
-            (described,) = await admin.describe_topics([topic])
-        partitions = [TopicPartition(topic, p["partition"]) for p in described["partitions"]]
-        consumer = AIOKafkaConsumer(
-            bootstrap_servers=self.kafka, auto_offset_reset="earliest", fetch_max_wait_ms=50
-        )
-        consumer.assign(partitions)
-        found = []
+        consumer, found = await self._consumer(suffix), []
         async with asyncio.timeout(120), consumer:
-            for partition, end in (await consumer.end_offsets(partitions)).items():
+            for partition, end in (await consumer.end_offsets(consumer.assignment())).items():
                 while await consumer.position(partition) < end:
-                    for records in (await consumer.getmany(timeout_ms=1000)).values():
-                        found += (json.loads(record.value) for record in records)
+                    found += await _messages(consumer)
         return found
 
     async def results(self, count):

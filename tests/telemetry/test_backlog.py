@@ -11,14 +11,8 @@ from toolrail.infra.errors import ToolrailError
 from toolrail.ops import Admin
 from toolrail.ops.gateway.metrics import fleet_metrics
 from toolrail.tools import Breaker, Limit, RetryPolicy, TryAgain
-from toolrail.workers import Worker
 
 BACKLOG = "toolrail_backlog_calls"
-
-
-def worker(fleet, tools):
-    where = {"kafka": fleet.kafka, "postgres": fleet.postgres, "namespace": fleet.namespace}
-    return Worker(tools, drain_seconds=0.1, **where)
 
 
 async def scrape(admin):
@@ -47,7 +41,7 @@ async def test_with_no_worker_it_counts_all_that_needs_one(fleet, tools):
     async def get(key: str) -> None:
         """Read."""
 
-    async with worker(fleet, tools):
+    async with fleet.new_worker(tools):
         client, admin = await fleet.client(), await fleet.admin()
         await client.call("put", {"key": "done"})
         await admin.pause("kit")
@@ -85,7 +79,7 @@ async def test_a_record_in_kafka_has_a_wait_and_a_transactions_marker_is_none(fl
     async def get() -> None:
         """Read."""
 
-    async with worker(fleet, tools):
+    async with fleet.new_worker(tools):
         client, admin = await fleet.client(), await fleet.admin()
         producer = await fleet.producer(transactional_id=fleet.namespace)
         async with producer.transaction():
@@ -113,7 +107,7 @@ async def test_a_batch_that_cannot_be_decoded_is_counted(fleet, tools, monkeypat
             return b"\xff"
 
     tools.add(name="idle", description="Idle.", schema={}, effect="read", handler=lambda *_: None)
-    async with worker(fleet, tools):
+    async with fleet.new_worker(tools):
         pass
     await fleet.send("kit", b"{}", headers=[(BrokenName("a"), b"")])
     admin = await fleet.admin()
@@ -168,7 +162,7 @@ async def test_a_limit_counts_the_calls_that_it_would_let_through(fleet, tools):
     async def rationed() -> None:
         """Has two tokens for each tenant."""
 
-    async with worker(fleet, tools):
+    async with fleet.new_worker(tools):
         client, admin = await fleet.client(), await fleet.admin()
         await client.call("rationed", principal={"id": "u", "tenant": "a"})
         await admin.pause("kit")

@@ -5,7 +5,6 @@ from opentelemetry import context, propagate, trace
 from tests.docs.scripted_model import scripted_model
 from tests.telemetry.collector import attributes, collector
 from toolrail.tools import Context, TryAgain
-from toolrail.workers import Worker
 
 KIT = "tests.telemetry.toolset:kit"
 CARD = "4242-secret"
@@ -67,8 +66,7 @@ async def test_a_trace_outlives_its_first_worker_with_no_sdk(fleet, tools):
         return seen()
 
     sent = {"traceparent": PARENT, "tracestate": "a=1 1,b=2"}
-    where = {"kafka": fleet.kafka, "postgres": fleet.postgres, "namespace": fleet.namespace}
-    async with Worker(tools, **where):
+    async with fleet.new_worker(tools):
         client = await fleet.client()
         token = context.attach(propagate.extract(sent))
         pending = await client.submit("late")

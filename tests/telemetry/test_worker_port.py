@@ -11,7 +11,6 @@ from tests.support.metrics import Samples, get, problems
 from toolrail.infra.errors import ToolrailError
 from toolrail.infra.stack.ports import free_ports, is_free
 from toolrail.tools import Context, RetryPolicy, ToolError, Toolset, TryAgain
-from toolrail.workers import Worker
 
 
 @pytest.fixture
@@ -23,11 +22,6 @@ def idle(name):
     toolset = Toolset(name, partitions=1)
     toolset.add(name=name, description="Idle.", schema={}, effect="read", handler=lambda *_: None)
     return toolset
-
-
-def worker(fleet, tools, **settings):
-    where = {"kafka": fleet.kafka, "postgres": fleet.postgres, "namespace": fleet.namespace}
-    return Worker(tools, **where | settings)
 
 
 async def test_calls_are_counted_under_bounded_labels(fleet, tools, port):
@@ -70,7 +64,7 @@ async def test_calls_are_counted_under_bounded_labels(fleet, tools, port):
 
 
 async def test_an_outage_fails_readiness_and_not_liveness(fleet, port):
-    async with worker(fleet, idle("kit")):
+    async with fleet.new_worker(idle("kit")):
         pass
     proxy = await fleet.proxy()
     await fleet.serve(idle("kit"), metrics_port=port, postgres=proxy.url, create=False)
@@ -102,7 +96,7 @@ async def test_a_blocked_loop_and_draining_show(fleet, tools, port, signals):
         signals["running"].set()
         return await until(lambda: problems(port)) + problems(port, "/healthz")
 
-    async with worker(fleet, tools, metrics_port=port, stuck_seconds=5):
+    async with fleet.new_worker(tools, metrics_port=port, stuck_seconds=5, drain_seconds=25):
         client = await fleet.client()
         assert (await client.call("block")).output == ["kit: loop"] * 2
         await until(lambda: not problems(port))
@@ -115,7 +109,7 @@ async def test_a_blocked_loop_and_draining_show(fleet, tools, port, signals):
 
 async def test_the_workers_of_a_process_share_a_port(fleet, port):
     await fleet.serve(idle("one"), metrics_port=port)
-    second = worker(fleet, idle("two"), metrics_port=port)
+    second = fleet.new_worker(idle("two"), metrics_port=port)
     starting = asyncio.create_task(second.__aenter__())
     assert await until(lambda: problems(port)) == ["two: starting"]
     await starting
@@ -141,3 +135,4 @@ async def test_each_process_takes_the_next_port(fleet):
 
     await until(lambda: sorted(map(owned, (first, first + 1))) == [0, 1])
     await until(lambda: problems(first) == problems(first + 1) == [])
+    assert await supervisor.stop() == 0
