@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ..contracts.keys import partition_for
 from ..contracts.messages import Error
 from ..contracts.records import same_call
 from ..infra.ledger import Ledger
@@ -20,7 +19,6 @@ from .reader import UNREADABLE, Arrival, Reader
 from .recorder import Recorder
 from .turn import MAX_ADOPTIONS, Turn
 
-_ROW_COLUMNS = 22
 _FORGOTTEN = Dead(
     Error(
         code="outcome_unknown",
@@ -70,7 +68,7 @@ class Admission:
             new[entry.ident] = conclude(entry, refusal) if refusal else None
             first.append(entry)
             if not refusal:
-                self._route(turn, entry)
+                self.route(turn, entry)
         self.claims.pick_unlimited(turn)
         admitted = await self._insert(turn, first, new, batches)
         for entry in first:
@@ -106,9 +104,9 @@ class Admission:
             if arrival.refusal:
                 refusals.append(conclude(entry, arrival.refusal))
                 continue
-            if self._home(turn, entry) == entry.partition:
+            if turn.home(entry) == entry.partition:
                 entry.seq = next(turn.numbers)
-            self._route(turn, entry)
+            self.route(turn, entry)
             placed.append(entry)
         if placed:
             changes = [(e.ident, e.partition, e.seq, e.state, *_identity(e)) for e in placed]
@@ -116,12 +114,8 @@ class Admission:
         if refusals:
             turn.ended += await self.recorder.store(turn.db, refusals, turn.records, turn.notices)
 
-    def _home(self, turn: Turn, entry: Entry) -> int:
-        routing = turn.owned[entry.partition].routing
-        return entry.partition % routing if entry.key is None else partition_for(entry.key, routing)
-
-    def _route(self, turn: Turn, entry: Entry) -> None:
-        home = self._home(turn, entry)
+    def route(self, turn: Turn, entry: Entry) -> None:
+        home = turn.home(entry)
         if home == entry.partition:
             entry.state = "waiting"
             self.paging.admit(entry, turn.owned[home])
@@ -143,15 +137,15 @@ class Admission:
         batches: list[Batch],
     ) -> set[Entry]:
         # In one order, so that two workers that insert the same ids don't deadlock.
-        rows = sorted(self._row(entry, endings[entry.ident]) for entry in entries)
-        arrays = columns(rows) or [()] * _ROW_COLUMNS
+        rows = sorted(self.row(entry, endings[entry.ident]) for entry in entries)
+        arrays = columns(rows) or [()] * len(self.row(batches[0].arrivals[0].entry, None))
         inserted = await turn.db.fetch(
             self.ledger.sql.admit_if_new, self.toolset, self.worker, *arrays, *_offsets(batches)
         )
         idents = {row[0] for row in inserted}
         return {entry for entry in entries if entry.ident in idents}
 
-    def _row(self, entry: Entry, ending: Ending | None) -> tuple[Any, ...]:
+    def row(self, entry: Entry, ending: Ending | None) -> tuple[Any, ...]:
         assert entry.call
         return (
             entry.ident,

@@ -24,6 +24,7 @@ from .reader import Reader
 from .recorder import Recorder
 from .replies import Replies
 from .slots import Slots
+from .solo import Solo
 from .survey import Survey
 from .transactional import Transactions
 from .writer import Writer
@@ -79,11 +80,22 @@ def assemble(
         "backlog": backlog,
         "paging": paging,
     }
+    admission = Admission(**shared, reader=reader, claims=claims, recorder=recorder)
     writer = Writer(
         **shared,
         lease=lease,
         ownership=Ownership(ledger, name, worker),
-        admission=Admission(**shared, reader=reader, claims=claims, recorder=recorder),
+        admission=admission,
+        solo=Solo(
+            ledger=ledger,
+            toolset=name,
+            worker=worker,
+            backlog=backlog,
+            admission=admission,
+            claims=claims,
+            slots=slots,
+            recorder=recorder,
+        ),
         survey=Survey(**shared, reader=reader, attempts=attempts),
         claims=claims,
         slots=slots,

@@ -37,6 +37,7 @@ from .outcomes import (
 )
 from .reader import Reader, action_of, is_late, refusal_for
 from .replies import Replies
+from .slots import Slots
 from .spans import attempt_span, describe
 from .transactional import Transactions
 
@@ -55,6 +56,11 @@ class Finished:
     grant: Grant
     stored: bool = False
     holds_slot: bool = True  # until the turn that stores it, so that a suspect is alone there too
+
+    def free_slot(self, slots: Slots) -> None:
+        if self.holds_slot:
+            self.holds_slot = False
+            slots.give_back(self.ending.entry.tool)
 
 
 @dataclass(kw_only=True)

@@ -40,9 +40,9 @@ class Claims:
         gates = [gate for gate in gates if gate.key.suspect] or gates
         return [gate for gate in gates if self._slots.has_room(gate)]
 
-    def pick_unlimited(self, turn: Turn) -> None:
+    def pick_unlimited(self, turn: Turn, most: int = MAX_CLAIMS) -> None:
         """Pick what needs no word from the ledger, so that it can be admitted as running."""
-        self._pick(turn, [gate for gate in self.open_gates() if not gate.buckets], None)
+        self._pick(turn, [gate for gate in self.open_gates() if not gate.buckets], None, most)
 
     def unpick(self, turn: Turn, entry: Entry) -> None:
         if turn.claims.pop(entry, None):
@@ -57,7 +57,7 @@ class Claims:
             draw = await self._limits.draw(turn.db, limited)
         for gate in limited if draw and draw.levels and len(limited) == MAX_GATES else ():
             self._backlog.gates.move_to_end(gate.key)  # even if denied, or the rest would starve
-        self._pick(turn, gates, draw)
+        self._pick(turn, gates, draw, MAX_CLAIMS)
         if entries := list(turn.unclaimed):
             rows = await turn.db.fetch(
                 self._ledger.sql.claim_if_waiting,
@@ -90,12 +90,12 @@ class Claims:
                 gate.unnoticed.clear()
         return notices
 
-    def _pick(self, turn: Turn, gates: list[Gate], draw: Draw | None) -> None:
+    def _pick(self, turn: Turn, gates: list[Gate], draw: Draw | None, most: int) -> None:
         grant: Grant | None = None
 
         def may_pass(gate: Gate) -> bool:
             nonlocal grant
-            if len(turn.claims) >= MAX_CLAIMS or not self._slots.has_room(gate):
+            if len(turn.claims) >= most or not self._slots.has_room(gate):
                 return False
             grant = _UNLIMITED
             if gate.buckets:

@@ -55,9 +55,9 @@ class Publisher:
 
     def send_due(self, parcels: list[Parcel], *, more_soon: bool = False) -> None:
         """With `more_soon` they may wait for others, since a send costs as much as a turn."""
-        self._gathered += parcels
-        if not self._gathered:
+        if not parcels:
             return
+        self._gathered += parcels
         loop = asyncio.get_running_loop()
         if not more_soon or loop.time() >= self._sent_at + LINGER_SECONDS:
             self._flush()

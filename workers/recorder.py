@@ -25,7 +25,7 @@ class Recorder:
         self, db: Db, endings: list[Ending], records: list[Record], notices: list[Record]
     ) -> set[Ending]:
         """Give the endings that took hold, and add what they publish to the two lists."""
-        rows = await db.fetch(self._sql.end_if_unchanged, *columns(map(self._row, endings)))
+        rows = await db.fetch(self._sql.end_if_unchanged, *columns(map(self.row, endings)))
         changed = {(row["ident"], row["token"]) for row in rows}
         stored = [each for each in endings if (each.entry.ident, each.token) in changed]
         senders: dict[bytes, list[Sender]] = {}
@@ -92,7 +92,7 @@ class Recorder:
             expires_at=min(expires_at, deadline or expires_at),
         )
 
-    def _row(self, ending: Ending) -> tuple[Any, ...]:
+    def row(self, ending: Ending) -> tuple[Any, ...]:
         output = ending.output
         return (
             ending.entry.ident,

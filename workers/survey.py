@@ -25,6 +25,7 @@ class Findings:
     epochs: list[int]
     paused: list[str]
     incoming: bool
+    first_number: int
     endings: list[Ending] = field(default_factory=list)
 
 
@@ -44,7 +45,7 @@ class Survey:
     async def run(self, db: Db, owned: dict[int, Owned]) -> Findings:
         sql, mine = self.ledger.sql, list(owned)
         (row,) = await db.fetch(sql.survey, self.toolset, mine)
-        findings = Findings(row["epochs"], row["paused"], row["incoming"])
+        findings = Findings(row["epochs"], row["paused"], row["incoming"], row["first_number"])
         late = (
             await db.fetch(sql.expired, self.toolset, mine, MAX_EXPIRED) if row["expired"] else []
         )

@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from ..contracts.keys import partition_for
 from ..infra.kafka.connection import Record
 from ..infra.ledger import Db
 from .endings import Ending
 from .entry import Entry
 from .limits import Grant
 from .ownership import Owned
+from .publisher import Parcel
 
-# A turn may use 4,096 numbers: one for each call that it admits or adopts, one for each claim.
+# A turn uses a number for each call that it admits or adopts, and one for each claim.
+BLOCK_NUMBERS = 4096
 MAX_ARRIVALS = 250  # in one fetch. A turn takes at most two.
 MAX_ADOPTIONS = 500
 MAX_CLAIMS = 1000
@@ -26,4 +29,18 @@ class Turn:
     queued: list[Entry] = field(default_factory=list)  # with their records, which may be large
     ended: list[Ending] = field(default_factory=list)  # those that took hold
     records: list[Record] = field(default_factory=list)  # due until Kafka has them
+    parcels: list[Parcel] = field(default_factory=list)  # those records, once they are stored
     notices: list[Record] = field(default_factory=list)
+
+    def home(self, entry: Entry) -> int:
+        """The partition that the call belongs in."""
+        routing = self.owned[entry.partition].routing
+        return entry.partition % routing if entry.key is None else partition_for(entry.key, routing)
+
+    @property
+    def is_followed(self) -> bool:
+        """Whether each of its records is of a call that has made way for another in its lane."""
+        if len(self.records) > len(self.ended):
+            return False
+        lanes = {entry.lane for entry in self.claims}
+        return all(ending.entry.lane in lanes for ending in self.ended)

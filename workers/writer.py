@@ -3,11 +3,14 @@
 import asyncio
 import itertools
 import logging
+import operator
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..infra.ledger import DB_ERRORS, Db, Ledger
+from ..infra.ledger import DB_ERRORS, Ledger
 from ..infra.ledger.database import terminate
+from ..infra.ledger.session import Session
 from .admission import Admission, Batch
 from .attempts import Attempts, Finished
 from .backlog import Backlog
@@ -22,8 +25,9 @@ from .paging import Paging
 from .publisher import Publisher
 from .recorder import Recorder
 from .slots import Slots
+from .solo import Solo
 from .survey import Survey
-from .turn import MAX_ARRIVALS, Turn
+from .turn import BLOCK_NUMBERS, MAX_ARRIVALS, Turn
 
 log = logging.getLogger("toolrail")
 
@@ -42,6 +46,7 @@ class Writer:
     ownership: Ownership
     backlog: Backlog
     admission: Admission
+    solo: Solo
     paging: Paging
     survey: Survey
     claims: Claims
@@ -52,9 +57,10 @@ class Writer:
     publisher: Publisher
     metrics: Metrics | None
     failing: bool = False
-    _db: Db | None = None
+    _session: Session | None = None
     _in_turn: bool = False
     _owned: dict[int, Owned] = field(default_factory=dict)
+    _numbers: Iterator[int] = field(default_factory=lambda: iter(()))  # drawn since it took the last of those
     _batches: list[Batch] = field(default_factory=list)
     _finished: list[Finished] = field(default_factory=list)
     _work: asyncio.Event = field(default_factory=asyncio.Event)
@@ -93,61 +99,48 @@ class Writer:
                 if not busy:
                     await self._rest()
         finally:
-            if self._db:
-                terminate(self._db)
+            if self._session:
+                terminate(self._session.db)
 
     async def _step(self) -> bool:
-        db = self._db or await self._connect()
+        session = self._session = self._session or await Session.open(self.ledger, self.worker)
         self._follow_ownership()
-        found: list[Ending] = []
-        if time.monotonic() >= self.survey.next_at:
-            async with self.ledger.transaction(db):
-                await self.ledger.forget_plans(db)
-                findings = await self.survey.run(db, self._owned)
-            self._check_epochs(findings.epochs)
-            self.claims.paused, found = findings.paused, findings.endings
-            self.admission.has_incoming = findings.incoming
-            self.publisher.send(self.attempts.announce())
+        found = await self._look_around(session) if time.monotonic() >= self.survey.next_at else []
         now, term = time.monotonic(), self.lease.term()
         self.claims.allowed = term is not None and not self.attempts.closed
         self.backlog.wake(now)
         self.limits.wake(now)
-        busy = bool(
+        has_chores = bool(
             found
-            or self._finished
-            or self._batches
             or self.admission.has_incoming
             or self.limits.has_news
             or self.paging.is_due(self._owned, now)
             or self.claims.open_gates()
         )
-        if busy:
-            await self._turn(db, found, term)
+        if busy := bool(has_chores or self._finished or self._batches):
+            await self._turn(session, found, term, has_chores)
         self.publisher.send(self.claims.notices(self.recorder.replies))
         if self.failing:
             self.failing = False
             log.info("the ledger is back")
         return busy
 
-    async def _turn(self, db: Db, found: list[Ending], term: int | None) -> None:
-        turn = Turn(db=db, owned={}, numbers=iter(()))
+    async def _look_around(self, session: Session) -> list[Ending]:
+        async with self.ledger.transaction(session.db):
+            findings = await self.survey.run(session.db, self._owned)
+        self._learn(findings.epochs, findings.paused, findings.first_number)
+        self.admission.has_incoming = findings.incoming
+        self.publisher.send(self.attempts.announce())
+        return findings.endings
+
+    async def _turn(
+        self, session: Session, found: list[Ending], term: int | None, has_chores: bool
+    ) -> None:
+        turn = Turn(db=session.db, owned=self._owned, numbers=self._numbers)
         self._in_turn, began = True, time.monotonic()
         try:
-            async with self.ledger.transaction(db, keep_plans=True):
-                await self._fence(turn)
-                finished = _bounded(self._finished)
-                batches = self._take_batches(turn)
-                await self._end(turn, finished, found)
-                if self.paging.nudged:
-                    await self.paging.follow_nudges(turn)
-                if self.admission.has_incoming:
-                    await self.admission.adopt(turn)
-                if batches:
-                    await self.admission.admit(turn, batches)
-                await self.paging.page(turn)
-                drawn_at = time.monotonic()
-                await self.claims.claim(turn)
-                parcels = await self.publisher.keep_due(db, turn.records)
+            if has_chores or not await self._store_one(session, turn):
+                await self._store_all(session, turn, found)
         except DB_ERRORS:
             # The commit may have happened, so give back every claim. None of them has started.
             for entry, grant in turn.claims.items():
@@ -155,28 +148,54 @@ class Writer:
             raise
         finally:
             self._in_turn = False
-        now = time.monotonic()
-        self.limits.allow_for(now - drawn_at)
-        del self._finished[: len(finished)]
-        self.publisher.send_due(parcels, more_soon=not batches and _all_followed(turn))
+        self.publisher.send_due(turn.parcels, more_soon=turn.is_followed)
         self.publisher.send(turn.notices)
         for entry, grant in turn.claims.items():
             self.attempts.start(entry, grant, term)
         for entry in turn.queued:
             if entry.state == "waiting":
                 entry.lighten()
-        for batch in batches:
-            batch.owned.admitted = batch.next_offset
-        self.backlog.trim(now)
+        self.backlog.trim(time.monotonic())
         if self.metrics:
             self.metrics.committed(turn.ended, began)
 
-    async def _fence(self, turn: Turn) -> None:
-        epochs = [each.epoch for each in self._owned.values()]
-        (row,) = await turn.db.fetch(self.ledger.sql.fence, self.toolset, epochs, self.worker)
-        self._check_epochs(row["epochs"])
-        self.claims.paused = row["paused"]
-        turn.owned, turn.numbers = self._owned, itertools.count(row["first_number"])
+    async def _store_one(self, session: Session, turn: Turn) -> bool:
+        """Say whether what has gathered was a single call, and solo.py has stored it."""
+        if self.ledger.pooled or self.claims.paused or operator.length_hint(turn.numbers) < 2:
+            return False
+        match self._finished, self._batches:
+            case [finished], [] if await self.solo.end(session, turn, finished):
+                del self._finished[0]
+            case [], [batch] if await self.solo.admit(session, turn, batch):
+                batch.owned.admitted = self._batches.pop(0).next_offset
+                self._room.set()
+            case _:
+                return False
+        return True
+
+    async def _store_all(self, session: Session, turn: Turn, found: list[Ending]) -> None:
+        async with session.transaction() as db:
+            epochs = [each.epoch for each in self._owned.values()]
+            (row,) = await db.fetch(self.ledger.sql.fence, self.toolset, epochs, self.worker)
+            self._learn(row["epochs"], row["paused"], row["first_number"])
+            turn.owned, turn.numbers = self._owned, self._numbers
+            finished = _bounded(self._finished)
+            batches = self._take_batches(turn)
+            await self._end(turn, finished, found)
+            if self.paging.nudged:
+                await self.paging.follow_nudges(turn)
+            if self.admission.has_incoming:
+                await self.admission.adopt(turn)
+            if batches:
+                await self.admission.admit(turn, batches)
+            await self.paging.page(turn)
+            drawn_at = time.monotonic()
+            await self.claims.claim(turn)
+            turn.parcels = await self.publisher.keep_due(db, turn.records)
+        self.limits.allow_for(time.monotonic() - drawn_at)
+        del self._finished[: len(finished)]
+        for batch in batches:
+            batch.owned.admitted = batch.next_offset
 
     def _take_batches(self, turn: Turn) -> list[Batch]:
         """One from a partition that was taken since the turn began is left for the next turn."""
@@ -198,9 +217,7 @@ class Writer:
             stored |= await self.recorder.store(turn.db, unstored, turn.records, turn.notices)
         turn.ended += stored
         for each in finished:
-            if each.holds_slot:
-                each.holds_slot = False
-                self.slots.give_back(each.ending.entry.tool)
+            each.free_slot(self.slots)
         if limited := [each for each in finished if each.grant.buckets]:
             tokens = [each.ending.token for each in limited]
             await turn.db.execute(self.ledger.sql.return_permits, tokens)
@@ -223,15 +240,17 @@ class Writer:
     def _follow_ownership(self) -> None:
         self._keep(self.ownership.owned)
 
-    def _check_epochs(self, current: list[int]) -> None:
-        if fenced := [each for each in self._owned.values() if each.epoch not in current]:
+    def _learn(self, epochs: list[int], paused: list[str], first_number: int) -> None:
+        if fenced := [each for each in self._owned.values() if each.epoch not in epochs]:
             self.ownership.lose(fenced, fenced=True)
             self._keep({n: each for n, each in self._owned.items() if each not in fenced})
+        self.claims.paused = paused
+        self._numbers = iter(range(first_number, first_number + BLOCK_NUMBERS))
 
     def _keep(self, owned: dict[int, Owned]) -> None:
         if owned is not self._owned:
             self.backlog.drop({n for n, each in self._owned.items() if owned.get(n) is not each})
-            self._owned = owned
+            self._owned, self._numbers = owned, iter(())
 
     async def _rest(self) -> None:
         until = min(self.survey.next_at, self.backlog.next_at, self.limits.next_at)
@@ -240,27 +259,14 @@ class Writer:
         await self._work.wait()
         timer.cancel()
 
-    async def _connect(self) -> Db:
-        db = await self.ledger.connect("writer")
-        async with self.ledger.transaction(db):
-            await db.execute(self.ledger.sql.end_earlier_turn)
-        self._db = db
-        return db
-
     def _fail(self, error: BaseException) -> None:
         if not self.failing:
             log.warning("can't write to the ledger, and will try again: %r", error)
-        self.failing, self._db = True, None
+        self.failing, self._session = True, None
         self._batches.clear()
         self._room.set()
         self.ownership.lose(self.ownership.owned.values())
         self._follow_ownership()
-
-
-def _all_followed(turn: Turn) -> bool:
-    """Whether each call that ended has made way for another in its lane."""
-    lanes = {entry.lane for entry in turn.unclaimed}
-    return bool(lanes) and all(ending.entry.lane in lanes for ending in turn.ended)
 
 
 def _bounded(finished: list[Finished]) -> list[Finished]:

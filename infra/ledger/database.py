@@ -39,9 +39,7 @@ class Ledger:
         self.pooled = False  # whether a pooler such as PgBouncer stands before the database
         self._url = url
         idle_ms = str(int(patience_seconds * 1000))
-        settings = self.sql.settings.replace("$idle_ms", idle_ms)
-        self._settings = settings.replace("$plans", "force_custom_plan")
-        self._keeping_plans = settings.replace("$plans", "force_generic_plan")
+        self.settings = self.sql.settings.replace("$idle_ms", idle_ms)
 
     async def __aenter__(self) -> "Ledger":
         with self.explained():
@@ -66,13 +64,13 @@ class Ledger:
 
     @contextlib.asynccontextmanager
     async def transaction(
-        self, db: Db | None = None, *, keep_plans: bool = False
+        self, db: Db | None = None, *, opening: str | None = None
     ) -> AsyncIterator[Db]:
         """Any exception ends the connection, since a rollback could wait for ever.
 
-        Whoever keeps plans must run `forget_plans` before the tables can have grown much.
+        `opening` is run in place of the settings, in a session that has them already.
         """
-        settings = self._keeping_plans if keep_plans and not self.pooled else self._settings
+        settings = self.settings if opening is None else opening
         async with asyncio.timeout(self.patience_seconds), contextlib.AsyncExitStack() as stack:
             db = db or await stack.enter_async_context(self._pool.acquire())
             try:
@@ -83,13 +81,9 @@ class Ledger:
                 terminate(db)
                 raise
 
-    async def forget_plans(self, db: Db) -> None:
-        if not self.pooled:
-            await db.execute(self.sql.forget_plans)
-
     async def adopt_settings(self, db: Db, after: str) -> None:
         """Run a statement in a transaction that a tool has used, and make it the ledger's."""
-        await db.execute(f"{after}; {self._settings}")
+        await db.execute(f"{after}; {self.settings}")
 
     async def fetch(self, query: str, *values: Any) -> list[Row]:
         """Run one query, in a transaction of its own."""

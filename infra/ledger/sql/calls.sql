@@ -6,6 +6,22 @@ c.cancelled, c.forced, c.trace,
 extract(epoch FROM c.ready_at - now())::float8 AS ready_in,
 extract(epoch FROM now() - c.admitted_at)::float8 AS age;
 
+-- name: new_call
+new (
+    ident, partition, seq, state, tool, version, effect, key, action, deadline, token, attempts, id,
+    tenant, principal, run_id, record, doubtful, result, code, applied, trace
+);
+
+-- name: insert_calls
+INSERT INTO {schema}.calls (
+    toolset, worker, started_at, finished_at, ident, partition, seq, state, tool, version, effect,
+    key, action, deadline, token, attempts, id, tenant, principal, run_id, record, doubtful, result,
+    code, applied, trace
+)
+SELECT $1, $2, CASE WHEN attempts > 0 THEN now() END, CASE WHEN result IS NOT NULL THEN now() END,
+    ident, partition, seq, state, tool, version, effect, key, action, to_timestamp(deadline), token,
+    attempts, id, tenant, principal, run_id, record, doubtful, result, code, applied, trace;
+
 -- name: admit_if_new
 -- Add calls, each in the state that it has reached. Gives those whose id was not known.
 -- Their partitions' offsets move on in the same statement.
@@ -17,23 +33,13 @@ WITH advanced AS (
         AS new (number, next_offset, appended_ms, lost)
     WHERE p.toolset = $1 AND p.number = new.number
 )
-INSERT INTO {schema}.calls (
-    toolset, worker, started_at, finished_at, ident, partition, seq, state, tool, version, effect,
-    key, action, deadline, token, attempts, id, tenant, principal, run_id, record, doubtful, result,
-    code, applied, trace
-)
-SELECT $1, $2, CASE WHEN attempts > 0 THEN now() END, CASE WHEN result IS NOT NULL THEN now() END,
-    ident, partition, seq, state, tool, version, effect, key, action, to_timestamp(deadline), token,
-    attempts, id, tenant, principal, run_id, record, doubtful, result, code, applied, trace
+{insert_calls}
 FROM unnest(
     $3::bytea[], $4::integer[], $5::bigint[], $6::text[], $7::text[], $8::integer[], $9::text[],
     $10::bytea[], $11::bigint[], $12::float8[], $13::bigint[], $14::integer[], $15::bytea[],
     $16::bytea[], $17::bytea[], $18::bytea[], $19::bytea[], $20::boolean[], $21::bytea[],
     $22::text[], $23::text[], $24::text[]
-) AS new (
-    ident, partition, seq, state, tool, version, effect, key, action, deadline, token, attempts, id,
-    tenant, principal, run_id, record, doubtful, result, code, applied, trace
-)
+) AS {new_call}
 ON CONFLICT (ident) DO NOTHING
 RETURNING ident;
 
@@ -74,31 +80,40 @@ FROM unnest(
 ) AS new (ident, partition, seq, state, tool, version, effect, key, action, deadline)
 WHERE c.ident = new.ident AND c.state = 'incoming';
 
+-- name: claimable
+c.state = 'waiting' AND NOT c.cancelled;
+
 -- name: claim_if_waiting
 -- Count an attempt before it starts. Gives the record of each call whose worker lacks it.
 UPDATE {schema}.calls AS c
 SET state = 'running', worker = $1, token = new.token, attempts = c.attempts + 1, started_at = now()
 FROM unnest($2::bytea[], $3::bigint[], $4::boolean[]) AS new (ident, token, lacks_record)
-WHERE c.ident = new.ident AND c.state = 'waiting' AND NOT c.cancelled
+WHERE c.ident = new.ident AND {claimable}
 RETURNING c.ident, CASE WHEN new.lacks_record THEN c.record END AS record;
 
--- name: end_if_unchanged
--- The only way out of `running`: a compare-and-set on the state and the attempt's token.
+-- name: end_calls
 UPDATE {schema}.calls AS c
 SET state = new.state, attempts = new.attempts, failures = new.failures, crashes = new.crashes,
     doubtful = new.doubtful, ready_at = clock_timestamp() + make_interval(secs => new.delay),
     finished_at = CASE WHEN new.result IS NOT NULL THEN clock_timestamp() END,
     result = new.result, output = new.output, code = new.code, applied = new.applied,
-    action = coalesce(new.action, c.action)
+    action = coalesce(new.action, c.action);
+
+-- name: unchanged
+-- The only way out of `running`: a compare-and-set on the state and the attempt's token.
+new (
+    ident, was, token, state, attempts, failures, crashes, doubtful, delay, result, output, code,
+    applied, action
+)
+WHERE c.ident = new.ident AND c.state = new.was AND c.token = new.token;
+
+-- name: end_if_unchanged
+{end_calls}
 FROM unnest(
     $1::bytea[], $2::text[], $3::bigint[], $4::text[], $5::integer[], $6::integer[], $7::integer[],
     $8::boolean[], $9::float8[], $10::bytea[], $11::bytea[], $12::text[], $13::text[],
     $14::bigint[]
-) AS new (
-    ident, was, token, state, attempts, failures, crashes, doubtful, delay, result, output, code,
-    applied, action
-)
-WHERE c.ident = new.ident AND c.state = new.was AND c.token = new.token
+) AS {unchanged}
 RETURNING c.ident, c.token, c.resent;
 
 -- name: add_events

@@ -40,8 +40,9 @@ SELECT
     {pauses} AS paused;
 
 -- name: survey
--- What others have changed. It takes no lock and writes nothing.
+-- What others have changed. It takes no lock. Its numbers are for the turns that have no `fence`.
 SELECT
+    nextval('{schema}.numbers') AS first_number,
     ARRAY(SELECT epoch FROM {schema}.partitions WHERE toolset = $1) AS epochs,
     {pauses} AS paused,
     EXISTS (

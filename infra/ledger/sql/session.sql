@@ -8,11 +8,16 @@ COMMIT;
 -- name: settings
 -- Local to the transaction, so that a pooler may hand the session on. A plan that was made while a
 -- table was small must not be kept for long, and a frozen process must not hold locks for ever.
-SET LOCAL plan_cache_mode = $plans;
+SET LOCAL plan_cache_mode = force_custom_plan;
 SET LOCAL enable_seqscan = off;
 SET LOCAL enable_bitmapscan = off;
 SET LOCAL jit = off;
 SET LOCAL idle_in_transaction_session_timeout = $idle_ms;
+
+-- name: keep_plans
+-- For a session whose statements may commit by themselves.
+SET plan_cache_mode = force_generic_plan;
+SET default_transaction_isolation = 'read committed';
 
 -- name: forget_plans
 DISCARD PLANS;

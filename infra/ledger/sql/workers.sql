@@ -32,10 +32,15 @@ WITH mine AS (DELETE FROM {schema}.permits WHERE worker = $1)
 DELETE FROM {schema}.workers WHERE id = $1;
 
 -- name: end_earlier_turn
--- A connection that stalled in a turn may still hold that turn's locks.
+-- A connection that stalled in a turn may still hold that turn's locks, or be sent its statement.
+-- Behind a pooler ($1), one that is in no transaction is no longer this worker's.
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 WHERE application_name = current_setting('application_name') AND pid <> pg_backend_pid()
-    AND xact_start IS NOT NULL;
+    AND (xact_start IS NOT NULL OR NOT $1);
+
+-- name: outlive_earlier_session
+-- Held for as long as the session lives, so no statement of the one before can commit after this.
+SELECT pg_advisory_lock($1);
 
 -- name: live_workers
 -- The newest comes last.
