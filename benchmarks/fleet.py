@@ -61,7 +61,7 @@ async def limits(stack):
                 pendings = await client.submit_many(calls)
                 began = time.monotonic() + 1
                 await asyncio.sleep(LIMIT_SECONDS + 2)
-                outputs = [p._answer.result().output for p in pendings if p._answer.done()]
+                outputs = [p._result.output for p in pendings if p._result]
         ran = [each for each in outputs if 0 <= each[0] - began < LIMIT_SECONDS]
         used = len(ran) / rate / LIMIT_SECONDS
         shares = sorted(Counter(pid for *_, pid in ran).values())

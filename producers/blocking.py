@@ -133,18 +133,18 @@ class BlockingPending:
     def __init__(self, pending: Pending) -> None:
         self.id = pending.id
         self._pending, self._pid = pending, os.getpid()
-        self._answered = answered = threading.Event()
-        pending._answer.add_done_callback(lambda _: answered.set())
+        self._answered = threading.Event()
+        pending._when_settled(self._answered.set)
 
     def result(self, *, wait: float | None = None) -> Result:
         """Wait for the result. After `wait` seconds raise StillPending; you may wait again."""
-        answer = self._pending._answer
-        if not answer.done() and self._pid == os.getpid():  # no result reaches a forked child
+        pending = self._pending
+        if not pending._is_settled and self._pid == os.getpid():  # no result reaches a forked child
             _check_thread()
             self._answered.wait(None if wait is None else min(wait, threading.TIMEOUT_MAX))
-        if not answer.done() or (result := answer.result()) is None:
+        if pending._result is None:
             raise StillPending(self.id)
-        return result
+        return pending._result
 
 
 class _Runner(threading.Thread):

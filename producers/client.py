@@ -14,8 +14,9 @@ from ..contracts.messages import Call, CatalogEntry, Error, Notice, Principal, R
 from ..contracts.names import tool_name, unknown_tool_message
 from ..contracts.problems import InvalidArguments
 from ..infra.errors import ToolrailError, Unreachable
-from ..infra.kafka.connection import KAFKA_ERRORS, Connection, Record
+from ..infra.kafka.connection import KAFKA_ERRORS, Connection
 from ..infra.kafka.names import Names
+from ..infra.kafka.sending import Errors, Record
 from ..infra.kafka.tail import Tail
 from ..infra.kafka.topics import check_visible, partition_counts
 from ..infra.settings import Settings
@@ -53,6 +54,7 @@ class Client:
         self._inbox = Inbox()
         self._tasks: list[asyncio.Task[None]] = []
         self._turn = asyncio.Lock()
+        self._preparing = 0  # those that hold it, or wait for it
         self._sender: Connection | None = None
         self._hears_notices = False
 
@@ -96,7 +98,7 @@ class Client:
         **options: Unpack[CallOptions],
     ) -> Result:
         """Send a call and return its result, or raise StillPending after `wait` seconds."""
-        pending = await self.submit(tool, arguments, on_notice=on_notice, **options)
+        (pending,) = await self._submit([_one(tool, arguments, options)], on_notice)
         return await pending.result(wait=wait)
 
     async def submit(
@@ -108,10 +110,8 @@ class Client:
         **options: Unpack[CallOptions],
     ) -> Pending:
         """Send a call, and return once Kafka has it."""
-        if unknown := options.keys() - CallOptions.__optional_keys__:
-            raise TypeError(f"unexpected option: {', '.join(sorted(unknown))}")
-        fields = {"tool": tool, "arguments": arguments, **options}
-        return (await self.submit_many([fields], on_notice=on_notice))[0]
+        (pending,) = await self._submit([_one(tool, arguments, options)], on_notice)
+        return pending
 
     async def call_many(
         self, calls: Iterable[Call | Mapping[str, Any]], *, wait: float | None = None
@@ -130,27 +130,53 @@ class Client:
         on_notice: Callable[[Notice], object] | None = None,
     ) -> list[Pending]:
         """Send calls in order. Each is a Call, or its fields, of which `id` may be left out."""
-        self._check_open()
-        if inspect.iscoroutinefunction(on_notice):
-            raise TypeError("on_notice is not awaited. Make it a plain function.")
         checked = [each if isinstance(each, Call) else make_call(each) for each in calls]
-        async with self._turn:  # a call that must wait here is not passed by a later one
-            if not all(self._catalog.find(tool_name(call.tool), None) for call in checked):
-                await self._refresh()
-            if on_notice and not self._hears_notices:
-                await self._listen_for_notices()
-            sender = self._sender or await self._reconnect()
-        pendings = [Pending(call.id, on_notice) for call in checked]
-        records = {
-            pending: (call, record)
-            for call, pending in zip(checked, pendings, strict=True)
-            if (record := self._address(call, pending))
-        }
-        for pending, error in zip(records, await send(sender, [*records.values()]), strict=True):
+        return await self._submit(checked, on_notice)
+
+    async def _submit(
+        self, calls: list[Call], on_notice: Callable[[Notice], object] | None
+    ) -> list[Pending]:
+        self._check_open()
+        if on_notice and inspect.iscoroutinefunction(on_notice):
+            raise TypeError("on_notice is not awaited. Make it a plain function.")
+        sender, notices = self._sender, bool(on_notice and not self._hears_notices)
+        if self._preparing or notices or not sender or not self._knows(calls):
+            sender = await self._prepare(calls, notices)
+        pendings, sent, confirmed = self._send(sender, calls, on_notice)
+        calls.clear()  # the garbage collector must walk whatever thousands of waiting calls keep
+        errors = await confirmed
+        for id, error in zip(sent, errors, strict=True):
             if error:
                 await self._retire(sender, error)
-                raise SendFailed(pending.id, error) from error
+                raise SendFailed(id, error) from error
         return pendings
+
+    def _send(
+        self, sender: Connection, calls: list[Call], on_notice: Callable[[Notice], object] | None
+    ) -> tuple[list[Pending], list[str], asyncio.Future[Errors]]:
+        """Give a Pending for each call, the ids of those that were sent, and what came of that."""
+        pendings, addressed = [], []
+        for call in calls:
+            pendings.append(pending := Pending(call.id, on_notice))
+            if record := self._address(call, pending):
+                addressed.append((call, record))
+        return pendings, [call.id for call, _ in addressed], send(sender, addressed)
+
+    def _knows(self, calls: list[Call]) -> bool:
+        return all(self._catalog.find(tool_name(call.tool), None) for call in calls)
+
+    async def _prepare(self, calls: list[Call], notices: bool) -> Connection:
+        """A call that must wait here is not passed by a later one."""
+        self._preparing += 1
+        try:
+            async with self._turn:
+                if not self._knows(calls):
+                    await self._refresh()
+                if notices and not self._hears_notices:
+                    await self._listen_for_notices()
+                return self._sender or await self._reconnect()
+        finally:
+            self._preparing -= 1
 
     def _address(self, call: Call, pending: Pending) -> Record | None:
         """Make the call's record, or else answer the call here."""
@@ -231,3 +257,9 @@ class Client:
     def _check_open(self) -> None:
         if not self._tasks:
             raise RuntimeError("The client is not open. Use `async with Client() as client`.")
+
+
+def _one(tool: str, arguments: Mapping[str, Any] | str | None, options: CallOptions) -> Call:
+    if unknown := options.keys() - CallOptions.__optional_keys__:
+        raise TypeError(f"unexpected option: {', '.join(sorted(unknown))}")
+    return make_call({"tool": tool, "arguments": arguments, **options})

@@ -32,7 +32,7 @@ class Inbox:
         self._waiting[token] = pending
         if pending._on_notice:
             self._watched.add(pending)
-            pending._answer.add_done_callback(lambda _: self._watched.discard(pending))
+            pending._when_settled(lambda: self._watched.discard(pending))
         return token
 
     async def read_results(self, tail: Tail) -> None:
@@ -67,7 +67,7 @@ class Inbox:
 
 
 def _tell(pending: Pending, notice: Notice) -> None:
-    if pending._on_notice and not pending._answer.done():
+    if pending._on_notice and not pending._is_settled:
         pending._informed |= notice.kind == "informed"
         try:
             pending._on_notice(notice)

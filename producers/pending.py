@@ -32,25 +32,44 @@ class SendFailed(Unreachable):
 class Pending:
     """A call that Kafka has acknowledged."""
 
-    __slots__ = ("__weakref__", "_answer", "_informed", "_on_notice", "id")
+    __slots__ = ("__weakref__", "_informed", "_listeners", "_on_notice", "_result", "id")
 
     def __init__(self, id: str, on_notice: Callable[[Notice], object] | None) -> None:
         self.id = id
         self._on_notice = on_notice
         self._informed = False
-        self._answer: asyncio.Future[Result | None] = asyncio.get_running_loop().create_future()
+        self._result: Result | None = None
+        self._listeners: list[Callable[[], object] | asyncio.Future[None]] | None = []
+
+    @property
+    def _is_settled(self) -> bool:
+        return self._listeners is None
+
+    def _when_settled(self, listener: Callable[[], object]) -> None:
+        if self._listeners is None:
+            listener()
+        else:
+            self._listeners.append(listener)
 
     def _settle(self, result: Result | None) -> None:
         """None says that the client has closed, so that no result can come."""
-        if not self._answer.done():
-            self._answer.set_result(result)
+        if self._listeners is None:
+            return
+        listeners, self._result, self._listeners = self._listeners, result, None
+        for each in listeners:
+            if callable(each):
+                each()
+            elif not each.done():
+                each.set_result(None)
 
     async def result(self, *, wait: float | None = None) -> Result:
         """Wait for the result. After `wait` seconds raise StillPending; you may wait again."""
-        if wait is None:
-            await asyncio.shield(self._answer)
-        elif not self._answer.done():
-            await asyncio.wait([self._answer], timeout=wait)
-        if not self._answer.done() or (result := self._answer.result()) is None:
+        if (listeners := self._listeners) is not None:
+            listeners.append(settled := asyncio.get_running_loop().create_future())
+            try:
+                await (settled if wait is None else asyncio.wait([settled], timeout=wait))
+            finally:
+                listeners.remove(settled)
+        if self._result is None:
             raise StillPending(self.id)
-        return result
+        return self._result

@@ -1,5 +1,6 @@
 """The spans of sending calls, whose context goes with them to the workers."""
 
+import asyncio
 import contextlib
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
@@ -8,7 +9,8 @@ from opentelemetry import trace
 from opentelemetry.trace import Span, SpanKind
 
 from ..contracts.messages import Call
-from ..infra.kafka.connection import Connection, Record
+from ..infra.kafka.connection import Connection
+from ..infra.kafka.sending import Errors, Record
 from ..infra.telemetry import traces
 
 _parents = ContextVar[Mapping[str, Span] | None]("parents", default=None)
@@ -24,24 +26,25 @@ def sent_under(parents: Mapping[str, Span]) -> Iterator[None]:
         _parents.reset(token)
 
 
-async def send(kafka: Connection, calls: list[tuple[Call, Record]]) -> list[BaseException | None]:
-    """As `Connection.send`, and with no wait before it, which would let a later call pass."""
+def send(kafka: Connection, calls: list[tuple[Call, Record]]) -> asyncio.Future[Errors]:
+    """As `Connection.send`, with each record under a span of its own."""
     if not traces.has_sdk():
         headers = traces.headers_of(trace.get_current_span())
-        return await kafka.send(r._replace(headers=headers) if headers else r for _, r in calls)
+        return kafka.send([r._replace(headers=headers) if headers else r for _, r in calls])
     spans = [_start(call, record) for call, record in calls]
-    errors: list[BaseException | None] = []
-    try:
-        errors = await kafka.send(
-            record._replace(headers=traces.headers_of(span))
-            for (_, record), span in zip(calls, spans, strict=True)
-        )
-        return errors
-    finally:
-        for number, span in enumerate(spans):
-            if not errors or errors[number]:
-                traces.fail(span, type(errors[number]).__name__ if errors else "unconfirmed")
-            span.end()
+    sent = kafka.send(
+        record._replace(headers=traces.headers_of(span))
+        for (_, record), span in zip(calls, spans, strict=True)
+    )
+    sent.add_done_callback(lambda _: _end(spans, None if sent.cancelled() else sent.result()))
+    return sent
+
+
+def _end(spans: list[Span], errors: Errors | None) -> None:
+    for number, span in enumerate(spans):
+        if not errors or errors[number]:
+            traces.fail(span, type(errors[number]).__name__ if errors else "unconfirmed")
+        span.end()
 
 
 def _start(call: Call, record: Record) -> Span:

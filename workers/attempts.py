@@ -11,8 +11,8 @@ from typing import Any
 
 from ..contracts.keys import MissingPrincipal
 from ..contracts.problems import InvalidArguments
-from ..infra.kafka.connection import Record
 from ..infra.kafka.names import Names
+from ..infra.kafka.sending import Record
 from ..infra.ledger import Db, Pool
 from ..infra.telemetry.logs import running_call
 from ..tools import Context

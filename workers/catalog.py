@@ -6,8 +6,9 @@ import logging
 from ..contracts.keys import key_shape
 from ..contracts.messages import CatalogEntry, ToolSpec
 from ..infra.errors import ToolrailError, Unreachable
-from ..infra.kafka.connection import Connection, Record
+from ..infra.kafka.connection import Connection
 from ..infra.kafka.names import Names
+from ..infra.kafka.sending import Record
 from ..infra.kafka.topics import ensure_topics, toolset_topics
 from ..infra.ledger import Ledger, Row
 from ..infra.settings import WorkerSettings

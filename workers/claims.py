@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ..infra.kafka.connection import Record
+from ..infra.kafka.sending import Record
 from ..infra.ledger import Ledger
 from .backlog import Backlog
 from .entry import Entry

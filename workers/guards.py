@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from ..contracts.actions import plain
 from ..contracts.messages import INFORMED, Error
-from ..infra.kafka.connection import Record
+from ..infra.kafka.sending import Record
 from ..infra.ledger import DB_ERRORS, Ledger
 from ..tools import TryAgain
 from ..tools.autonomy import Autonomy

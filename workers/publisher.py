@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..contracts.keys import partition_for
-from ..infra.kafka.connection import KAFKA_ERRORS, Connection, Record
+from ..infra.kafka.connection import KAFKA_ERRORS, Connection
 from ..infra.kafka.names import Names
+from ..infra.kafka.sending import Record
 from ..infra.kafka.topics import partition_counts
 from ..infra.ledger import DB_ERRORS, Db, Ledger
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from ..contracts.bounds import MAX_OUTPUT_BYTES
-from ..infra.kafka.connection import Record
+from ..infra.kafka.sending import Record
 from ..infra.ledger import Db, Ledger
 from ..infra.ledger.queries import columns
 from .endings import Ending

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ..contracts.bounds import MAX_OUTPUT_BYTES
 from ..contracts.messages import CONFLICT, Call, DeadLetter, Error
-from ..infra.kafka.connection import Record
 from ..infra.kafka.names import Names
+from ..infra.kafka.sending import Record
 from .endings import Ending
 from .entry import Entry
 from .output import encode

@@ -8,7 +8,7 @@ import asyncpg
 from asyncpg.transaction import Transaction
 
 from ..contracts.messages import Error
-from ..infra.kafka.connection import Record
+from ..infra.kafka.sending import Record
 from ..infra.ledger import DB_ERRORS, Db, Ledger, Pool
 from ..infra.ledger.database import terminate
 from .attempt import Attempt

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ..contracts.keys import partition_for
-from ..infra.kafka.connection import Record
+from ..infra.kafka.sending import Record
 from ..infra.ledger import Db
 from .endings import Ending
 from .entry import Entry

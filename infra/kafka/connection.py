@@ -2,9 +2,8 @@
 
 import asyncio
 import contextlib
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from aiokafka import AIOKafkaConsumer
 from aiokafka.errors import GroupAuthorizationFailedError, KafkaError, TopicAuthorizationFailedError
@@ -15,20 +14,13 @@ from ..errors import Unreachable
 from ..settings import Settings
 from .probe import probe
 from .security import Security
+from .sending import Errors, Record, Sending
 
 KAFKA_ERRORS = (KafkaError, OSError)
 
 CONNECT_SECONDS = 6  # a command should say within seconds that the address is wrong
 SEND_SECONDS = 15  # long enough for the election of a new leader
 STOP_SECONDS = 2  # in an outage aiokafka would wait for ever
-
-
-class Record(NamedTuple):
-    topic: str
-    partition: int
-    key: bytes
-    value: bytes | None
-    headers: dict[str, str] | None = None  # the outbox does not keep them
 
 
 class Connection:
@@ -40,8 +32,7 @@ class Connection:
         self.address = ",".join(servers)
         self.security = Security(settings)
         self._ordered = ordered
-        self._producer: Any = None
-        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # by topic
+        self._sending: Sending | None = None
         self._broker = KafkaBroker(
             servers,
             security=self.security.for_faststream,
@@ -69,7 +60,7 @@ class Connection:
             async with asyncio.timeout(CONNECT_SECONDS):
                 await probe(self.address, self.security, ordered=self._ordered)
                 await self._broker.connect()
-                self._producer = self._started_producer()
+                self._sending = Sending(self._started_producer(), ordered=self._ordered)
         except (*KAFKA_ERRORS, ValueError) as error:
             await self.stop()
             if isinstance(error, Unreachable):
@@ -110,55 +101,13 @@ class Connection:
         await subscriber.start()
         return subscriber.consumer
 
-    async def send(self, records: Iterable[Record]) -> list[BaseException | None]:
+    def send(self, records: Iterable[Record]) -> asyncio.Future[Errors]:
         """Send in order, and give for each record None once it is stored, or else its error.
 
         A record with an error may still be stored, even later.
         """
-        records = list(records)
-        topics = {record.topic for record in records}
-        if len(topics) < 2:
-            return await self._send_to_one(records) if records else []
-        # Apart, since a topic that was deleted holds its records up until they time out.
-        parts = [self._send_to_one([r for r in records if r.topic == topic]) for topic in topics]
-        errors = dict(zip(topics, map(iter, await asyncio.gather(*parts)), strict=True))
-        return [next(errors[record.topic]) for record in records]
-
-    async def _send_to_one(self, records: list[Record]) -> list[BaseException | None]:
-        acks: list[asyncio.Future[Any]] = []
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(SEND_SECONDS):
-                # Concurrent sends would pass each other when a batch fills.
-                async with self._turns[records[0].topic]:
-                    for record in records:
-                        acks.append(await self._hand_over(record))
-                for ack in acks:
-                    if not ack.done():
-                        with contextlib.suppress(KafkaError):
-                            await ack
-        errors = [ack.exception() if _settled(ack) else TimeoutError() for ack in acks]
-        return errors + [TimeoutError()] * (len(records) - len(acks))
-
-    async def _hand_over(self, record: Record) -> asyncio.Future[Any]:
-        try:
-            try:
-                return await self._publish(record)
-            except AssertionError:  # that the partition exists, and it may have just been added
-                await self._producer.client.force_metadata_update()
-                return await self._publish(record)
-        except (*KAFKA_ERRORS, AssertionError) as error:
-            refused: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
-            refused.set_exception(error)
-            return refused
-
-    async def _publish(self, record: Record) -> asyncio.Future[Any]:
-        """Straight to the producer, since FastStream's `publish` costs four times as much."""
-        topic, partition, key, value, headers = record
-        encoded = [(name, text.encode()) for name, text in headers.items()] if headers else None
-        ack: asyncio.Future[Any] = await self._producer.send(
-            topic, value, key, partition, headers=encoded
-        )
-        return ack
+        assert self._sending
+        return self._sending.send(list(records), SEND_SECONDS)
 
     def _started_producer(self) -> Any:
         state = getattr(self._broker.config.producer, "_producer", None)
@@ -167,6 +116,8 @@ class Connection:
     async def stop(self) -> None:
         consumers = [getattr(each, "consumer", None) for each in self._broker.subscribers]
         producer = self._started_producer()
+        if self._sending:
+            self._sending.close()
         try:
             async with asyncio.timeout(STOP_SECONDS):
                 await self._broker.stop()
@@ -176,10 +127,6 @@ class Connection:
             if producer:
                 await _abandon(producer.client, producer._sender)
             await self._broker.config.admin.disconnect()
-
-
-def _settled(ack: asyncio.Future[Any]) -> bool:
-    return ack.done() and not ack.cancelled()
 
 
 async def _abandon(client: Any, *parts: Any) -> None:

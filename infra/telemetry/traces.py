@@ -73,7 +73,8 @@ def messaging(operation: str, topic: str, call_id: str, tool: str) -> dict[str, 
 
 def headers_of(span: Span) -> dict[str, str]:
     headers: dict[str, str] = {}
-    _W3C.inject(headers, trace.set_span_in_context(span))
+    if span is not trace.INVALID_SPAN:
+        _W3C.inject(headers, trace.set_span_in_context(span))
     return headers
 
 

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator
 
 from ...contracts.jsontext import printable
 from ...infra.errors import ToolrailError
-from ...infra.kafka.connection import Record
 from ...infra.kafka.names import Names
+from ...infra.kafka.sending import Record
 from ...infra.ledger import Db, Row
 from ...workers.endings import Ending
 from ...workers.output import unicode

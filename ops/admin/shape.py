@@ -3,9 +3,10 @@
 import json
 
 from ...infra.errors import ToolrailError, Unreachable
-from ...infra.kafka.connection import Connection, Record
+from ...infra.kafka.connection import Connection
 from ...infra.kafka.names import Names
 from ...infra.kafka.offsets import unread
+from ...infra.kafka.sending import Record
 from ...infra.kafka.topics import add_partitions
 from ...infra.ledger import Db, Ledger
 from ...infra.settings import WorkerSettings

@@ -68,7 +68,7 @@ class Load:
         while waiting and time.monotonic() - progress_at < quiet_seconds:
             with contextlib.suppress(StillPending):
                 await waiting[-1].result(wait=0.5)
-            left = [pending for pending in waiting if not pending._answer.done()]
+            left = [pending for pending in waiting if not pending._is_settled]
             if len(left) < len(waiting):
                 waiting, progress_at = left, time.monotonic()
         return [pending.id for pending in waiting]

@@ -1,0 +1,118 @@
+"""Records on their way to Kafka. All that wait for one partition go as one batch."""
+
+import asyncio
+from collections import deque
+from typing import Any, NamedTuple
+
+
+class Record(NamedTuple):
+    topic: str
+    partition: int
+    key: bytes
+    value: bytes | None
+    headers: dict[str, str] | None = None  # the outbox does not keep them
+
+
+Errors = list[BaseException | None]
+
+TICK_SECONDS = 0.25  # one timer for all sends is cheaper than one for each
+_UNCONFIRMED = TimeoutError()
+
+
+class _Send:
+    __slots__ = ("deadline", "errors", "over", "unheard")
+
+    def __init__(self, count: int, over: asyncio.Future[Errors], deadline: float) -> None:
+        self.errors: Errors = [_UNCONFIRMED] * count
+        self.unheard, self.over, self.deadline = count, over, deadline
+
+
+_Queued = tuple[_Send, int, Record]
+
+
+class Sending:
+    """aiokafka's own `send` costs a future for each record, and can reorder those of two tasks."""
+
+    def __init__(self, producer: Any, *, ordered: bool) -> None:
+        self._producer = producer
+        self._ordered = ordered
+        self._loop = asyncio.get_running_loop()
+        self._queues: dict[tuple[str, int], deque[_Queued]] = {}  # each has a task
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._open: set[_Send] = set()
+        self._timer: asyncio.TimerHandle | None = None
+
+    def send(self, records: list[Record], seconds: float) -> asyncio.Future[Errors]:
+        send = _Send(len(records), self._loop.create_future(), self._loop.time() + seconds)
+        self._open.add(send)
+        for index, record in enumerate(records):
+            queue = self._queues.get(to := record[:2])
+            if queue is None:
+                queue = self._queues[to] = deque()
+                task = self._loop.create_task(self._drain(*to, queue))
+                self._tasks.add(task)
+                task.add_done_callback(self._tasks.discard)
+            queue.append((send, index, record))
+        if not records:
+            self._end(send)
+        elif not self._timer:
+            self._timer = self._loop.call_later(TICK_SECONDS, self._expire)
+        return send.over
+
+    def close(self) -> None:
+        for each in (*self._tasks, self._timer):
+            if each:
+                each.cancel()
+        for send in list(self._open):
+            self._end(send)
+
+    async def _drain(self, topic: str, partition: int, queue: deque[_Queued]) -> None:
+        while queue:
+            batch, taken = self._producer.create_batch(), []
+            error: BaseException | None = None
+            try:
+                while queue and _fits(batch, queue[0][2]):
+                    taken.append(queue.popleft())
+                await self._store(batch, topic, partition)
+            except Exception as refusal:
+                error = refusal
+                if self._ordered or not taken:  # or those behind would pass
+                    taken += queue
+                    queue.clear()
+            for send, index, _ in taken:
+                if send in self._open:
+                    send.errors[index] = error
+                    send.unheard -= 1
+                    if not send.unheard:
+                        self._end(send)
+        del self._queues[topic, partition]
+
+    async def _store(self, batch: Any, topic: str, partition: int) -> None:
+        try:
+            ack = await self._producer.send_batch(batch, topic, partition=partition)
+        except AssertionError:  # that the partition exists, and it may have just been added
+            await self._producer.client.force_metadata_update()
+            ack = await self._producer.send_batch(batch, topic, partition=partition)
+        await ack
+
+    def _expire(self) -> None:
+        """Give up on sends that are late, and on their records that have not left."""
+        now = self._loop.time()
+        for send in [each for each in self._open if each.deadline <= now]:
+            self._end(send)
+        for queue in self._queues.values():
+            while queue and queue[0][0] not in self._open:
+                queue.popleft()
+        self._timer = self._loop.call_later(TICK_SECONDS, self._expire) if self._open else None
+
+    def _end(self, send: _Send) -> None:
+        self._open.remove(send)
+        if not send.over.done():
+            send.over.set_result(send.errors)
+
+
+def _fits(batch: Any, record: Record) -> bool:
+    """Add the record to the batch. An empty one takes any."""
+    _, _, key, value, headers = record
+    encoded = [(name, text.encode()) for name, text in headers.items()] if headers else []
+    return batch.append(timestamp=None, key=key, value=value, headers=encoded) is not None
