@@ -17,7 +17,7 @@ from .callers.toolrail import sender
 from .load import WORKS, sample
 
 # How many calls of each work the broker's JIT needs, and how many are in flight.
-WARM_UPS = [("writes", 30_000, 1_000), ("lone", 1_000, 1)]
+WARM_UPS = [("writes", 30_000, 1_000), ("lone", 6_000, 1)]
 
 
 @contextlib.contextmanager

@@ -157,10 +157,12 @@ def _note(ending: Ending, kind: str, detail: str) -> None:
 def _may_repeat(ending: Ending, why: str) -> bool:
     """After an attempt whose work is not known, go on only if its effect makes that safe."""
     effect = ending.entry.effect
-    ending.doubtful |= effect in ("idempotent", "at_most_once")
-    if effect == "at_most_once":
+    if effect in ("read", "transactional"):
+        return True
+    ending.doubtful = True
+    if effect != "idempotent":  # at_most_once, or one that only a later release knows
         _unknown(ending, why)
-    return effect != "at_most_once"
+    return effect == "idempotent"
 
 
 def _retry(ending: Ending, why: str, retry: RetryPolicy | None, after: float | None = None) -> None:

@@ -42,7 +42,8 @@ async def main(stack, options):
     if "seeds" in options.parts:
         for seed in range(options.first, options.first + options.seeds):
             print(f"playing seed {seed}", flush=True)
-            verdicts.append(await one_round(OneBroker(stack), seed=seed, **size))
+            singly = {"singly": True, "calls": options.calls // 4} if seed % 4 == 0 else {}
+            verdicts.append(await one_round(OneBroker(stack), seed=seed, **size | singly))
     if "cluster" in options.parts:
         print("playing on three brokers, with the leader killed", flush=True)
         servers = ThreeBrokers(stack)
@@ -74,7 +75,12 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", default=PARTS, help=f"any of {', '.join(PARTS)}")
 parser.add_argument("--first", type=int, default=1, help="the first seed")
 parser.add_argument("--seeds", type=int, default=20)
-parser.add_argument("--calls", type=int, default=10_000, help="in each round")
+parser.add_argument(
+    "--calls",
+    type=int,
+    default=10_000,
+    help="in each round. Every fourth seed sends a quarter, one by one.",
+)
 parser.add_argument("--faults", type=int, default=10, help="in each round")
 arguments = parser.parse_args()
 if unknown := set(arguments.parts).difference(PARTS):

@@ -91,7 +91,8 @@ class Faults:
         proxy = self.workers[self._victim()]
         for action in self._random.choices(["drop", "drop_reply", "drop_reply", "strand"], k=5):
             mark = self._random.choice([b'"arguments"', b'"finished_at"'])
-            await _briefly(proxy.trap(mark, b"COMMIT", action=action))
+            marks = self._random.choice([[mark, b"COMMIT"], [mark]])  # some statements commit alone
+            await _briefly(proxy.trap(*marks, action=action))
             await asyncio.sleep(0.3)
             proxy.resume()
 

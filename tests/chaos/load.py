@@ -15,6 +15,7 @@ OPERATED_TOOLS = TOOLS | {"add_if_approved": 1, "add_or_hold": 4}
 FAULTS = {"": 88, "busy": 5, "raise": 5, "refuse": 2}
 BATCH, MAX_BATCH = 25, 500
 PARTITIONS = 12
+GAP_SECONDS = 0.01  # between calls that are sent singly, so that most turns are one statement
 
 
 def make_calls(random, count, tools):
@@ -38,8 +39,9 @@ def pick(random, weights):
 
 
 class Load:
-    def __init__(self, fleet, random, count, tools):
+    def __init__(self, fleet, random, count, tools, *, singly):
         self._fleet = fleet
+        self._singly = singly
         self._random = random
         self.calls = make_calls(random, count, tools)
         self.sent = 0
@@ -58,7 +60,9 @@ class Load:
             recent = self.calls[max(0, self.sent - 10 * BATCH) : self.sent]
             batch += self._random.choices(recent, k=len(batch) // 12)
             proper = [call for call in batch if not is_astray(call)]
-            self._pendings += await until_sent(lambda calls=proper: client.submit_many(calls))
+            for part in [[call] for call in proper] if self._singly else [proper]:
+                self._pendings += await until_sent(lambda calls=part: client.submit_many(calls))
+                await asyncio.sleep(GAP_SECONDS * self._singly)
             for call in filter(is_astray, batch):
                 await until_sent(lambda call=call: self._send_astray(stray, call))
 

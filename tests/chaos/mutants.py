@@ -28,7 +28,9 @@ MUTANTS = {
     "no epoch check": Mutant(
         [
             ("infra/ledger/sql/partitions.sql", "ANY($2::bigint[]) FOR SHARE", "ANY($2::bigint[])"),
-            ("workers/writer.py", "if each.epoch not in current]", "if False]"),
+            # Moving the offset locks the epoch too. Without it, records are only read again.
+            ("infra/ledger/sql/calls.sql", "p.number = new.number", "false"),
+            ("workers/writer.py", "if each.epoch not in epochs]", "if False]"),
         ],
         ["stall_in_turn", "freeze"] * 3,
     ),

@@ -37,13 +37,24 @@ class Verdict:
 
 
 async def play(
-    fleet, servers, *, seed, calls, faults, workers=3, operated=True, env=None, quiet_seconds=45
+    fleet,
+    servers,
+    *,
+    seed,
+    calls,
+    faults,
+    workers=3,
+    operated=True,
+    singly=False,
+    env=None,
+    quiet_seconds=45,
 ):
     """`faults` is a count, or their names."""
     chance = random.Random(f"faults {seed}")
     plan = [pick(chance, WEIGHTS) for _ in range(faults)] if isinstance(faults, int) else faults
     print(f"seed {seed}: {' '.join(plan)}", flush=True)
-    load = Load(fleet, random.Random(f"load {seed}"), calls, OPERATED_TOOLS if operated else TOOLS)
+    tools = OPERATED_TOOLS if operated else TOOLS
+    load = Load(fleet, random.Random(f"load {seed}"), calls, tools, singly=singly)
     pace, approved = Pace(calls, len(plan)), {}
     inflict = Faults(fleet, servers, chance, pace.burst, env)
     await asyncio.gather(*(inflict.add() for _ in range(workers)))

@@ -28,6 +28,7 @@ def ran(fleet, tools, signals):
     async def charge(ctx: Context):
         ran.append(ctx.call_id)
 
+    tools.read(name="idle")(charge)
     return ran
 
 
@@ -37,6 +38,17 @@ async def proxy(fleet, tools, ran):
     await fleet.serve(tools, postgres=proxy.url)
     await fleet.sql("CREATE TABLE {schema}.added (id text)")
     return proxy
+
+
+@pytest.fixture
+async def client(fleet, proxy, ran):
+    """While any tool is paused, even a turn of one call is a transaction."""
+    client = await fleet.client()
+    await (await fleet.admin()).pause("idle")
+    await client.call("charge", {})
+    await fleet.sql("DELETE FROM {schema}.calls")
+    ran.clear()
+    return client
 
 
 async def one_outcome_each(fleet):
@@ -62,8 +74,8 @@ async def test_a_transactional_write_commits_once_whatever_becomes_of_its_commit
 
 
 @pytest.mark.parametrize("step", [CALL, RESULT])
-async def test_a_turn_in_doubt_strands_no_call_and_repeats_none(fleet, proxy, ran, step):
-    client, pendings = await fleet.client(), []
+async def test_a_turn_in_doubt_strands_no_call_and_repeats_none(fleet, proxy, client, ran, step):
+    pendings = []
     for action in ("drop", "drop_reply", "strand"):
         sprung = proxy.trap(step, COMMIT, action=action)
         pendings.append(await client.submit("charge", {}, id=action))
@@ -78,8 +90,7 @@ async def test_a_turn_in_doubt_strands_no_call_and_repeats_none(fleet, proxy, ra
     assert not await fleet.sql("SELECT FROM {schema}.events")
 
 
-async def test_a_new_owner_waits_for_the_old_owners_insert(fleet, proxy, ran):
-    client = await fleet.client()
+async def test_a_new_owner_waits_for_the_old_owners_insert(fleet, proxy, client):
     sprung = proxy.trap(CALL, action="hold_reply")
     pending = await client.submit("charge", {})
     await sprung.wait()
@@ -94,7 +105,7 @@ async def test_a_new_owner_waits_for_the_old_owners_insert(fleet, proxy, ran):
         proxy.resume()
         await rival.complete.wait()
         taking.cancel()
-    assert rival.owned[0].admitted == 1
+    assert rival.owned[0].admitted == 2
     assert (await pending.result()).status == "ok"
 
 

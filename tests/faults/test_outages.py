@@ -151,7 +151,7 @@ async def test_a_deleted_reply_topic_holds_up_no_other_result(fleet, tools):
         await fleet.read("results.gone", 1)
         await admin.delete_topics([private])
     publisher = worker._writer.publisher
-    await publisher._kafka._producer.client.force_metadata_update()
+    await publisher._kafka._started_producer().client.force_metadata_update()
     await fleet.send("kit", second | {"reply": {"topic": private}})
     await until(lambda: len(tools.ended) == 2 and publisher._sending)
     stuck = set(publisher._sending)

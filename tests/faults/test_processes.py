@@ -50,6 +50,7 @@ async def test_a_frozen_worker_loses_its_locks_and_has_no_say_when_it_thaws(flee
     frozen = await kit.worker(postgres=proxy.url)
     await make_totals(fleet)
     client = await fleet.client()
+    await (await fleet.admin()).pause("look")  # so that every turn is a transaction
     add, charge = await client.submit_many(call(t, t, until="go") for t in ("add", "charge"))
     await kit.started("add")
     await kit.started("charge")

@@ -10,6 +10,9 @@ import pytest
 
 from tests.support.fleet import until
 from toolrail.tools import Context, RetryPolicy, ToolError, TryAgain
+from toolrail.workers.endings import conclude
+from toolrail.workers.entry import Entry
+from toolrail.workers.outcomes import Crashed
 
 QUICK = RetryPolicy(attempts=3, base=0.01, cap=0.01)
 
@@ -275,3 +278,9 @@ async def test_authorization_fails_closed_before_each_attempt(fleet, tools):
     assert (await client.call("act", principal={"id": "once"})).error.code == "forbidden"
     assert (await client.call("act", principal={"id": "yes"})).status == "ok"
     assert ran == ["once", "yes"]
+
+
+def test_a_write_with_a_later_releases_effect_is_not_repeated_after_a_crash():
+    who = {"ident": b"", "partition": 0, "tool": "t", "tenant": None, "principal": None}
+    ending = conclude(Entry(**who, effect="novel", state="running"), Crashed())
+    assert (ending.state, ending.code, ending.applied) == ("dead", "outcome_unknown", "unknown")
