@@ -55,7 +55,7 @@ class Client:
         self._tasks: list[asyncio.Task[None]] = []
         self._turn = asyncio.Lock()
         self._preparing = 0  # those that hold it, or wait for it
-        self._sender: Connection | None = None
+        self._refused = False  # then an ordered producer has a gap in its numbering, for good
         self._hears_notices = False
 
     async def __aenter__(self) -> Self:
@@ -76,7 +76,7 @@ class Client:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         self._inbox.close()
-        await asyncio.gather(*(each.stop() for each in {self._kafka, self._sender} if each))
+        await asyncio.gather(*(each.stop() for each in {self._kafka, self._sender}))
 
     @property
     def namespace(self) -> str:
@@ -139,15 +139,18 @@ class Client:
         self._check_open()
         if on_notice and inspect.iscoroutinefunction(on_notice):
             raise TypeError("on_notice is not awaited. Make it a plain function.")
-        sender, notices = self._sender, bool(on_notice and not self._hears_notices)
-        if self._preparing or notices or not sender or not self._knows(calls):
-            sender = await self._prepare(calls, notices)
+        notices = bool(on_notice and not self._hears_notices)
+        if self._preparing or notices or self._refused or not self._knows(calls):
+            await self._prepare(calls, notices)
+        sender = self._sender
         pendings, sent, confirmed = self._send(sender, calls, on_notice)
         calls.clear()  # the garbage collector must walk whatever thousands of waiting calls keep
         errors = await confirmed
         for id, error in zip(sent, errors, strict=True):
             if error:
-                await self._retire(sender, error)
+                self._refused |= sender is self._sender and not isinstance(error, TimeoutError)
+                for pending in pendings:
+                    pending._settle(None)
                 raise SendFailed(id, error) from error
         return pendings
 
@@ -165,7 +168,7 @@ class Client:
     def _knows(self, calls: list[Call]) -> bool:
         return all(self._catalog.find(tool_name(call.tool), None) for call in calls)
 
-    async def _prepare(self, calls: list[Call], notices: bool) -> Connection:
+    async def _prepare(self, calls: list[Call], notices: bool) -> None:
         """A call that must wait here is not passed by a later one."""
         self._preparing += 1
         try:
@@ -174,7 +177,8 @@ class Client:
                     await self._refresh()
                 if notices and not self._hears_notices:
                     await self._listen_for_notices()
-                return self._sender or await self._reconnect()
+                if self._refused:
+                    await self._reconnect()
         finally:
             self._preparing -= 1
 
@@ -241,18 +245,14 @@ class Client:
         except KAFKA_ERRORS as error:
             raise Unreachable(f"Can't read the catalog from Kafka: {error!r}") from error
 
-    async def _retire(self, sender: Connection, error: BaseException) -> None:
-        """After a refusal an ordered producer has a gap in its numbering, and fails for good."""
-        if sender is self._sender and not isinstance(error, TimeoutError):
-            self._sender = None
-            if sender is not self._kafka:
-                await sender.stop()
-
-    async def _reconnect(self) -> Connection:
-        sender = Connection(self._settings, ordered=True)
-        await sender.start()
-        self._sender = sender
-        return sender
+    async def _reconnect(self) -> None:
+        old, new = self._sender, Connection(self._settings, ordered=True)
+        await old.flush()  # or its calls could be passed
+        self._check_open()
+        await new.start()
+        self._sender, self._refused = new, False
+        if old is not self._kafka:
+            await old.stop()
 
     def _check_open(self) -> None:
         if not self._tasks:

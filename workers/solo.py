@@ -48,6 +48,7 @@ class Solo:
         entry.seq = next(turn.numbers)
         self.admission.route(turn, entry)
         self.claims.pick_unlimited(turn)
+        assert turn.claims.keys() <= {entry}
         row = self.admission.row(entry, None)
         place = owned.epoch, batch.next_offset, batch.appended_ms
         query = self.ledger.sql.admit_one
@@ -62,13 +63,15 @@ class Solo:
     async def end(self, session: Session, turn: Turn, finished: Finished) -> bool:
         """Store an outcome that needs no other row, and claim a call for which it makes way."""
         ending, entry = finished.ending, finished.ending.entry
+        known = self.backlog.entries.get(entry.ident)
         if (
             ending.state != "done"
             or ending.events
             or ending.approved
             or finished.stored
             or finished.grant.buckets
-            or entry.ident not in self.backlog.entries
+            or not known
+            or known.token != ending.token
         ):
             return False
         row = self.recorder.row(ending)

@@ -165,15 +165,15 @@ class Writer:
         """Say whether what has gathered was a single call, and solo.py has stored it."""
         if self.ledger.pooled or self.claims.paused or operator.length_hint(turn.numbers) < 2:
             return False
-        match self._finished, self._batches:
-            case [finished], [] if await self.solo.end(session, turn, finished):
+        if len(self._finished) + len(self._batches) > 1:
+            return False
+        if self._finished:
+            if stored := await self.solo.end(session, turn, self._finished[0]):
                 del self._finished[0]
-            case [], [batch] if await self.solo.admit(session, turn, batch):
-                batch.owned.admitted = self._batches.pop(0).next_offset
-                self._room.set()
-            case _:
-                return False
-        return True
+        elif stored := await self.solo.admit(session, turn, batch := self._batches[0]):
+            batch.owned.admitted = self._batches.pop(0).next_offset
+            self._room.set()
+        return stored
 
     async def _store_all(self, session: Session, turn: Turn, found: list[Ending]) -> None:
         async with session.transaction() as db:

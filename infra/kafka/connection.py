@@ -109,6 +109,10 @@ class Connection:
         assert self._sending
         return self._sending.send(list(records), SEND_SECONDS)
 
+    async def flush(self) -> None:
+        if self._sending:
+            await self._sending.flush()
+
     def _started_producer(self) -> Any:
         state = getattr(self._broker.config.producer, "_producer", None)
         return state.producer if state else None

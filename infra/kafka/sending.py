@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 
@@ -41,10 +42,14 @@ class Sending:
         self._tasks: set[asyncio.Task[None]] = set()
         self._open: set[_Send] = set()
         self._timer: asyncio.TimerHandle | None = None
+        self._closed = False
 
     def send(self, records: list[Record], seconds: float) -> asyncio.Future[Errors]:
         send = _Send(len(records), self._loop.create_future(), self._loop.time() + seconds)
         self._open.add(send)
+        if self._closed or not records:
+            self._end(send)
+            return send.over
         for index, record in enumerate(records):
             queue = self._queues.get(to := record[:2])
             if queue is None:
@@ -53,13 +58,17 @@ class Sending:
                 self._tasks.add(task)
                 task.add_done_callback(self._tasks.discard)
             queue.append((send, index, record))
-        if not records:
-            self._end(send)
-        elif not self._timer:
+        if not self._timer:
             self._timer = self._loop.call_later(TICK_SECONDS, self._expire)
         return send.over
 
+    async def flush(self) -> None:
+        """Return once every send has ended, if only by its time-out."""
+        while self._open:
+            await asyncio.sleep(TICK_SECONDS / 10)
+
     def close(self) -> None:
+        self._closed = True
         for each in (*self._tasks, self._timer):
             if each:
                 each.cancel()
@@ -79,12 +88,7 @@ class Sending:
                 if self._ordered or not taken:  # or those behind would pass
                     taken += queue
                     queue.clear()
-            for send, index, _ in taken:
-                if send in self._open:
-                    send.errors[index] = error
-                    send.unheard -= 1
-                    if not send.unheard:
-                        self._end(send)
+            self._hear(taken, error)
         del self._queues[topic, partition]
 
     async def _store(self, batch: Any, topic: str, partition: int) -> None:
@@ -101,9 +105,20 @@ class Sending:
         for send in [each for each in self._open if each.deadline <= now]:
             self._end(send)
         for queue in self._queues.values():
+            if self._ordered and queue and queue[0][0] not in self._open:
+                self._hear(queue, _UNCONFIRMED)  # or those behind would pass
+                queue.clear()
             while queue and queue[0][0] not in self._open:
                 queue.popleft()
         self._timer = self._loop.call_later(TICK_SECONDS, self._expire) if self._open else None
+
+    def _hear(self, records: Iterable[_Queued], error: BaseException | None) -> None:
+        for send, index, _ in records:
+            if send in self._open:
+                send.errors[index] = error
+                send.unheard -= 1
+                if not send.unheard:
+                    self._end(send)
 
     def _end(self, send: _Send) -> None:
         self._open.remove(send)

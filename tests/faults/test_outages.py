@@ -7,6 +7,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from tests.support.fleet import until
 from toolrail.infra.kafka import connection
+from toolrail.infra.kafka.sending import Record
 from toolrail.producers import SendFailed
 from toolrail.tools import Context, Toolset
 
@@ -73,6 +74,12 @@ async def test_outcomes_stay_due_while_kafka_is_down(fleet, stack, tools, signal
             patch.setattr(connection, "SEND_SECONDS", 1)
             with pytest.raises(SendFailed, match="may have been sent"):
                 await client.submit_many(charges("doubtful", 1))
+            dropped = asyncio.create_task(client.submit_many(charges("dropped", 1)))
+            await asyncio.sleep(0)
+            patch.setattr(connection, "SEND_SECONDS", 3600)
+            for behind in (client.submit_many(charges("would-pass", 1)), dropped):
+                with pytest.raises(SendFailed):
+                    await behind
         await worker.__aexit__(None, None, None)
     finally:
         await asyncio.to_thread(stack.kafka.start)
@@ -97,6 +104,30 @@ async def test_a_record_that_kafka_rejects_stays_due_alone(fleet, tools, signals
         wider = {"max.message.bytes": "100000"}
         await admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, narrow, wider)])
     assert (await fleet.read("results.narrow", 1))[0]["id"] == "c0"
+
+
+async def test_a_client_goes_on_after_kafka_refuses_a_call(fleet, tools):
+    await fleet.serve(tools)
+    client = await fleet.client()
+    topic = ConfigResource(
+        ConfigResourceType.TOPIC, f"{fleet.namespace}.kit.calls", {"max.message.bytes": "2000"}
+    )
+    async with fleet.kafka_admin() as admin:
+        await admin.alter_configs([topic])
+
+    async def is_refused():
+        try:
+            await client.call("charge", {"key": "k"}, metadata={"a": "x" * 3000}, on_notice=print)
+        except SendFailed:
+            return True
+
+    for _ in range(2):
+        await until(is_refused)
+        assert not client._inbox._watched
+        assert (await client.call("charge", {"key": "k"})).status == "ok"
+    await client.__aexit__()
+    record = Record(topic.name, 0, b"k", b"{}")
+    assert [type(error) for error in await client._sender.send([record])] == [TimeoutError]
 
 
 async def test_a_drain_waits_for_the_ledger_to_store_what_has_run(
