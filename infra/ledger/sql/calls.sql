@@ -6,6 +6,11 @@ c.cancelled, c.forced, c.trace,
 extract(epoch FROM c.ready_at - now())::float8 AS ready_in,
 extract(epoch FROM now() - c.admitted_at)::float8 AS age;
 
+-- name: by_ident
+-- Can only be a look-up for each row of `new`. With a plain `=`, a planner that last saw the table
+-- nearly empty would read all of it.
+c.ident = ANY(ARRAY[new.ident]);
+
 -- name: new_call
 new (
     ident, partition, seq, state, tool, version, effect, key, action, deadline, token, attempts, id,
@@ -78,7 +83,7 @@ FROM unnest(
     $1::bytea[], $2::integer[], $3::bigint[], $4::text[], $5::text[], $6::integer[], $7::text[],
     $8::bytea[], $9::bigint[], $10::float8[]
 ) AS new (ident, partition, seq, state, tool, version, effect, key, action, deadline)
-WHERE c.ident = new.ident AND c.state = 'incoming';
+WHERE {by_ident} AND c.state = 'incoming';
 
 -- name: claimable
 c.state = 'waiting' AND NOT c.cancelled;
@@ -88,7 +93,7 @@ c.state = 'waiting' AND NOT c.cancelled;
 UPDATE {schema}.calls AS c
 SET state = 'running', worker = $1, token = new.token, attempts = c.attempts + 1, started_at = now()
 FROM unnest($2::bytea[], $3::bigint[], $4::boolean[]) AS new (ident, token, lacks_record)
-WHERE c.ident = new.ident AND {claimable}
+WHERE {by_ident} AND {claimable}
 RETURNING c.ident, CASE WHEN new.lacks_record THEN c.record END AS record;
 
 -- name: end_calls
@@ -105,7 +110,7 @@ new (
     ident, was, token, state, attempts, failures, crashes, doubtful, delay, result, output, code,
     applied, action
 )
-WHERE c.ident = new.ident AND c.state = new.was AND c.token = new.token;
+WHERE {by_ident} AND c.state = new.was AND c.token = new.token;
 
 -- name: end_if_unchanged
 {end_calls}
@@ -123,11 +128,11 @@ SELECT * FROM unnest($1::bytea[], $2::integer[], $3::integer[], $4::text[], $5::
 -- name: add_late_results
 -- Keep what an attempt found after its call had been given another outcome.
 INSERT INTO {schema}.events (ident, revision, attempt, kind, detail)
-SELECT ident, late.revision, late.attempt, 'late_result', late.result
+SELECT c.ident, new.revision, new.attempt, 'late_result', new.result
 FROM unnest($1::bytea[], $2::integer[], $3::integer[], $4::bytea[])
-    AS late (ident, revision, attempt, result)
-JOIN {schema}.calls AS c USING (ident)
-WHERE c.result IS DISTINCT FROM late.result;
+    AS new (ident, revision, attempt, result)
+JOIN {schema}.calls AS c ON {by_ident}
+WHERE c.result IS DISTINCT FROM new.result;
 
 -- name: expired
 -- Calls that may wait no longer: past their deadline, undecided for too long, or cancelled.

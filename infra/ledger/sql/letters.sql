@@ -108,7 +108,7 @@ ORDER BY c.ident FOR UPDATE OF c;
 UPDATE {schema}.calls AS c
 SET record = new.record, original = coalesce(c.original, c.record)
 FROM unnest($1::bytea[], $2::bytea[]) AS new (ident, record)
-WHERE c.ident = new.ident;
+WHERE {by_ident};
 
 -- name: change_action
 UPDATE {schema}.calls SET action = $2, redone = false WHERE ident = $1 AND effect <> 'read';
