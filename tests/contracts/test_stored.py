@@ -1,0 +1,31 @@
+"""What ledgers and outside services already hold. A value here may be added, but never changed."""
+
+import hashlib
+from importlib.resources import files
+
+from toolrail.contracts.actions import fingerprint
+from toolrail.contracts.records import identify
+from toolrail.tools import Context
+
+MIGRATIONS = {"0001_ledger.sql": "48cc4ea21655ca98"}
+
+
+def test_a_migration_is_never_edited():
+    found = files("toolrail.infra.ledger").joinpath("migrations").iterdir()
+    digests = {each.name: hashlib.sha256(each.read_text().encode()).hexdigest() for each in found}
+    assert {name: digest[:16] for name, digest in digests.items()} == MIGRATIONS
+
+
+def test_an_action_keeps_its_fingerprint():
+    assert fingerprint("refund", "acme", "u-7", {"b": [1.0, "é"], "a": None}) == 5172417629377827001
+
+
+async def test_a_call_keeps_its_idempotency_key(fleet, tools):
+    @tools.write(key=None, effect="idempotent")
+    async def push(ctx: Context) -> str:
+        return ctx.idempotency_key
+
+    await fleet.serve(tools)
+    result = await (await fleet.client()).call("push", id="é", principal={"tenant": "acme"})
+    identity = fleet.namespace.encode() + identify("kit", "acme", "é")
+    assert result.output == hashlib.sha256(identity).hexdigest()[:32]
