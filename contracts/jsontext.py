@@ -35,6 +35,17 @@ def loads(text: str) -> Any:
         raise ValueError("nested too deeply") from None
 
 
+def first_repeated(value: Any) -> str | None:
+    """The path of a field that stood more than once in the text that `loads` read."""
+    if isinstance(value, Repeated):
+        return value.names[0]
+    if isinstance(value, dict | list):
+        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if (path := first_repeated(item)) is not None:
+                return f"{name}.{path}"
+    return None
+
+
 def deeper_than(value: Any, levels: int) -> bool:
     """Whether objects and arrays nest more than `levels` deep."""
     if isinstance(value, dict):

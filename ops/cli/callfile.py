@@ -5,10 +5,9 @@ import json
 from typing import Any, NamedTuple
 
 from ...contracts.bounds import MAX_DEPTH
-from ...contracts.jsontext import deeper_than, loads, printable
+from ...contracts.jsontext import deeper_than, first_repeated, loads, printable
 from ...contracts.messages import Call, Principal
 from ...contracts.records import validate_call
-from ...contracts.repeats import first_repeated
 from ...infra.errors import ToolrailError
 
 MAX_PROBLEMS = 20  # a file with more is most likely of another format

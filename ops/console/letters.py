@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Form, Response
 
-from ...contracts.jsontext import loads
-from ...contracts.repeats import first_repeated
+from ...contracts.jsontext import first_repeated, loads
 from ..gateway.parameters import Moment, first, page_of
 from ..gateway.problems import Problem
 from .calls import PAGE_ITEMS, Seen, back_to

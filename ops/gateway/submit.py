@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import BaseModel
 
+from ...contracts.jsontext import first_repeated
 from ...contracts.messages import CONFLICT, Call, Error, Result
 from ...contracts.records import read_json, same_call, validate_call
-from ...contracts.repeats import first_repeated
 from ...infra.errors import Unreachable
 from ...infra.ledger import Row
 from ...producers import Pending, SendFailed, StillPending

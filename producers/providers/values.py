@@ -3,8 +3,7 @@
 import json
 from typing import Any
 
-from ...contracts.jsontext import loads
-from ...contracts.repeats import first_repeated
+from ...contracts.jsontext import first_repeated, loads
 from ...infra.errors import ToolrailError
 from ..agent.model import ToolCall
 
