@@ -17,11 +17,12 @@ async def version(ledger: Ledger, db: Db) -> int:
     """The number of the last migration that was applied, or 0. Raises if it shuts this code out."""
     if not await db.fetchval(ledger.sql.table_exists, f"{ledger.schema}.migrations"):
         return 0
-    if await db.fetchval(ledger.sql.oldest_reader) > max(migrations()):
+    ((number, oldest_reader),) = await db.fetch(ledger.sql.schema_version)
+    if oldest_reader > max(migrations()):
         raise ToolrailError(
             f"The ledger in schema {ledger.schema} needs a later toolrail. Upgrade."
         )
-    return int(await db.fetchval(ledger.sql.schema_version))
+    return int(number)
 
 
 async def migrate(ledger: Ledger, *, create: bool) -> None:

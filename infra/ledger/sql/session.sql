@@ -38,10 +38,7 @@ SELECT to_regnamespace($1) IS NOT NULL;
 CREATE SCHEMA {schema};
 
 -- name: schema_version
-SELECT max(number) FROM {schema}.migrations;
-
--- name: oldest_reader
-SELECT max(oldest_reader) FROM {schema}.migrations;
+SELECT max(number), max(oldest_reader) FROM {schema}.migrations;
 
 -- name: note_migration
 INSERT INTO {schema}.migrations (number) VALUES ($1);
