@@ -138,6 +138,7 @@ class Admission:
     ) -> set[Entry]:
         # In one order, so that two workers that insert the same ids don't deadlock.
         rows = sorted(self.row(entry, endings[entry.ident]) for entry in entries)
+        # With only resends the offsets must still move, so each column gets an empty array.
         arrays = columns(rows) or [()] * len(self.row(batches[0].arrivals[0].entry, None))
         inserted = await turn.db.fetch(
             self.ledger.sql.admit_if_new, self.toolset, self.worker, *arrays, *_offsets(batches)

@@ -60,9 +60,8 @@ class Writer:
     _session: Session | None = None
     _in_turn: bool = False
     _owned: dict[int, Owned] = field(default_factory=dict)
-    _numbers: Iterator[int] = field(
-        default_factory=lambda: iter(())
-    )  # drawn since it took the last of those
+    # Drawn since the last of those was taken, so above any that an earlier owner has used.
+    _numbers: Iterator[int] = field(default_factory=lambda: iter(()))
     _batches: list[Batch] = field(default_factory=list)
     _finished: list[Finished] = field(default_factory=list)
     _work: asyncio.Event = field(default_factory=asyncio.Event)
