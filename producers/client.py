@@ -1,7 +1,6 @@
 """Sending calls and waiting for their results, with Kafka alone."""
 
 import asyncio
-import contextlib
 import inspect
 import random
 import time
@@ -9,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any, Self, TypedDict, Unpack
 
-from ..contracts.keys import MissingPrincipal, partition_for
+from ..contracts.keys import partition_for
 from ..contracts.messages import Call, CatalogEntry, Error, Notice, Principal, Result
 from ..contracts.names import tool_name, unknown_tool_message
 from ..contracts.problems import InvalidArguments
@@ -22,7 +21,7 @@ from ..infra.kafka.topics import check_visible, partition_counts
 from ..infra.settings import Settings
 from .catalog import Catalog
 from .inbox import Inbox
-from .outgoing import encode_call, make_call, refused
+from .outgoing import encode_call, make_call, refused, route_of
 from .pending import Pending, SendFailed
 from .spans import send
 
@@ -55,7 +54,6 @@ class Client:
         self._tasks: list[asyncio.Task[None]] = []
         self._turn = asyncio.Lock()
         self._preparing = 0  # those that hold it, or wait for it
-        self._refused = False  # then an ordered producer has a gap in its numbering, for good
         self._hears_notices = False
 
     async def __aenter__(self) -> Self:
@@ -140,22 +138,20 @@ class Client:
         if on_notice and inspect.iscoroutinefunction(on_notice):
             raise TypeError("on_notice is not awaited. Make it a plain function.")
         notices = bool(on_notice and not self._hears_notices)
-        if self._preparing or notices or self._refused or not self._knows(calls):
+        if self._preparing or notices or self._sender.has_gap or not self._knows(calls):
             await self._prepare(calls, notices)
-        sender = self._sender
-        pendings, sent, confirmed = self._send(sender, calls, on_notice)
+        pendings, sent, confirmed = self._send(calls, on_notice)
         calls.clear()  # the garbage collector must walk whatever thousands of waiting calls keep
         errors = await confirmed
         for id, error in zip(sent, errors, strict=True):
             if error:
-                self._refused |= sender is self._sender and not isinstance(error, TimeoutError)
                 for pending in pendings:
                     pending._settle(None)
                 raise SendFailed(id, error) from error
         return pendings
 
     def _send(
-        self, sender: Connection, calls: list[Call], on_notice: Callable[[Notice], object] | None
+        self, calls: list[Call], on_notice: Callable[[Notice], object] | None
     ) -> tuple[list[Pending], list[str], asyncio.Future[Errors]]:
         """Give a Pending for each call, the ids of those that were sent, and what came of that."""
         pendings, addressed = [], []
@@ -163,7 +159,7 @@ class Client:
             pendings.append(pending := Pending(call.id, on_notice))
             if record := self._address(call, pending):
                 addressed.append((call, record))
-        return pendings, [call.id for call, _ in addressed], send(sender, addressed)
+        return pendings, [call.id for call, _ in addressed], send(self._sender, addressed)
 
     def _knows(self, calls: list[Call]) -> bool:
         return all(self._catalog.find(tool_name(call.tool), None) for call in calls)
@@ -177,7 +173,7 @@ class Client:
                     await self._refresh()
                 if notices and not self._hears_notices:
                     await self._listen_for_notices()
-                if self._refused:
+                if self._sender.has_gap:
                     await self._reconnect()
         finally:
             self._preparing -= 1
@@ -200,10 +196,7 @@ class Client:
             invalid = Error(code="invalid_arguments", message=str(error))
             pending._settle(refused(call, entry, invalid))
             return None
-        key = None
-        with contextlib.suppress(InvalidArguments, MissingPrincipal):  # the worker will say so
-            key = keys.key(call.arguments, call.principal)
-        route = call.id if key is None else key
+        route = route_of(call, value, keys)
         return Record(entry.topic, partition_for(route, entry.partitions), route.encode(), value)
 
     async def _listen(self) -> None:
@@ -250,7 +243,7 @@ class Client:
         await old.flush()  # or its calls could be passed
         self._check_open()
         await new.start()
-        self._sender, self._refused = new, False
+        self._sender = new
         if old is not self._kafka:
             await old.stop()
 

@@ -10,9 +10,10 @@ from pydantic_core import to_jsonable_python
 
 from ..contracts.bounds import MAX_CALL_BYTES, MAX_DEPTH
 from ..contracts.jsontext import deeper_than
+from ..contracts.keys import KeyReader, MissingPrincipal
 from ..contracts.messages import Call, CatalogEntry, Error, Principal, Result
 from ..contracts.problems import InvalidArguments
-from ..contracts.records import validate_call
+from ..contracts.records import Malformed, read_call, validate_call
 
 _FIELDS = frozenset(Call.model_fields)
 _encode = json.JSONEncoder(
@@ -56,6 +57,18 @@ def encode_call(call: Call, reply: dict[str, Any]) -> bytes:
             f"The call has {len(value):,} bytes, and the limit is {MAX_CALL_BYTES:,}. Send less."
         )
     return value
+
+
+def route_of(call: Call, encoded: bytes, keys: KeyReader) -> str:
+    """The key that a worker will find in the record. Without one, the call goes by its id."""
+    try:
+        try:
+            key = keys.key(call.arguments, call.principal)
+        except InvalidArguments:  # encoding can make them valid, as it does {7: 1}
+            key = keys.key(read_call(encoded).arguments, call.principal)
+    except (InvalidArguments, MissingPrincipal, Malformed):  # the worker will say so
+        return call.id
+    return call.id if key is None else key
 
 
 def refused(call: Call, entry: CatalogEntry | None, error: Error, key: str | None = None) -> Result:

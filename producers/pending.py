@@ -6,6 +6,9 @@ from collections.abc import Callable
 from ..contracts.messages import Notice, Result
 from ..infra.errors import ToolrailError, Unreachable
 
+# The loop holds tasks weakly, and the inbox its calls, so nothing else may hold a task that waits.
+_awaited: set[asyncio.Future[None]] = set()
+
 
 class StillPending(ToolrailError, TimeoutError):
     """No result came in time. The call may still run: send its id again to hear of it."""
@@ -66,9 +69,11 @@ class Pending:
         """Wait for the result. After `wait` seconds raise StillPending; you may wait again."""
         if (listeners := self._listeners) is not None:
             listeners.append(settled := asyncio.get_running_loop().create_future())
+            _awaited.add(settled)
             try:
                 await (settled if wait is None else asyncio.wait([settled], timeout=wait))
             finally:
+                _awaited.discard(settled)
                 listeners.remove(settled)
         if self._result is None:
             raise StillPending(self.id)

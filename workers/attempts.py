@@ -146,9 +146,9 @@ class Attempts:
 
     async def _perform(self, attempt: Attempt) -> tuple[Outcome, Ending | None]:
         entry, call = attempt.entry, attempt.entry.sent()
-        memory = attempt.tool.key_memory
+        window = attempt.tool.idempotency_window
         at_risk = entry.doubtful and not entry.forced
-        if memory and at_risk and time.monotonic() - entry.admitted_at > memory:
+        if window and at_risk and time.monotonic() - entry.admitted_at > window:
             return _KEY_FORGOTTEN, None
         arguments, entry.arguments = entry.arguments, None  # the tool may change them
         if arguments is None:

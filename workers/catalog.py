@@ -86,7 +86,7 @@ class Catalog:
                 {name: getattr(each, name) for name in _LIMIT_FIELDS} for each in tool.limits
             ],
             "breaker": tool.breaker and vars(tool.breaker),
-            "key_memory": tool.key_memory,
+            "idempotency_window": tool.idempotency_window,
         }
         entry = self._entry(spec).model_dump_json().encode()
         return spec.name, spec.version, spec.key, spec.effect, entry, json.dumps(policy)

@@ -132,16 +132,17 @@ class Publisher:
     async def _refused(self, records: list[Record]) -> list[Record]:
         """Send, and give the records that Kafka has not acknowledged."""
         failures: list[tuple[Record, BaseException]]
+        counts = self._counts
         try:
-            if unknown := {
-                r.topic for r in records if r.partition >= self._counts.get(r.topic, -1)
-            }:
-                found = await partition_counts(self._kafka, unknown | {self._names.results})
-                self._counts.update(found)
+            if any(r.partition >= counts.get(r.topic, -1) for r in records):
+                # Of them all, since another send that fails meanwhile forgets its topics.
+                topics = {r.topic for r in records} | {self._names.results}
+                counts = await partition_counts(self._kafka, topics)
+                self._counts.update(counts)
         except KAFKA_ERRORS as error:
             failures = [(record, error) for record in records]
         else:
-            sent = [(each, to) for each in records if (to := self._addressed(each))]
+            sent = [(each, to) for each in records if (to := self._addressed(each, counts))]
             errors = await self._kafka.send(to for _, to in sent)
             failures = [(r, error) for (r, _), error in zip(sent, errors, strict=True) if error]
         if failures and not self._failing:
@@ -152,15 +153,15 @@ class Publisher:
             self._counts.pop(record.topic, None)
         return [record for record, _ in failures]
 
-    def _addressed(self, record: Record) -> Record | None:
+    def _addressed(self, record: Record, counts: dict[str, int]) -> Record | None:
         """A private topic or a partition that does not exist falls back to the shared, by id."""
         topic = record.topic
-        if topic not in self._counts:
+        if topic not in counts:
             if topic.startswith(self._names.notices):
                 return None
             if self._names.is_private(topic):
                 topic = self._names.results
-        count = self._counts.get(topic, 1)
+        count = counts.get(topic, 1)
         if 0 <= record.partition < count:
             return record if topic is record.topic else record._replace(topic=topic)
         return record._replace(topic=topic, partition=partition_for(record.key.decode(), count))

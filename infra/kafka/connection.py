@@ -84,6 +84,11 @@ class Connection:
     def admin(self) -> Any:
         return self._broker.config.admin_client
 
+    @property
+    def has_gap(self) -> bool:
+        """Once Kafka has refused a batch, an ordered producer's numbering is broken for good."""
+        return self._sending is not None and self._sending.refused
+
     async def consumer(self, *topics: str, **options: Any) -> AIOKafkaConsumer:
         """Start a consumer for the caller to poll.
 

@@ -43,6 +43,7 @@ class Sending:
         self._open: set[_Send] = set()
         self._timer: asyncio.TimerHandle | None = None
         self._closed = False
+        self.refused = False
 
     def send(self, records: list[Record], seconds: float) -> asyncio.Future[Errors]:
         send = _Send(len(records), self._loop.create_future(), self._loop.time() + seconds)
@@ -85,6 +86,7 @@ class Sending:
                 await self._store(batch, topic, partition)
             except Exception as refusal:
                 error = refusal
+                self.refused |= not isinstance(error, TimeoutError)
                 if self._ordered or not taken:  # or those behind would pass
                     taken += queue
                     queue.clear()

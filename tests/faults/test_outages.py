@@ -10,6 +10,7 @@ from toolrail.infra.kafka import connection
 from toolrail.infra.kafka.sending import Record
 from toolrail.producers import SendFailed
 from toolrail.tools import Context, Toolset
+from toolrail.workers import publisher
 
 
 @pytest.fixture
@@ -106,6 +107,23 @@ async def test_a_record_that_kafka_rejects_stays_due_alone(fleet, tools, signals
     assert (await fleet.read("results.narrow", 1))[0]["id"] == "c0"
 
 
+async def test_a_private_result_stays_private_when_another_send_fails(fleet, tools, monkeypatch):
+    sender = (await fleet.serve(tools))._writer.publisher
+    await fleet.create_topic(private := f"{fleet.namespace}.results.mine")
+    assert not await sender._refused([Record(private, 0, b"a", b'{"id": "a"}')])
+    ask = publisher.partition_counts
+
+    async def ask_while_another_send_fails(*question):
+        counts = await ask(*question)
+        del sender._counts[private]
+        return counts
+
+    monkeypatch.setattr(publisher, "partition_counts", ask_while_another_send_fails)
+    unknown = Record(f"{fleet.namespace}.notices.none", 0, b"n", b"{}")
+    assert not await sender._refused([Record(private, 0, b"b", b'{"id": "b"}'), unknown])
+    assert [each["id"] for each in await fleet.dump("results.mine")] == ["a", "b"]
+
+
 async def test_a_client_goes_on_after_kafka_refuses_a_call(fleet, tools):
     await fleet.serve(tools)
     client = await fleet.client()
@@ -125,9 +143,41 @@ async def test_a_client_goes_on_after_kafka_refuses_a_call(fleet, tools):
         await until(is_refused)
         assert not client._inbox._watched
         assert (await client.call("charge", {"key": "k"})).status == "ok"
+    # Nor need anyone wait for the refusal.
+    (error,) = await client._sender.send([Record(topic.name, 0, b"k", b"x" * 3000)])
+    assert error
+    assert {result.status for result in await client.call_many(charges("later", 12))} == {"ok"}
     await client.__aexit__()
     record = Record(topic.name, 0, b"k", b"{}")
     assert [type(error) for error in await client._sender.send([record])] == [TimeoutError]
+
+
+async def test_a_new_sender_does_not_pass_the_old_ones_calls(fleet, tools, signals, monkeypatch):
+    await fleet.serve(tools)
+    client = await fleet.client()
+    old = client._sender._sending
+    store, flush = old._store, old.flush
+
+    async def store_late(*batch):
+        await signals["go"].wait()
+        await store(*batch)
+
+    async def flush_audibly():
+        signals["flushing"].set()
+        await flush()
+
+    monkeypatch.setattr(old, "_store", store_late)
+    monkeypatch.setattr(old, "flush", flush_audibly)
+    first = asyncio.create_task(client.call_many(charges("first", 1)))
+    await until(lambda: old._open)
+    old.refused = True  # as if another partition had refused a call
+    second = asyncio.create_task(client.call_many(charges("second", 1)))
+    await until(lambda: signals["flushing"].is_set() or second.done())
+    assert not tools.started
+    signals["go"].set()
+    await asyncio.gather(first, second)
+    assert client._sender._sending is not old
+    assert tools.started == ["first0", "second0"]
 
 
 async def test_a_drain_waits_for_the_ledger_to_store_what_has_run(

@@ -130,7 +130,7 @@ async def test_partitions_added_behind_its_back_split_no_key(fleet, tools, signa
     assert (await fleet.results(3))["large"]["status"] == "ok"
 
 
-async def test_a_record_older_than_the_memory_of_ids_is_not_a_new_call(fleet, tools):
+async def test_a_record_older_than_the_retention_is_not_a_new_call(fleet, tools):
     brief = {"retention_seconds": 1, "id_memory_seconds": 1.1}
     await stop(await fleet.serve(tools))  # makes the topic, with the usual retention
     worker, client = await fleet.serve(tools, **brief), await fleet.client()

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import math
 from datetime import UTC, datetime, timedelta
@@ -83,6 +84,22 @@ async def test_a_call_outlives_the_wait_and_its_client(desk):
     assert desk.pages["wait"] == ["held"]
 
 
+async def test_a_task_that_nothing_holds_still_gets_its_result(desk):
+    results, waiting = [], asyncio.Event()
+
+    async def forgotten():
+        pending = await desk.client.submit("hold", {"page": "forgotten"})
+        waiting.set()
+        results.append(await pending.result())
+
+    asyncio.create_task(forgotten())  # noqa: RUF006
+    await waiting.wait()
+    gc.collect()
+    desk.gates["forgotten"].set()
+    await until(lambda: results, 20)
+    assert results[0].output == "released"
+
+
 async def test_each_send_of_an_id_gets_its_own_answer(desk):
     same, other = append("ids", "a", id="twice"), append("ids", "b", id="twice")
     elsewhere = other | {"principal": {"tenant": "other"}}
@@ -148,6 +165,7 @@ async def test_the_client_sends_with_the_workers_key(desk):
         plain | {"trip": trip.hex.upper(), "at": "2030-01-01T13:00:00.000+01:00"},
         plain | {"seat": '{"row": "7"}'},
         plain | {"seat": {"row": 7.0}},
+        plain | {"note": {7: "a name that only encoding makes text", None: 1}},
         {"trip": trip, "at": datetime(2030, 1, 1, 12, tzinfo=UTC), "seat": Seat(row=7)},
     ]
     calls = [{"tool": "functions.locate", "arguments": each} for each in spellings]

@@ -99,7 +99,7 @@ class Desk:
             return "at last"
 
         @desk.read(key="{principal.tenant}/{trip}/{at}/{seat.row}")
-        async def locate(trip: UUID, at: datetime, seat: Seat) -> None:
+        async def locate(trip: UUID, at: datetime, seat: Seat, note: Any = None) -> None:
             """Have a key whose parts can be spelled in many ways."""
 
 
