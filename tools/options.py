@@ -35,7 +35,7 @@ class Options(TypedDict, total=False):
     """Seconds for which a read's output may be given again to the same principal."""
     dedupe: float | None
     """Seconds in which the same write under a new id gets the first one's outcome."""
-    key_memory: float | None
+    idempotency_window: float | None
     """Seconds for which an idempotent write's provider remembers an idempotency key."""
     on_dead: Literal["continue", "hold"]
     """With "hold", a dead write keeps its key waiting for an operator."""
@@ -53,7 +53,7 @@ def check_options(options: Options, spec: ToolSpec) -> None:
     check_count("version", options.get("version", 1))
     for name in ("timeout", "approval_timeout"):
         check_seconds(name, options.get(name, 1))
-    for name in given.keys() & {"cache", "dedupe", "key_memory"}:
+    for name in given.keys() & {"cache", "dedupe", "idempotency_window"}:
         check_seconds(name, given[name])
     if not isinstance(options.get("retry", RetryPolicy()), RetryPolicy):
         raise ValueError("retry must be a RetryPolicy, such as RetryPolicy(attempts=3)")
@@ -75,5 +75,5 @@ def check_options(options: Options, spec: ToolSpec) -> None:
         raise ValueError("only a read can have a cache; a write may want dedupe=")
     if ("dedupe" in given or given.get("on_dead") == "hold") and not keyed_write:
         raise ValueError('dedupe= and on_dead="hold" are for a write with a key')
-    if "key_memory" in given and spec.effect != "idempotent":
-        raise ValueError('key_memory= is for effect="idempotent"')
+    if "idempotency_window" in given and spec.effect != "idempotent":
+        raise ValueError('idempotency_window= is for effect="idempotent"')

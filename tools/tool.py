@@ -66,7 +66,7 @@ class Tool:
         self.approval_timeout: float = options.get("approval_timeout", 7 * 86_400)
         self.cache = options.get("cache")
         self.dedupe = options.get("dedupe")
-        self.key_memory = options.get("key_memory")
+        self.idempotency_window = options.get("idempotency_window")
         self.is_guarded = bool(
             self.authorize or self.cache or self.dedupe or self.autonomy != "auto"
         )

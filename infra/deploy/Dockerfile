@@ -3,7 +3,7 @@ FROM python:3.12-slim AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/toolrail \
-    && /opt/toolrail/bin/pip install --no-cache-dir --constraint requirements.txt ".[otel]"
+    && /opt/toolrail/bin/pip install --no-cache-dir --constraint requirements.txt ".[mcp,otel]"
 
 FROM python:3.12-slim
 RUN useradd --uid 10001 --no-log-init --create-home toolrail

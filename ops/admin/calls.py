@@ -51,7 +51,7 @@ class Calls(Session):
         )
         return list(map(summary_of, rows))
 
-    async def call(
+    async def story(
         self,
         id: str,
         *,

@@ -59,7 +59,7 @@ def list_calls(
 @app.command()
 def show(id: Id, toolset: Toolset = None, tenant: Tenant = None, json: JsonFlag = False) -> None:
     """Tell a call's story and, while it waits, why."""
-    story = with_admin(lambda admin: admin.call(id, toolset=toolset, tenant=tenant))
+    story = with_admin(lambda admin: admin.story(id, toolset=toolset, tenant=tenant))
     if json:
         print_json(story)
     else:

@@ -21,6 +21,7 @@ from .parameters import (
     OfTenant,
     Operator,
     Segment,
+    Whole,
 )
 
 router = APIRouter(prefix="/v1")
@@ -72,18 +73,20 @@ async def list_tools(gateway: Open, caller: Anyone, query: Annotated[ToolQuery, 
 @router.get("/stats", tags=["tools"])
 async def get_stats(
     gateway: Open, caller: Operator, query: Annotated[ToolSpan, Query()]
-) -> list[ToolStats]:
+) -> Whole[ToolStats]:
     """For each tool: volume, errors, arguments, sequences, and how often people stepped in."""
     tenant = caller.tenant(query.tenant)
-    return await gateway.admin.stats(tool=query.tool, tenant=tenant, since=query.since)
+    stats = await gateway.admin.stats(tool=query.tool, tenant=tenant, since=query.since)
+    return Whole(items=stats)
 
 
 @router.get("/activity", tags=["tools"])
 async def get_activity(
     gateway: Open, caller: Operator, query: Annotated[Span, Query()]
-) -> list[Period]:
+) -> Whole[Period]:
     """Throughput, failures and latency, in 60 equal steps."""
-    return await gateway.admin.activity(tenant=caller.tenant(query.tenant), since=query.since)
+    steps = await gateway.admin.activity(tenant=caller.tenant(query.tenant), since=query.since)
+    return Whole(items=steps)
 
 
 @router.get("/fleet", tags=["fleet"])

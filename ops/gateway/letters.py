@@ -21,6 +21,7 @@ from .parameters import (
     Seen,
     Segment,
     Where,
+    Whole,
     Whose,
     first,
     page_of,
@@ -86,9 +87,9 @@ async def list_dead_letters(
 @router.get("/summary")
 async def summarize_dead_letters(
     gateway: Open, caller: Operator, query: Annotated[LetterFilter, Query()]
-) -> list[Cause]:
+) -> Whole[Cause]:
     """By tool and cause, the most frequent first."""
-    return await gateway.admin.dead_letter_summary(**query.within(caller))
+    return Whole(items=await gateway.admin.dead_letter_summary(**query.within(caller)))
 
 
 @router.post("/replay")

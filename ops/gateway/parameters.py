@@ -83,7 +83,14 @@ Whose = Annotated[OfTenant, Query()]
 NoQuery = Annotated[Exact, Query()]
 
 
+Each = TypeVar("Each")
 Item = TypeVar("Item", Approval, CallSummary, Letter)
+
+
+class Whole(BaseModel, Generic[Each]):
+    """A list that needs no pages."""
+
+    items: list[Each]
 
 
 class Page(BaseModel, Generic[Item]):

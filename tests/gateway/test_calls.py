@@ -221,7 +221,7 @@ async def test_dead_letters(front):
         await ann.submit(id, order="dl", cents=cents, card="4242")
     await ann.submit("doubt", order="doubt", cents=-1)
     front.till.down.clear()
-    causes = (await ann.get("/v1/dead-letters/summary")).json()
+    causes = (await ann.get("/v1/dead-letters/summary")).json()["items"]
     assert [(c["code"], c["count"]) for c in causes] == [
         ("retries_exhausted", 3),
         ("outcome_unknown", 1),
@@ -276,7 +276,7 @@ async def test_stats_count_a_tenants_calls_and_show_no_secret(front):
     await ann.post("/v1/approvals/till/big/approve")
     await ann.result("big")
     answer = await ann.get("/v1/stats")
-    refund, echo = answer.json()
+    refund, echo = answer.json()["items"]
     assert (refund["calls"], refund["success_rate"], refund["stepped_in"]) == (5, 0.6, 1)
     assert [each["value"] for each in refund["errors"]] == [
         "invalid_arguments",
@@ -286,7 +286,7 @@ async def test_stats_count_a_tenants_calls_and_show_no_secret(front):
     assert (cents["least"], cents["most"], cents["common"][0]["count"]) == (0, 6000, 2)
     assert (order["distinct"], '4242\\"' in answer.text) == (1, False)
     assert echo["sequences"] == [{"tools": ["echo", "refund"], "count": 2}]
-    steps = (await ann.get("/v1/activity")).json()
+    steps = (await ann.get("/v1/activity")).json()["items"]
     assert (len(steps), steps[-1]["calls"], steps[-1]["failed"]) == (60, 7, 2)
     ran = await front.fleet.cli("stats", "--tenant", "st", "--tool", "refund")
     assert all(words in ran.out for words in ("60%", "7 (2)", "approved (1)")), ran
@@ -314,7 +314,7 @@ async def test_a_repeated_request_risks_a_doubtful_write_once(front):
         assert (await ann.result("doubt"))["attempts"] == 2
     since = {"since": datetime.now(UTC).isoformat()}
     await ann.post(f"{path}/till/doubt/discard")
-    assert (await ann.get("/v1/stats", params=since)).json() == []  # no new failure
+    assert (await ann.get("/v1/stats", params=since)).json()["items"] == []  # no new failure
 
 
 async def test_a_paced_replay_stops_when_its_client_leaves(front):

@@ -27,7 +27,7 @@ async def outage(fleet):
     tools.write(**options, authorize=lambda principal, arguments, ctx: tools.allowed)(pay)
     tools.write(name="pay_in_turn", on_dead="hold", **options)(pay)
     tools.write(name="pay_once", on_dead="hold", dedupe=3600, **options)(pay)
-    tools.write(name="pay_keyed", effect="idempotent", key_memory=3600, **options)(pay)
+    tools.write(name="pay_keyed", effect="idempotent", idempotency_window=3600, **options)(pay)
     tools.write(name="pay_forgetful", effect="idempotent", **options)(pay)
     tools.worker = await fleet.serve(tools)
     return tools
@@ -265,6 +265,19 @@ async def test_a_redo_counts_if_it_came_early_or_has_been_pruned(fleet, outage):
     assert not await fleet.sql("SELECT FROM {schema}.calls WHERE id = 'redo'")
     assert (await admin.replay()).skipped_redone == 2
     assert await ids(admin.dead_letters()) == ["slow", "old"]
+
+
+async def test_a_letter_is_left_once_its_twin_has_applied(fleet, outage):
+    client, admin = await fleet.client(), await fleet.admin()
+    twins = [pay("first"), pay("second")]
+    await client.call_many(twins)
+    outage.over = True
+    await admin.replay_one("second")
+    await client.call_many(twins[1:])
+    assert (await admin.replay()).skipped_redone == 1
+    await admin.replay_one("first")
+    await client.call_many(twins)
+    assert outage.ran == ["second", "first"]
 
 
 async def test_a_redo_counts_if_a_worker_without_the_tool_admitted_the_letter(fleet, outage):

@@ -58,9 +58,9 @@ async def test_a_tool_with_unknown_options_keeps_its_place_as_a_write(fleet, too
         "4": ("ok", "yes"),
     }
     assert "too old" in results["3"]["error"]["message"]
-    held = await admin.call("1")
+    held = await admin.story("1")
     assert (held.state, held.effect, ran) == ("held", "novel", ["b"])
-    assert [wait.name for wait in (await admin.call("2")).waits] == ["1"]
+    assert [wait.name for wait in (await admin.story("2")).waits] == ["1"]
     with pytest.raises(ToolrailError, match="later toolrail"):
         await admin.replay_one("3", arguments={"key": "b"})
 
@@ -92,10 +92,10 @@ async def test_an_operator_reads_unknown_fields_and_no_unknown_status(fleet, too
     await change(fleet, "approvals", "notice", novel=1, revision=7)
     assert [each.id async for each in admin.dead_letters()] == ["paid"]
     assert [(each.id, each.revision) async for each in admin.approvals()] == [("signed", 0)]
-    assert (await admin.call("paid")).result.status == "dead"
+    assert (await admin.story("paid")).result.status == "dead"
     await change(fleet, "calls", "result", status="novel")
     with pytest.raises(ToolrailError, match="later toolrail"):
-        await admin.call("paid")
+        await admin.story("paid")
 
 
 async def test_a_client_reads_unknown_fields_and_skips_unknown_values(fleet, tools, ran, caplog):

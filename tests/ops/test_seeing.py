@@ -20,7 +20,7 @@ async def waits_for(admin, id, *reasons, **options):
 
     async def check():
         try:
-            story = await admin.call(id, **options)
+            story = await admin.story(id, **options)
         except LookupError:
             return None
         return [wait.reason for wait in story.waits] == list(reasons) and story.waits
@@ -40,7 +40,7 @@ async def test_calls_are_listed_newest_first_and_filtered(fleet, tools):
     await client.call("put", {"key": "a"}, id="1", principal=ANN, run_id="r")
     await client.call("put", {"key": "b"}, id="2", principal=BOB)
     await client.call("get", id="3")
-    middle = (await admin.call("2")).admitted_at
+    middle = (await admin.story("2")).admitted_at
     for where, ids in [
         ({}, "321"),
         ({"limit": 2}, "32"),
@@ -58,7 +58,7 @@ async def test_calls_are_listed_newest_first_and_filtered(fleet, tools):
     for where in {"state": "stuck"}, {"limit": 0}, {"since": datetime.now()}:
         with pytest.raises(ToolrailError):
             await admin.calls(**where)
-    story = await admin.call("1")
+    story = await admin.story("1")
     assert [event.kind for event in story.events] == ["admitted", "finished"]
     assert (story.principal.id, story.arguments, story.applied) == ("ann", {"key": "a"}, "yes")
 
@@ -84,13 +84,13 @@ async def test_an_id_or_a_run_is_found_without_a_scan(fleet, tools, monkeypatch)
             read.append(await db.fetchval(count, fleet.namespace) - before)
 
     monkeypatch.setattr(admin._ledger, "transaction", counting)
-    assert (await admin.call("c199")).run_id == "r199"
+    assert (await admin.story("c199")).run_id == "r199"
     assert (await admin.dead_letter("c199", toolset="kit")).id == "c199"
     assert [call.id for call in await admin.calls(run_id="r199")] == ["c199"]
     with pytest.raises(LookupError):
         await admin.approve("c199")
     with pytest.raises(ToolrailError, match=r"Several calls .* tenant 'acme'"):
-        await admin.call("c1")
+        await admin.story("c1")
     assert max(read) < 20
     await admin.calls(key="k")
     assert max(read) > 200  # so a scan would show
@@ -116,7 +116,7 @@ async def test_a_story_has_the_audit_and_no_secret(fleet, tools):
         FROM {schema}.calls""",
         CARD,
     )
-    story = await admin.call("c")
+    story = await admin.story("c")
     assert (story.original_arguments["size"], story.arguments["size"]) == (0, 600_000)
     assert story.result.output_omitted
     assert story.result.output == {"receipt": "paid by [redacted]", "padding": "x" * 600_000}
@@ -144,7 +144,7 @@ async def test_a_principal_sees_only_its_own_calls(fleet, tools):
 
     async def refusal(**options):
         with pytest.raises(LookupError) as caught:
-            await admin.call("anns", **options)
+            await admin.story("anns", **options)
         return str(caught.value)
 
     missing = await refusal(tenant="acme", principal="bob")
@@ -153,7 +153,7 @@ async def test_a_principal_sees_only_its_own_calls(fleet, tools):
     assert await refusal(tenant="acme", principal="bob") == missing
     assert await refusal(tenant="acme", principal="") == missing
     assert await refusal(principal="ann") == missing  # an ann of no tenant is someone else
-    own = await admin.call("anns", tenant="acme", principal="ann")
+    own = await admin.story("anns", tenant="acme", principal="ann")
     assert (own.state, own.applied) == ("held", "unknown")
     assert "Traceback" not in own.model_dump_json()
     (wait,) = await waits_for(admin, "bobs", "behind", tenant="acme", principal="bob")
@@ -205,7 +205,7 @@ async def test_each_wait_has_its_reason_and_shows_in_the_status(fleet, tools, si
     await waits_for(admin, "v2", "no_version")
     await admin.pause("put")
     await waits_for(admin, "write", "behind", "pause")
-    assert (await admin.call("running")).waits == []
+    assert (await admin.story("running")).waits == []
 
     status, ran = await asyncio.gather(admin.status(), fleet.cli("status"))
     (kit,) = status.toolsets

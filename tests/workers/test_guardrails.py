@@ -168,7 +168,7 @@ async def test_versions_run_side_by_side_and_a_call_is_pinned_at_admission(fleet
         ({"version": 0}, "version must be"),
         ({"cache": 5}, "only a read"),
         ({"dedupe": 5, "key": None}, "write with a key"),
-        ({"key_memory": 5}, "idempotent"),
+        ({"idempotency_window": 5}, "idempotent"),
         ({"autonomy": "ask"}, "autonomy is auto"),
         ({"on_dead": "stop"}, "on_dead is"),
         ({"sensitive": ["card"]}, "no argument"),

@@ -24,7 +24,7 @@ CREATE TABLE {schema}.tools (
     key text,
     effect text NOT NULL,
     spec bytea NOT NULL,
-    -- What an operator needs of its options: limits, breaker and key_memory.
+    -- What an operator needs of its options: limits, breaker and idempotency_window.
     policy jsonb NOT NULL,
     PRIMARY KEY (name, version)
 );

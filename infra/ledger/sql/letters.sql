@@ -31,15 +31,15 @@ WHERE ident = $1 ORDER BY number;
 
 -- name: skip_reason
 -- Why letter c is unsafe to repeat, given `asked`, or null. It was redone if a later call for the
--- same action applied, or may yet. Two that came together were both meant, and a duplicate that
--- `dedupe` stopped is no redo. Only the newest are looked at, so that a flood of equal calls costs
--- no more than other calls do.
+-- same action applied, or may yet. One that came together with it counts only once it has applied,
+-- and a duplicate that `dedupe` stopped is no redo. Only the newest are looked at, so that a flood
+-- of equal calls costs no more than other calls do.
 CASE
     WHEN c.deadline < now() AND NOT asked.ignore_deadline THEN 'expired'
     WHEN c.applied = 'unknown' AND NOT asked.include_unknown AND NOT EXISTS (
         SELECT FROM {schema}.tools AS t
         WHERE t.name = c.tool AND t.version = c.version AND c.effect = 'idempotent' AND c.attempts > 0
-            AND extract(epoch FROM now() - c.admitted_at) < (t.policy ->> 'key_memory')::float8
+            AND extract(epoch FROM now() - c.admitted_at) < (t.policy ->> 'idempotency_window')::float8
     ) THEN 'unknown'
     WHEN c.cancelled THEN 'cancelled'
     WHEN c.redone OR EXISTS (
@@ -115,7 +115,7 @@ UPDATE {schema}.calls SET action = $2, redone = false WHERE ident = $1 AND effec
 
 -- name: replay
 -- A letter that holds its key waits again in its old place. Any other is handed to its partition.
--- One that is safe to repeat only by its version's `key_memory` keeps that version.
+-- One that is safe to repeat only by its version's `idempotency_window` keeps that version.
 UPDATE {schema}.calls AS c
 SET state = CASE WHEN state = 'held' THEN 'waiting' ELSE 'incoming' END,
     seq = CASE WHEN state = 'held' THEN seq ELSE dead_seq END,
