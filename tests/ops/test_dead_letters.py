@@ -267,16 +267,20 @@ async def test_a_redo_counts_if_it_came_early_or_has_been_pruned(fleet, outage):
     assert await ids(admin.dead_letters()) == ["slow", "old"]
 
 
-async def test_a_letter_is_left_once_its_twin_has_applied(fleet, outage):
+@pytest.mark.parametrize("pruned", [False, True])
+async def test_a_letter_is_left_once_its_twin_in_one_batch_has_applied(fleet, outage, pruned):
     client, admin = await fleet.client(), await fleet.admin()
     twins = [pay("first"), pay("second")]
     await client.call_many(twins)
+    await fleet.sql("UPDATE {schema}.calls SET admitted_at = now()")
     outage.over = True
     await admin.replay_one("second")
     await client.call_many(twins[1:])
+    if pruned:
+        await fleet.sql(admin._ledger.sql.prune, "kit", 0, 100)
     assert (await admin.replay()).skipped_redone == 1
     await admin.replay_one("first")
-    await client.call_many(twins)
+    await client.call_many(twins[:1])
     assert outage.ran == ["second", "first"]
 
 

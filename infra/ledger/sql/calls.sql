@@ -159,14 +159,16 @@ WITH gone AS (
         WHERE toolset = $1 AND done_at < now() - make_interval(secs => $2)
         ORDER BY done_at LIMIT $3 FOR UPDATE SKIP LOCKED
     ))
-    RETURNING ident, action, admitted_at, applied, attempts
+    RETURNING ident, action, admitted_at, coalesce(first_seq, seq) AS seq, applied, attempts
 ), letters_they_redid AS (
     UPDATE {schema}.calls AS c SET redone = true
     FROM (
-        SELECT action, max(admitted_at) AS admitted_at FROM gone
-        WHERE applied IN ('yes', 'unknown') AND attempts > 0 GROUP BY action
+        SELECT DISTINCT ON (action) action, admitted_at, seq FROM gone
+        WHERE applied IN ('yes', 'unknown') AND attempts > 0
+        ORDER BY action, admitted_at DESC, seq DESC
     ) AS redo
-    WHERE c.action = redo.action AND c.admitted_at < redo.admitted_at AND c.state <> 'done'
+    WHERE c.action = redo.action AND c.state <> 'done'
+        AND (c.admitted_at, coalesce(c.first_seq, c.seq)) < (redo.admitted_at, redo.seq)
 ), their_senders AS (
     DELETE FROM {schema}.senders WHERE ident = ANY(ARRAY(SELECT ident FROM gone))
 ), their_approvals AS (

@@ -32,8 +32,8 @@ WHERE ident = $1 ORDER BY number;
 -- name: skip_reason
 -- Why letter c is unsafe to repeat, given `asked`, or null. It was redone if a later call for the
 -- same action applied, or may yet. One that came together with it counts only once it has applied,
--- and a duplicate that `dedupe` stopped is no redo. Only the newest are looked at, so that a flood
--- of equal calls costs no more than other calls do.
+-- and a duplicate that `dedupe` stopped is no redo. Calls of one batch share their admitted_at.
+-- Only the newest are looked at, so that a flood of equal calls costs no more than other calls do.
 CASE
     WHEN c.deadline < now() AND NOT asked.ignore_deadline THEN 'expired'
     WHEN c.applied = 'unknown' AND NOT asked.include_unknown AND NOT EXISTS (
@@ -45,7 +45,8 @@ CASE
     WHEN c.redone OR EXISTS (
         SELECT FROM (
             SELECT state, applied, attempts, admitted_at, code FROM {schema}.calls
-            WHERE action = c.action AND admitted_at > c.admitted_at
+            WHERE action = c.action AND admitted_at >= c.admitted_at
+                AND (admitted_at > c.admitted_at OR coalesce(first_seq, seq) > c.dead_seq)
             ORDER BY admitted_at DESC LIMIT 20
         ) AS later
         WHERE (later.applied = 'yes' AND later.attempts > 0) OR (
