@@ -2,11 +2,19 @@
 
 import asyncio
 import contextlib
+import random
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 from aiokafka import AIOKafkaConsumer
-from aiokafka.errors import GroupAuthorizationFailedError, KafkaError, TopicAuthorizationFailedError
+from aiokafka.errors import (
+    GroupAuthorizationFailedError,
+    KafkaConnectionError,
+    KafkaError,
+    NodeNotReadyError,
+    TopicAuthorizationFailedError,
+)
+from aiokafka.protocol.api import Request
 from faststream import AckPolicy
 from faststream.kafka import KafkaBroker
 
@@ -83,6 +91,19 @@ class Connection:
     @property
     def admin(self) -> Any:
         return self._broker.config.admin_client
+
+    async def ask(self, request: Request) -> Any:
+        """The answer of any broker that is up.
+
+        aiokafka would try only one, and a cluster goes on listing a dead broker for some seconds.
+        """
+        nodes = [broker.nodeId for broker in self.admin._client.cluster.brokers()]
+        last, *others = random.sample(nodes, len(nodes)) or [None]
+        async with asyncio.timeout(SEND_SECONDS):
+            for node in others:
+                with contextlib.suppress(NodeNotReadyError, KafkaConnectionError):
+                    return await self.admin._send_request(request, node)
+            return await self.admin._send_request(request, last)
 
     @property
     def has_gap(self) -> bool:

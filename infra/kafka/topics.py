@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from typing import Any
 
 from aiokafka.admin import NewPartitions, NewTopic
 from aiokafka.errors import TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
@@ -15,23 +16,26 @@ from .names import Names
 REPLY_PARTITIONS = 12
 
 
+async def all_topics(kafka: Connection) -> dict[str, list[dict[str, Any]]]:
+    """The partitions of each topic that this user can see."""
+    topics = (await kafka.ask(MetadataRequest(None))).to_object()["topics"]
+    return {each["topic"]: each["partitions"] for each in topics if each["partitions"]}
+
+
 async def partition_counts(kafka: Connection, topics: Iterable[str]) -> dict[str, int]:
     """The partition count of each topic that exists."""
     wanted = set(topics)
-    async with asyncio.timeout(SEND_SECONDS):
-        # Naming a missing topic would create it, on brokers that allow that.
-        existing = sorted(wanted & set(await kafka.admin.list_topics()))
-        described = await kafka.admin.describe_topics(existing) if existing else []
-    if wanted and not existing:
+    existing = await all_topics(kafka)
+    counts = {name: len(existing[name]) for name in sorted(wanted & existing.keys())}
+    if wanted and not counts:
         await check_visible(kafka, wanted)
-    return {each["topic"]: len(each["partitions"]) for each in described if each["partitions"]}
+    return counts
 
 
 async def check_visible(kafka: Connection, topics: Iterable[str]) -> None:
     """Raise if an ACL hides any of these topics, which then only seems to be missing."""
     request = MetadataRequest(sorted(topics), allow_auto_topic_creation=False)
-    async with asyncio.timeout(SEND_SECONDS):
-        answers = (await kafka.admin._send_request(request)).topics
+    answers = (await kafka.ask(request)).topics
     denied = TopicAuthorizationFailedError
     if hidden := [name for code, name, *_ in answers if code == denied.errno]:
         raise denied(f"no ACL for {', '.join(sorted(hidden))}")
@@ -116,6 +120,6 @@ async def add_partitions(kafka: Connection, topic: str, count: int) -> None:
 
 async def delete_namespace(kafka: Connection, namespace: str) -> None:
     async with asyncio.timeout(SEND_SECONDS):
-        topics = await kafka.admin.list_topics()
+        topics = await all_topics(kafka)
         if mine := [topic for topic in topics if topic.startswith(f"{namespace}.")]:
             await kafka.admin.delete_topics(mine)

@@ -1,15 +1,15 @@
 """The checks of Kafka."""
 
-import asyncio
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 
-from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.admin.config_resource import ConfigResourceType
+from aiokafka.protocol.admin import DescribeConfigsRequest
 
 from ...infra.errors import ToolrailError
-from ...infra.kafka.connection import SEND_SECONDS, Connection
+from ...infra.kafka.connection import Connection
 from ...infra.kafka.names import Names
-from ...infra.kafka.topics import check_visible, shared_topics
+from ...infra.kafka.topics import all_topics, check_visible, shared_topics
 from ...infra.settings import WorkerSettings
 from .finding import Finding
 
@@ -57,20 +57,14 @@ async def check_kafka(settings: WorkerSettings, toolsets: set[str]) -> AsyncIter
 
 
 async def _describe(kafka: Connection, names: Names) -> list[Topic]:
-    async with asyncio.timeout(SEND_SECONDS):
-        described = {
-            each["topic"]: each["partitions"]
-            for each in await kafka.admin.describe_topics()
-            if each["topic"].startswith(f"{names.namespace}.") and each["partitions"]
-        }
-        responses = await kafka.admin.describe_configs(
-            [ConfigResource(ConfigResourceType.TOPIC, name) for name in described]
-        )
-    configs = {
-        name: {entry[0]: entry[1] for entry in entries}
-        for response in responses
-        for *_, name, entries in response.resources
+    described = {
+        name: partitions
+        for name, partitions in (await all_topics(kafka)).items()
+        if name.startswith(f"{names.namespace}.")
     }
+    resources = [(ConfigResourceType.TOPIC, name, None) for name in described]
+    answers = (await kafka.ask(DescribeConfigsRequest(resources))).resources if resources else []
+    configs = {name: {entry[0]: entry[1] for entry in entries} for *_, name, entries in answers}
     return [
         Topic(
             name,

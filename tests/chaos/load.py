@@ -47,10 +47,8 @@ class Load:
         self.sent = 0
         self._pendings = []
 
-    async def send(self, may_send):
+    async def send(self, client, stray, may_send):
         """Send everything, with resends. `may_send` gives how many should have gone by now."""
-        client = await self._fleet.client()
-        stray = await self._fleet.producer()
         while self.sent < len(self.calls):
             while self.sent >= may_send():
                 await asyncio.sleep(0.01)

@@ -7,9 +7,8 @@ import time
 from toolrail.producers import ToolrailError
 
 
-async def operate(fleet, random, load, approved):
+async def operate(admin, random, load, approved):
     """`approved` gets the time at which each approval was first tried."""
-    admin = await fleet.admin()
     while True:
         await asyncio.sleep(0.2)
         with contextlib.suppress(ToolrailError):  # the ledger is down, or the call has moved on

@@ -62,11 +62,12 @@ async def play(
     await fleet.sql("CREATE INDEX ON {schema}.additions (key)")
     scripts = random.Random(f"runs {seed}")
     agents = play_runs(await fleet.client(), fleet.folder, scripts, load, quiet_seconds)
+    senders = await fleet.client(), await fleet.producer()  # before a fault can stop the broker
     async with asyncio.TaskGroup() as tasks:
         running = tasks.create_task(agents)
-        sending = tasks.create_task(load.send(pace.allowed))
+        sending = tasks.create_task(load.send(*senders, pace.allowed))
         if operated:
-            work = operate(fleet, random.Random(f"operator {seed}"), load, approved)
+            work = operate(await fleet.admin(), random.Random(f"operator {seed}"), load, approved)
             operator = tasks.create_task(work)
         for name in plan:
             pace.next_fault()
