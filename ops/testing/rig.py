@@ -22,14 +22,14 @@ class Rig:
         self._sandbox, self._toolset = sandbox, toolset
         sandbox.enter(Worker(toolset, **{"drain_seconds": 1} | settings))
         self._admin = sandbox.enter(Admin())
-        self._client = sandbox.undo.enter_context(BlockingClient())
+        self.client = sandbox.undo.enter_context(BlockingClient())
 
     def call(
         self, tool: str, arguments: Mapping[str, Any] | str | None = None, **options: Any
     ) -> Result:
         """As the client's, but a test that gets no result fails instead of hanging."""
         options.setdefault("wait", WAIT_SECONDS)
-        return self._client.call(tool, arguments, **options)
+        return self.client.call(tool, arguments, **options)
 
     def sql(self, query: str, *values: Any) -> list[asyncpg.Record]:
         """Run one statement in the database that `ctx.db` uses."""

@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import dis
 import importlib
 import inspect
 import re
@@ -31,6 +32,9 @@ INTERNAL = {
     "Limit.scope",
     "RetryPolicy.delay",
     "Toolset.open",
+    "Toolset.require_principal",
+    "Toolset.tools",
+    "Toolset.versions",
     "MCPToolset.open",
 }
 UNIMPORTED = {"Connection": list, "Record": None}  # hints under TYPE_CHECKING
@@ -57,7 +61,7 @@ def names():
 
 
 def members():
-    """Parameters, methods and fields, with those of the models that they lead to."""
+    """Parameters, methods, attributes and fields, with those of the models that they lead to."""
     found = [Rig, run_one]
     for module, listed, body in modules():
         if module.endswith(ADAPTERS):
@@ -70,6 +74,7 @@ def members():
     for each in found:  # which grows
         if (inspect.isclass(each) or inspect.isfunction(each)) and each not in seen:
             seen.append(each)
+            yield from ((name, []) for name in attributes(each))
             for name, part in parts(each):
                 hints = typing.get_type_hints(part, localns=UNIMPORTED)
                 found += filter(is_model, (kind for hint in hints.values() for kind in kinds(hint)))
@@ -86,6 +91,13 @@ def parts(owner):
         function = getattr(value, "fget", value)
         if is_ours(function) and method[0] != "_" and f"{name}.{method}" not in INTERNAL:
             yield f"{name}.{method}", function
+
+
+def attributes(owner):
+    if inspect.isclass(owner) and is_ours(owner.__init__) and not is_model(owner):
+        steps = dis.get_instructions(owner.__init__)
+        stored = {step.argval for step in steps if step.opname == "STORE_ATTR"}
+        yield from {f"{owner.__name__}.{name}" for name in stored if name[0] != "_"} - INTERNAL
 
 
 def is_ours(value):
