@@ -23,6 +23,7 @@ from ..settings import Settings
 from .probe import probe
 from .security import Security
 from .sending import Errors, Record, Sending
+from .sockets import guard_writes
 
 KAFKA_ERRORS = (KafkaError, OSError)
 
@@ -36,6 +37,7 @@ class Connection:
 
     def __init__(self, settings: Settings, *, ordered: bool = False) -> None:
         """With `ordered`, a partition takes no record before those that were sent earlier."""
+        guard_writes()
         servers = settings.kafka_servers
         self.address = ",".join(servers)
         self.security = Security(settings)
