@@ -30,7 +30,8 @@ async def one_round(servers, mutant=None, **options):
             verdict = await play(fleet, servers, env=env, **options)
     print(verdict, flush=True)
     if verdict.violations and not mutant:
-        print(f"  see {folder}, and rerun with ARGS='seeds --first {verdict.seed} --seeds 1'")
+        part = "cluster" if isinstance(servers, ThreeBrokers) else "seeds"
+        print(f"  see {folder}, and rerun with ARGS='{part} --first {verdict.seed} --seeds 1'")
     else:
         shutil.rmtree(folder)
     return verdict
