@@ -12,6 +12,7 @@ Effect = Literal["read", "transactional", "idempotent", "at_most_once"]
 Status = Literal["ok", "error", "dead", "rejected"]
 Applied = Literal["yes", "no", "unknown"]
 
+REPEATED = "repeated"  # the error code of a model's write that repeats an unanswered one
 INFORMED = "The call runs without asking."
 CONFLICT = (
     "This id belongs to an earlier call with another tool, principal or arguments. "
@@ -73,6 +74,16 @@ class Call(_Sent):
     run_id: Label | None = None
     metadata: dict[str, Any] = Field(default_factory=dict, description="Echoed in the result.")
     reply: Reply | None = None
+    model_turn: Id | None = Field(
+        default=None,
+        description="The model's turn. A write that repeats an unanswered one of another turn is "
+        "not run, and its result names that one.",
+    )
+    receipt: bool | None = Field(
+        default=None,
+        description="True says that the model has this call's final answer. "
+        "Such a record runs nothing and gets no reply.",
+    )
 
     @property
     def tenant(self) -> str | None:
