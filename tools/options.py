@@ -37,6 +37,8 @@ class Options(TypedDict, total=False):
     """Seconds in which the same write under a new id gets the first one's outcome."""
     idempotency_window: float | None
     """Seconds for which an idempotent write's provider remembers an idempotency key."""
+    commutes: bool
+    """Its writes give the same result in any order, so no later write overtakes a dead one."""
     on_dead: Literal["continue", "hold"]
     """With "hold", a dead write keeps its key waiting for an operator."""
     tags: Iterable[str]
@@ -75,5 +77,9 @@ def check_options(options: Options, spec: ToolSpec) -> None:
         raise ValueError("only a read can have a cache; a write may want dedupe=")
     if ("dedupe" in given or given.get("on_dead") == "hold") and not keyed_write:
         raise ValueError('dedupe= and on_dead="hold" are for a write with a key')
+    if not isinstance(options.get("commutes", False), bool):
+        raise ValueError("commutes is True or False")
+    if given.get("commutes") and spec.effect == "read":
+        raise ValueError("commutes= is for a write")
     if "idempotency_window" in given and spec.effect != "idempotent":
         raise ValueError('idempotency_window= is for effect="idempotent"')

@@ -67,6 +67,7 @@ class Tool:
         self.cache = options.get("cache")
         self.dedupe = options.get("dedupe")
         self.idempotency_window = options.get("idempotency_window")
+        self.commutes = options.get("commutes", False)
         self.is_guarded = bool(
             self.authorize or self.cache or self.dedupe or self.autonomy != "auto"
         )
