@@ -9,7 +9,7 @@ from .agent.run import Run
 from .agent.stores import FolderStore, MemoryStore, RunBusy, Store
 from .blocking import BlockingClient, BlockingPending
 from .client import Client
-from .pending import Pending, SendFailed, StillPending
+from .pending import NotSent, Pending, SendFailed, StillPending
 from .providers.provider import Provider
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "FolderStore",
     "MemoryStore",
     "Model",
+    "NotSent",
     "Notice",
     "Pending",
     "Prices",

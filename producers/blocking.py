@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any, Self, TypeVar, Unpack
 
 from ..contracts.messages import Call, CatalogEntry, Notice, Result
-from .client import CallOptions, Client
+from .client import CallOptions, Client, fields_of
 from .pending import Pending, StillPending
 
 T = TypeVar("T")
@@ -65,7 +65,9 @@ class BlockingClient:
         **options: Unpack[CallOptions],
     ) -> Result:
         """Send a call and return its result, or raise StillPending after `wait` seconds."""
-        return self.submit(tool, arguments, on_notice=on_notice, **options).result(wait=wait)
+        calls = [fields_of(tool, arguments, options)]
+        [pending] = self._send(Client._submit_or_answer, calls, on_notice)
+        return pending.result(wait=wait)
 
     def submit(
         self,
@@ -75,19 +77,15 @@ class BlockingClient:
         on_notice: Callable[[Notice], object] | None = None,
         **options: Unpack[CallOptions],
     ) -> "BlockingPending":
-        """Send a call, and return once Kafka has it."""
-
-        async def send(client: Client) -> BlockingPending:
-            pending = await client.submit(tool, arguments, on_notice=on_notice, **options)
-            return BlockingPending(pending)
-
-        return self._run(send)
+        """Send a call, and return once Kafka has it. Raises NotSent if it can't be sent."""
+        [pending] = self.submit_many([fields_of(tool, arguments, options)], on_notice=on_notice)
+        return pending
 
     def call_many(
         self, calls: Iterable[Call | Mapping[str, Any]], *, wait: float | None = None
     ) -> list[Result]:
         """Send calls in order, and return their results in that order."""
-        pendings = self.submit_many(calls)
+        pendings = self._send(Client._submit_or_answer, calls, None)
         if wait is None:
             return [pending.result() for pending in pendings]
         until = time.monotonic() + wait
@@ -99,11 +97,22 @@ class BlockingClient:
         *,
         on_notice: Callable[[Notice], object] | None = None,
     ) -> list["BlockingPending"]:
-        """Send calls in order. Each is a Call, or its fields, of which `id` may be left out."""
+        """Send calls in order, or raise NotSent and send none.
+
+        Each is a Call, or its fields, of which `id` may be left out.
+        """
+        return self._send(Client.submit_many, calls, on_notice)
+
+    def _send(
+        self,
+        how: Callable[..., Awaitable[list[Pending]]],
+        calls: Iterable[Call | Mapping[str, Any]],
+        on_notice: Callable[[Notice], object] | None,
+    ) -> list["BlockingPending"]:
         listed = list(calls)  # a generator may use this thread's database connection
 
         async def send(client: Client) -> list[BlockingPending]:
-            return [*map(BlockingPending, await client.submit_many(listed, on_notice=on_notice))]
+            return [*map(BlockingPending, await how(client, listed, on_notice=on_notice))]
 
         return self._run(send)
 

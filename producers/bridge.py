@@ -112,7 +112,7 @@ async def _hear(client: Client, call: Call) -> Result | Notice:
 
     while True:
         try:
-            [pending] = await client.submit_many([call], on_notice=on_notice)
+            [pending] = await client._submit_or_answer([call], on_notice=on_notice)
             break
         except Unreachable as error:
             log.warning("sending call %r again: %s", call.id, error)

@@ -4,14 +4,13 @@ import asyncio
 import inspect
 import random
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any, Self, TypedDict, Unpack
 
 from ..contracts.keys import partition_for
-from ..contracts.messages import Call, CatalogEntry, Error, Notice, Principal, Result
-from ..contracts.names import tool_name, unknown_tool_message
-from ..contracts.problems import InvalidArguments
+from ..contracts.messages import Call, CatalogEntry, Notice, Principal, Result
+from ..contracts.names import tool_name
 from ..infra.errors import ToolrailError, Unreachable
 from ..infra.kafka.connection import KAFKA_ERRORS, Connection
 from ..infra.kafka.names import Names
@@ -19,10 +18,10 @@ from ..infra.kafka.sending import Errors, Record
 from ..infra.kafka.tail import Tail
 from ..infra.kafka.topics import check_visible, partition_counts
 from ..infra.settings import Settings
-from .catalog import Catalog
+from .catalog import Catalog, Known
 from .inbox import Inbox
-from .outgoing import encode_call, make_call, refused, route_of
-from .pending import Pending, SendFailed
+from .outgoing import Unsendable, encode_call, make_call, route_of, unknown_tool
+from .pending import NotSent, Pending, SendFailed
 from .spans import send
 
 
@@ -96,7 +95,8 @@ class Client:
         **options: Unpack[CallOptions],
     ) -> Result:
         """Send a call and return its result, or raise StillPending after `wait` seconds."""
-        (pending,) = await self._submit([_one(tool, arguments, options)], on_notice)
+        calls, new = _checked([fields_of(tool, arguments, options)])
+        (pending,) = await self._submit(calls, on_notice, new)
         return await pending.result(wait=wait)
 
     async def submit(
@@ -107,15 +107,17 @@ class Client:
         on_notice: Callable[[Notice], object] | None = None,
         **options: Unpack[CallOptions],
     ) -> Pending:
-        """Send a call, and return once Kafka has it."""
-        (pending,) = await self._submit([_one(tool, arguments, options)], on_notice)
+        """Send a call, and return once Kafka has it. Raises NotSent if it can't be sent."""
+        (pending,) = await self.submit_many(
+            [fields_of(tool, arguments, options)], on_notice=on_notice
+        )
         return pending
 
     async def call_many(
         self, calls: Iterable[Call | Mapping[str, Any]], *, wait: float | None = None
     ) -> list[Result]:
         """Send calls in order, and return their results in that order."""
-        pendings = await self.submit_many(calls)
+        pendings = await self._submit_or_answer(calls)
         if wait is None:
             return [await pending.result() for pending in pendings]
         until = time.monotonic() + wait
@@ -127,12 +129,34 @@ class Client:
         *,
         on_notice: Callable[[Notice], object] | None = None,
     ) -> list[Pending]:
-        """Send calls in order. Each is a Call, or its fields, of which `id` may be left out."""
-        checked = [each if isinstance(each, Call) else make_call(each) for each in calls]
-        return await self._submit(checked, on_notice)
+        """Send calls in order, or raise NotSent and send none.
+
+        Each is a Call, or its fields, of which `id` may be left out.
+        """
+        checked, new = _checked(calls)
+        return await self._submit(checked, on_notice, new, whole=True)
+
+    async def _submit_or_answer(
+        self,
+        calls: Iterable[Call | Mapping[str, Any]],
+        *,
+        on_notice: Callable[[Notice], object] | None = None,
+        new: Iterable[str] = (),
+    ) -> list[Pending]:
+        """For a caller that reads every result: a call that can't be sent gets an error as its own.
+
+        `new` has the ids that are known never to have been sent.
+        """
+        checked, made = _checked(calls)
+        return await self._submit(checked, on_notice, made.union(new))
 
     async def _submit(
-        self, calls: list[Call], on_notice: Callable[[Notice], object] | None
+        self,
+        calls: list[Call],
+        on_notice: Callable[[Notice], object] | None,
+        new: Container[str],
+        *,
+        whole: bool = False,
     ) -> list[Pending]:
         self._check_open()
         if on_notice and inspect.iscoroutinefunction(on_notice):
@@ -140,25 +164,39 @@ class Client:
         notices = bool(on_notice and not self._hears_notices)
         if self._preparing or notices or self._sender.has_gap or not self._knows(calls):
             await self._prepare(calls, notices)
-        pendings, sent, confirmed = self._send(calls, on_notice)
+        pendings, sent, confirmed = self._send(calls, on_notice, new, whole)
         calls.clear()  # the garbage collector must walk whatever thousands of waiting calls keep
         errors = await confirmed
         for id, error in zip(sent, errors, strict=True):
             if error:
-                for pending in pendings:
-                    pending._settle(None)
+                _abandon(pendings)
                 raise SendFailed(id, error) from error
         return pendings
 
     def _send(
-        self, calls: list[Call], on_notice: Callable[[Notice], object] | None
+        self,
+        calls: list[Call],
+        on_notice: Callable[[Notice], object] | None,
+        new: Container[str],
+        whole: bool,
     ) -> tuple[list[Pending], list[str], asyncio.Future[Errors]]:
         """Give a Pending for each call, the ids of those that were sent, and what came of that."""
         pendings, addressed = [], []
         for call in calls:
-            pendings.append(pending := Pending(call.id, on_notice))
-            if record := self._address(call, pending):
-                addressed.append((call, record))
+            pendings.append(pending := Pending(call, on_notice))
+            found = self._catalog.find(tool_name(call.tool), call.tool_version)
+            try:
+                if not found:
+                    raise unknown_tool(call, self._catalog.entries())
+                addressed.append((call, self._address(call, found, pending)))
+            except Unsendable as why:
+                result = why.result(call, found[0] if found else None, is_new=call.id in new)
+                if whole:
+                    _abandon(pendings)
+                    raise NotSent(result) from None
+                pending._settle(result)
+            if call.receipt:  # it gets no reply
+                pending._settle(None)
         return pendings, [call.id for call, _ in addressed], send(self._sender, addressed)
 
     def _knows(self, calls: list[Call]) -> bool:
@@ -178,25 +216,13 @@ class Client:
         finally:
             self._preparing -= 1
 
-    def _address(self, call: Call, pending: Pending) -> Record | None:
-        """Make the call's record, or else answer the call here."""
-        found = self._catalog.find(tool_name(call.tool), call.tool_version)
-        if not found:
-            names = {entry.name for entry in self._catalog.entries()}
-            message = unknown_tool_message(call.tool, names)
-            pending._settle(refused(call, None, Error(code="unknown_tool", message=message)))
-            return None
-        entry, keys = found
+    def _address(self, call: Call, known: Known, pending: Pending) -> Record:
+        entry, keys = known
         reply = {"partition": self._partition, "token": self._inbox.expect(pending)}
         if self._reply_topic:
             reply["topic"] = self._reply_topic
-        try:
-            value = encode_call(call, reply)
-        except InvalidArguments as error:
-            invalid = Error(code="invalid_arguments", message=str(error))
-            pending._settle(refused(call, entry, invalid))
-            return None
-        route = route_of(call, value, keys)
+        value, arguments = encode_call(call, reply)
+        route = route_of(call, arguments, keys)
         return Record(entry.topic, partition_for(route, entry.partitions), route.encode(), value)
 
     async def _listen(self) -> None:
@@ -252,7 +278,24 @@ class Client:
             raise RuntimeError("The client is not open. Use `async with Client() as client`.")
 
 
-def _one(tool: str, arguments: Mapping[str, Any] | str | None, options: CallOptions) -> Call:
+def _checked(given: Iterable[Call | Mapping[str, Any]]) -> tuple[list[Call], set[str]]:
+    """The calls, and the ids that were made for them."""
+    calls, made = [], set()
+    for each in given:
+        calls.append(call := each if isinstance(each, Call) else make_call(each))
+        if not isinstance(each, Call) and each.get("id") is None:
+            made.add(call.id)
+    return calls, made
+
+
+def _abandon(pendings: list[Pending]) -> None:
+    for pending in pendings:
+        pending._settle(None)
+
+
+def fields_of(
+    tool: str, arguments: Mapping[str, Any] | str | None, options: CallOptions
+) -> dict[str, Any]:
     if unknown := options.keys() - CallOptions.__optional_keys__:
         raise TypeError(f"unexpected option: {', '.join(sorted(unknown))}")
-    return make_call({"tool": tool, "arguments": arguments, **options})
+    return {"tool": tool, "arguments": arguments, **options}

@@ -2,20 +2,19 @@
 
 import itertools
 import logging
+import re
 import secrets
 from collections.abc import AsyncIterator
-from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from pydantic import ValidationError
 
 from ..contracts.messages import INFORMED, Notice, Result
 from ..infra.kafka.tail import Tail
+from .incoming import Message, loose_fields, salvage, unreadable
 from .pending import Pending
 
 log = logging.getLogger("toolrail")
-
-Message = TypeVar("Message", Result, Notice)
 
 
 class Inbox:
@@ -60,10 +59,27 @@ class Inbox:
                 try:
                     message = model.model_validate_json(record.value)
                 except ValidationError:
-                    log.warning("skipped an unreadable record in %s", record.topic)
+                    log.warning("a record in %s can't be read whole", record.topic)
+                    if heard := self._salvaged(record.value, model):
+                        yield heard
                     continue
                 if message.reply and (pending := self._waiting.get(message.reply.token or "")):
                     yield pending, message
+
+    def _salvaged(self, record: bytes, model: type[Message]) -> tuple[Pending, Message] | None:
+        """A notice may be lost, since its call's result is still to come."""
+        match fields := loose_fields(record):
+            case {"reply": {"token": str(token)}}:
+                pass
+            case _:  # a worker writes the token last
+                token = ["", *re.findall(rf"{self._name}-\d+", record.decode("latin-1"))][-1]
+        if not (pending := self._waiting.get(token)):
+            return None
+        if fields and (message := salvage(model, fields)):
+            return pending, message
+        if model is Result:
+            pending._settle(unreadable(pending.id, pending._tool))
+        return None
 
 
 def _tell(pending: Pending, notice: Notice) -> None:

@@ -2,23 +2,21 @@
 
 import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
 from ..contracts.bounds import MAX_CALL_BYTES, MAX_DEPTH
 from ..contracts.jsontext import deeper_than
-from ..contracts.keys import KeyReader, MissingPrincipal
+from ..contracts.keys import KeyReader
 from ..contracts.messages import Call, CatalogEntry, Error, Principal, Result
+from ..contracts.names import unknown_tool_message
 from ..contracts.problems import InvalidArguments
-from ..contracts.records import Malformed, read_call, validate_call
+from ..contracts.records import validate_call
+from .plain import plain
 
 _FIELDS = frozenset(Call.model_fields)
-_encode = json.JSONEncoder(
-    separators=(",", ":"), ensure_ascii=False, default=to_jsonable_python
-).encode
+_dumps = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 
 
 def make_call(given: Mapping[str, Any]) -> Call:
@@ -43,30 +41,78 @@ def make_call(given: Mapping[str, Any]) -> Call:
     return validate_call(fields)
 
 
-def encode_call(call: Call, reply: dict[str, Any]) -> bytes:
-    if deeper_than(call.arguments, MAX_DEPTH):
-        raise InvalidArguments(f"The arguments nest more than {MAX_DEPTH} levels deep.")
+class Unsendable(Exception):
+    """`ever` says that no other send of this call can have been sent either."""
+
+    def __init__(self, code: str, message: str, *, ever: bool) -> None:
+        super().__init__(message)
+        self.code, self.ever = code, ever
+
+    def result(self, call: Call, entry: CatalogEntry | None, *, is_new: bool) -> Result:
+        """Unless the call's id `is_new`, an earlier send of it may have run."""
+        result = refused(call, entry, Error(code=self.code, message=str(self)))
+        if result.applied and result.error and not (is_new or self.ever):
+            result.applied = "unknown"
+            result.error.message = str(self).replace(" Nothing was run.", "")
+        return result
+
+
+def unknown_tool(call: Call, entries: Iterable[CatalogEntry]) -> Unsendable:
+    """It may have been offered when the call was first sent."""
+    message = unknown_tool_message(call.tool, {entry.name for entry in entries})
+    return Unsendable("unknown_tool", message, ever=False)
+
+
+def encode_call(call: Call, reply: dict[str, Any]) -> tuple[bytes, Any]:
+    """Give the record, and the arguments as JSON's own types. Raises Unsendable."""
     fields = {name: value for name, value in vars(call).items() if value is not None}
+    fields["reply"] = reply
+    if call.principal:
+        fields["principal"] = vars(call.principal)
+    if call.deadline:
+        fields["deadline"] = call.deadline.isoformat()
     try:
-        # Half of a surrogate pair becomes its JSON escape, so that the worker names the fault.
-        value = _encode(fields | {"reply": reply}).encode(errors="backslashreplace")
+        _check_depth(call.arguments)
+        try:
+            value = _encode(fields)
+        except TypeError:  # most calls are plain already, and are spared the walk
+            fields = plain(fields)
+            _check_depth(fields.get("arguments"))
+            value = _encode(fields)
+    except RecursionError:
+        message = f"The arguments nest more than {MAX_DEPTH} levels deep."
+        raise Unsendable("invalid_arguments", message, ever=True) from None
     except (TypeError, ValueError) as error:
-        raise InvalidArguments(f"The arguments are not JSON: {error}") from None
-    if len(value) > MAX_CALL_BYTES:
-        raise InvalidArguments(
-            f"The call has {len(value):,} bytes, and the limit is {MAX_CALL_BYTES:,}. Send less."
+        message = f"The arguments are not JSON: {error}"
+        raise Unsendable("invalid_arguments", message, ever=True) from None
+    arguments = fields.get("arguments")
+    if (size := len(value)) > MAX_CALL_BYTES:
+        message = f"The call has {size:,} bytes, and the limit is {MAX_CALL_BYTES:,}. Send less."
+        # With less metadata, say, the same call would have fitted.
+        raise Unsendable(
+            "invalid_arguments", message, ever=len(_encode(arguments)) > MAX_CALL_BYTES
         )
-    return value
+    return value, arguments
 
 
-def route_of(call: Call, encoded: bytes, keys: KeyReader) -> str:
+def _check_depth(arguments: Any) -> None:
+    if deeper_than(arguments, MAX_DEPTH):
+        raise RecursionError
+
+
+def _encode(value: Any) -> bytes:
+    """Half of a surrogate pair becomes its JSON escape, so that the worker names the fault."""
+    return _dumps(value).encode(errors="backslashreplace")
+
+
+def route_of(call: Call, arguments: Any, keys: KeyReader) -> str:
     """The key that a worker will find in the record. Without one, the call goes by its id."""
     try:
         try:
-            key = keys.key(call.arguments, call.principal)
+            key = keys.key(arguments, call.principal)
         except InvalidArguments:  # encoding can make them valid, as it does {7: 1}
-            key = keys.key(read_call(encoded).arguments, call.principal)
-    except (InvalidArguments, MissingPrincipal, Malformed):  # the worker will say so
+            key = keys.key(plain(arguments), call.principal)
+    except ValueError:  # the worker will say what is wrong
         return call.id
     return call.id if key is None else key
 

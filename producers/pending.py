@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from ..contracts.messages import Notice, Result
+from ..contracts.messages import Call, Notice, Result
 from ..infra.errors import ToolrailError, Unreachable
 
 # The loop holds tasks weakly, and the inbox its calls, so nothing else may hold a task that waits.
@@ -32,13 +32,24 @@ class SendFailed(Unreachable):
         self.id = id
 
 
+class NotSent(ToolrailError):
+    """A call can't be sent, so none of those that were given with it was sent either."""
+
+    def __init__(self, result: Result) -> None:
+        why = result.error.message if result.error else ""
+        doubt = " An earlier send of this id may have run." * (result.applied == "unknown")
+        super().__init__(f"Nothing was sent, because of call {result.id!r}. {why}{doubt}")
+        self.id = result.id
+        self.result = result
+
+
 class Pending:
     """A call that Kafka has acknowledged."""
 
-    __slots__ = ("__weakref__", "_informed", "_listeners", "_on_notice", "_result", "id")
+    __slots__ = ("__weakref__", "_informed", "_listeners", "_on_notice", "_result", "_tool", "id")
 
-    def __init__(self, id: str, on_notice: Callable[[Notice], object] | None) -> None:
-        self.id = id
+    def __init__(self, call: Call, on_notice: Callable[[Notice], object] | None) -> None:
+        self.id, self._tool = call.id, call.tool
         self._on_notice = on_notice
         self._informed = False
         self._result: Result | None = None

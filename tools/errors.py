@@ -6,7 +6,13 @@ from ..contracts.bounds import MAX_ID_CHARS
 from .checks import check_seconds
 
 
-class ToolError(Exception):
+class _Copyable(Exception):
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle and copy would give `args` to `__init__`, and a subclass may take others."""
+        return type(self).__new__, (type(self),), {"args": self.args, **vars(self)}
+
+
+class ToolError(_Copyable):
     """A final answer. Write the message for the model: what was wrong, and what to do.
 
     `retryable` says that a new call with the same arguments is safe and might succeed.
@@ -27,7 +33,7 @@ class ToolError(Exception):
         return f"{self.code}: {self.message}"
 
 
-class TryAgain(Exception):
+class TryAgain(_Copyable):
     """Nothing happened, so the call may be retried whatever its effect, `after` seconds on."""
 
     def __init__(self, message: str = "", *, after: float | None = None) -> None:

@@ -11,7 +11,7 @@ from faststream import AckPolicy, FastStream, Logger
 from faststream.kafka import KafkaBroker
 from pydantic import BaseModel, Field, ValidationError
 
-from toolrail.producers import Call, Client, Principal, Result, StillPending
+from toolrail.producers import Call, Client, NotSent, Principal, Result
 
 KAFKA = os.environ.get("TOOLRAIL_KAFKA") or sys.exit("Set TOOLRAIL_KAFKA: see `toolrail up`.")
 NAMESPACE = os.environ.get("TOOLRAIL_NAMESPACE", "toolrail")
@@ -79,14 +79,12 @@ async def on_return(body: bytes, logger: Logger):
             )
         except ValidationError as error:  # reading it again would not help
             return set_aside(body, str(error), logger)
-        [pending] = await client.submit_many([call])  # Kafka has it before the event is committed
-
-        # The client answers a call that it can't send, and that result is in no topic.
-        with contextlib.suppress(StillPending):
-            result = await pending.result(wait=0)
-            if result.error and result.error.code == "unknown_tool":
-                raise RuntimeError("No worker offers refund_order yet.")
-            keep(result, logger)
+        try:
+            await client.submit_many([call])  # Kafka has it before the event is committed
+        except NotSent as refusal:
+            if refusal.result.error.code == "unknown_tool":  # so the event is read again
+                raise RuntimeError("No worker offers refund_order yet.") from refusal
+            set_aside(body, str(refusal), logger)
 
 
 @subscriber("results")

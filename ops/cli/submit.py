@@ -123,7 +123,7 @@ async def _results(
         while sent < len(calls) or waiting:
             if answered.empty():
                 batch = calls[sent : sent + MAX_IN_FLIGHT - len(waiting)]
-                for pending in await client.submit_many(batch) if batch else ():
+                for pending in await client._submit_or_answer(batch) if batch else ():
                     waiting[sent] = asyncio.create_task(listen(sent, pending))
                     sent += 1
             try:

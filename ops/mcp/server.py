@@ -70,7 +70,9 @@ class Handlers:
         call, may_be_resend = self._call(params, given), given is not None
         notices = asyncio.Queue[Notice]()
         try:
-            (pending,) = await self._client().submit_many([call], on_notice=notices.put_nowait)
+            (pending,) = await self._client()._submit_or_answer(
+                [call], on_notice=notices.put_nowait, new=() if may_be_resend else [call.id]
+            )
         except SendFailed as error:
             log.warning("%s", error)
             return answers.unanswered(call.id, reads=self._reads(call), confirmed=False)

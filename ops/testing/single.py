@@ -11,7 +11,7 @@ from typing import Any
 from ...contracts.messages import Principal, Result
 from ...infra.errors import ToolrailError
 from ...infra.kafka.names import Names
-from ...producers.outgoing import encode_call, make_call
+from ...producers.outgoing import Unsendable, encode_call, make_call
 from ...tools import Context, RetryPolicy, Toolset
 from ...workers.attempt import Attempt
 from ...workers.endings import Ending, conclude
@@ -50,7 +50,11 @@ def run_one(
 ) -> Result:
     """The call needs no approval and is not retried. `deps` stands in for the lifespan."""
     fields = {"tool": tool, "arguments": arguments, "principal": principal, "id": id}
-    record = encode_call(make_call(fields | {"tool_version": tool_version}), {})
+    call = make_call(fields | {"tool_version": tool_version})
+    try:
+        record, _ = encode_call(call, {})
+    except Unsendable as why:  # a client answers these itself
+        return why.result(call, None, is_new=True)
     with ThreadPoolExecutor() as threads:  # so that an async test may call this too
         return threads.submit(asyncio.run, _run(toolset, record, deps, threads)).result()
 

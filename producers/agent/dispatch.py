@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from opentelemetry.trace import Span
 
 from ...contracts.messages import Call, CatalogEntry, Notice, Result
-from ..pending import Pending, StillPending
+from ..pending import NotSent, Pending, StillPending
 from ..spans import sent_under
 from .journal import Journal
 from .options import Options, awaited
@@ -64,7 +64,7 @@ class Dispatch:
             self._emit(call)
         self._spans |= {call.id: start_call(call) for call in calls if call.id not in self._spans}
         with sent_under(self._spans):
-            pendings = await self._options.client.submit_many(calls, on_notice=self._notice)
+            pendings = await self._submit(calls, new)
         for pending in pendings:
             self._listeners.append(asyncio.create_task(self._listen(pending)))
         await self._wait(wave)
@@ -74,6 +74,17 @@ class Dispatch:
             if self._journal.state.parked.intersection(late):
                 raise Stop("failed", "No worker said what became of an approval. Resume later.")
             await self._journal.add(Heard(unanswered=late))
+
+    async def _submit(self, calls: list[Call], new: tuple[str, ...]) -> list[Pending]:
+        """A call that can't be sent is answered here, and the others go without it."""
+        while True:
+            try:
+                return await self._options.client.submit_many(calls, on_notice=self._notice)
+            except NotSent as refusal:
+                calls = [call for call in calls if call.id != refusal.id]
+                if refusal.id in new and refusal.result.applied:
+                    refusal.result.applied = "no"
+                self._hear(refusal.result)
 
     async def save(self) -> None:
         """Save the results that have come, also those for which the run no longer waits."""
@@ -96,7 +107,7 @@ class Dispatch:
         """Why this says nothing of what the first send did, if so."""
         if not (forgotten_at := self._forgotten_at.get(result.id)):
             return None
-        if result.toolset is None:
+        if result.toolset is None and result.error and result.error.code == "unknown_tool":
             return Stop("failed", f"No worker offers {result.tool} now. Start one, and resume.")
         if result.finished_at >= forgotten_at and result.error and result.error.code == "expired":
             return _forgotten(result.id)
@@ -139,11 +150,13 @@ class Dispatch:
 
     async def _listen(self, pending: Pending) -> None:
         with contextlib.suppress(StillPending):  # the client has closed
-            result = await pending.result()
-            if span := self._spans.pop(pending.id, None):
-                end_call(span, result)
-            self._results.append(result)
-            self._news.set()
+            self._hear(await pending.result())
+
+    def _hear(self, result: Result) -> None:
+        if span := self._spans.pop(result.id, None):
+            end_call(span, result)
+        self._results.append(result)
+        self._news.set()
 
 
 def _remembered_until(made: Try, catalog: list[CatalogEntry]) -> datetime:

@@ -1,15 +1,15 @@
 """The format of a saved run: JSON records, each saved before anything is done about it."""
 
 import json
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
-from pydantic_core import to_jsonable_python
 
-from ...contracts.messages import CatalogEntry, Notice, Principal, Result, ToolSpec
-from .model import Answer, Turn
+from ...contracts.messages import CatalogEntry, Error, Notice, Principal, Result, ToolSpec
+from ..plain import plain
+from .model import Answer, ToolCall, Turn
 from .run import RunStatus
 
 
@@ -74,6 +74,7 @@ class Stopped:
 
 Record = Started | Asked | Sent | Heard | Told | Stopped
 
+_OWN = Record | Turn | ToolCall | Answer | Result | Error | Notice | Principal | ToolSpec
 _READER: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="kind")])
 
 
@@ -87,6 +88,9 @@ def decode(text: str) -> Record:
 
 
 def _plain(value: Any) -> Any:
-    if is_dataclass(value):
-        return {each.name: getattr(value, each.name) for each in fields(value)}
-    return dict(value) if isinstance(value, BaseModel) else to_jsonable_python(value)
+    """A caller's own model or dataclass is saved as it would be sent."""
+    if not isinstance(value, _OWN):
+        return plain(value)
+    if isinstance(value, BaseModel):
+        return dict(value)
+    return {each.name: getattr(value, each.name) for each in fields(value)}
