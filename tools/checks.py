@@ -6,6 +6,8 @@ from typing import Any
 
 # Counts are stored in PostgreSQL's `integer`.
 _MAX_COUNT = 2**31 - 1
+# As good as for ever, and it can still be added to a time or taken from one.
+MAX_SECONDS = 100 * 365 * 86_400
 
 
 def check_count(name: str, value: object) -> None:
@@ -22,6 +24,10 @@ def check_seconds(name: str, value: object, *, zero: bool = False) -> None:
     ):
         least = "0 or more" if zero else "more than 0"
         raise ValueError(f"{name} must be a finite number of seconds, {least}, not {value!r}")
+
+
+def bounded(seconds: float) -> float:
+    return min(seconds, MAX_SECONDS)
 
 
 def takes(function: Any, count: int) -> bool:

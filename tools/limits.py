@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 
 from ..contracts.bounds import MAX_ID_CHARS
 from ..contracts.keys import KeyTemplate
-from .checks import check_count
+from .checks import bounded, check_count
 
 _RATE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*/\s*(\d+(?:\.\d+)?)?\s*([a-z]+)\s*", re.ASCII)
 _UNIT_SECONDS = {
@@ -73,7 +73,7 @@ def interval_seconds(rate: object) -> float:
     if match and match[3] in _UNIT_SECONDS and float(match[1]):
         interval = float(match[2] or 1) * _UNIT_SECONDS[match[3]] / float(match[1])
         if 0 < interval < math.inf:
-            return interval
+            return bounded(interval)
     raise ValueError(
         f'{rate!r} is no rate; write one above zero, like "10/s", "600/min", "100/10s" or "5/day"'
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tenacity import RetryCallState, Retrying, wait_exponential, wait_random_exponential
 
-from .checks import check_count, check_seconds
+from .checks import bounded, check_count, check_seconds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +25,7 @@ class RetryPolicy:
         state = RetryCallState(Retrying(), None, (), {})
         # 2**1023 is the largest power of two that a float holds.
         state.attempt_number = min(max(failures, 1), 1024)
-        base, cap = self.base / 2, self.cap / 2
+        base, cap = bounded(self.base) / 2, bounded(self.cap) / 2
         wait = wait_exponential(base, cap) + wait_random_exponential(base, cap)
         return wait(state)
 
@@ -40,3 +40,4 @@ class Breaker:
     def __post_init__(self) -> None:
         check_count("Breaker's failures", self.failures)
         check_seconds("Breaker's cooldown", self.cooldown)
+        object.__setattr__(self, "cooldown", bounded(self.cooldown))

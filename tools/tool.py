@@ -11,6 +11,7 @@ from ..contracts.messages import Effect, Principal, ToolSpec
 from ..contracts.names import TOOL_NAME
 from ..contracts.redaction import field_names, sensitive_names
 from .binding import Binding
+from .checks import bounded
 from .context import Context
 from .limits import Limit
 from .options import Options, check_options
@@ -56,17 +57,17 @@ class Tool:
         self.spec = spec
         self.is_async = is_async(binding.function)
         self.limits = _limits(options.get("limits", ()))
-        self.timeout: float = options.get("timeout", 30)
+        self.timeout = bounded(options.get("timeout", 30))
         self.retry = options.get("retry", RetryPolicy())
         self.breaker = options.get("breaker")
         self.fallback = options.get("fallback")
         self.authorize = options.get("authorize")
         self.autonomy = options.get("autonomy", "auto")
         self.preview = options.get("preview")
-        self.approval_timeout: float = options.get("approval_timeout", 7 * 86_400)
-        self.cache = options.get("cache")
-        self.dedupe = options.get("dedupe")
-        self.idempotency_window = options.get("idempotency_window")
+        self.approval_timeout = bounded(options.get("approval_timeout", 7 * 86_400))
+        self.cache = _seconds(options.get("cache"))
+        self.dedupe = _seconds(options.get("dedupe"))
+        self.idempotency_window = _seconds(options.get("idempotency_window"))
         self.commutes = options.get("commutes", False)
         self.is_guarded = bool(
             self.authorize or self.cache or self.dedupe or self.autonomy != "auto"
@@ -112,6 +113,10 @@ def is_async(function: Any) -> bool:
         else:
             return False
     return True
+
+
+def _seconds(given: float | None) -> float | None:
+    return given and bounded(given)
 
 
 def _limits(limits: Iterable[Limit]) -> tuple[Limit, ...]:

@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..tools import Context, ToolError, TryAgain
+from ..tools.checks import bounded
 from ..tools.tool import Tool, is_async
 from .endings import Ending, conclude
 from .entry import Entry
@@ -102,7 +103,7 @@ class Attempt:
             if isinstance(error, ToolError):
                 return Refused(tool_error(error))
             if isinstance(error, TryAgain):
-                after = None if error.after is None else max(0.0, float(error.after))
+                after = None if error.after is None else max(0.0, float(bounded(error.after)))
                 return Busy(unicode(error.message), after, trace(error))
         # Its text was not written for the model, and may hold anything.
         kind = unicode(type(error).__name__)

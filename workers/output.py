@@ -1,6 +1,7 @@
 """What a tool returned or raised, as JSON and text that every reader can take."""
 
 import contextlib
+import json
 import traceback
 from typing import Any
 
@@ -17,6 +18,10 @@ from ..contracts.jsontext import deeper_than, may_nest
 from ..contracts.messages import Error
 from ..infra.ledger import Row
 from ..tools import ToolError
+
+# Python's and pydantic's parsers refuse a longer integer. pydantic's counts the sign.
+MAX_NUMBER_CHARS = 4300
+_AS_ZEROS = bytes.maketrans(b"-123456789", b"0" * 10)
 
 
 def encode(value: Any) -> bytes:
@@ -36,6 +41,8 @@ def encode_output(output: Any) -> tuple[bytes | None, str]:
         text = encode(output)
         if len(text) > MAX_STORED_OUTPUT_BYTES:
             return None, f"It has {len(text):,} bytes, which is too many to keep."
+        if _has_long_number(text):
+            return None, f"It has a number of more than {MAX_NUMBER_CHARS:,} digits."
         if len(text) > MAX_OUTPUT_BYTES:
             return text, f"It has {len(text):,} bytes. The ledger keeps it."
         if may_nest(text, MAX_DEPTH) and deeper_than(from_json(text), MAX_DEPTH):
@@ -43,6 +50,32 @@ def encode_output(output: Any) -> tuple[bytes | None, str]:
     except BaseException as error:  # A serializer or a generator is the tool's code.
         return None, f"It is not JSON.\n{trace(error)}"
     return text, ""
+
+
+def _has_long_number(text: bytes) -> bool:
+    if len(text) <= MAX_NUMBER_CHARS:
+        return False
+    if b"0" * (MAX_NUMBER_CHARS + 1) not in text.translate(_AS_ZEROS):
+        return False
+    lengths = [0]  # the digits may be in a string
+    json.loads(text, parse_int=lambda number: lengths.append(len(number)))
+    return max(lengths) > MAX_NUMBER_CHARS
+
+
+def stored_output(text: bytes) -> Any:
+    """Release 0.1.0 stored integers of any length. One that is too long is given as text."""
+    return json.loads(text, parse_int=lambda n: n if len(n) > MAX_NUMBER_CHARS else int(n))
+
+
+def stored_result(text: bytes) -> dict[str, Any]:
+    """A result's fields, without an output or details that would not be sent today."""
+    result: dict[str, Any] = stored_output(text)
+    if _has_long_number(text):
+        if result["error"]:
+            result["error"]["details"] = None
+        else:
+            result |= {"output": None, "output_omitted": True}
+    return result
 
 
 def tool_error(error: ToolError) -> Error:

@@ -1,6 +1,5 @@
 """What is told of one call: a line for a list, and its whole story."""
 
-import json
 from datetime import datetime
 from typing import Any
 
@@ -12,6 +11,7 @@ from ...contracts.messages import Applied, Principal, Result
 from ...contracts.redaction import Redactor
 from ...infra.ledger import Row
 from ...workers.entry import State, decoded
+from ...workers.output import stored_output
 from ...workers.secrets import Secrets
 from .cursors import cursor
 from .views import Event, read_result, shown_call
@@ -96,7 +96,7 @@ def shown_event(row: Row, redactors: list[Redactor]) -> Event:
 def _result(text: bytes, kept_output: bytes | None, redactors: list[Redactor]) -> Result:
     result = read_result(text)
     if kept_output:
-        result.output = json.loads(kept_output)
+        result.output = stored_output(kept_output)
     if deeper_than(result.output, MAX_DEPTH):
         result.output = "[nested too deeply to show]"
     for redactor in redactors:

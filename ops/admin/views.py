@@ -1,6 +1,5 @@
 """A call's row as an operator may see it."""
 
-import json
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from ...contracts.redaction import Redactor
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
 from ...workers.entry import Entry, answerable, decoded
+from ...workers.output import stored_result
 from ...workers.reader import UNREADABLE
 from ...workers.secrets import Secrets
 
@@ -47,7 +47,7 @@ def shown_call(row: Row, secrets: Secrets, column: str = "record") -> Shown:
 
 def read_result(stored: bytes) -> Result:
     try:
-        return Result.model_validate(json.loads(stored))
+        return Result.model_validate(stored_result(stored))
     except ValidationError:
         raise ToolrailError("The call has a result that needs a later toolrail. Upgrade.") from None
 

@@ -9,6 +9,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from ...infra.ledger import Db, Ledger, Row
+from ...infra.ledger.times import LAST
 from ...tools import Breaker
 from ...workers.buckets import Bucket
 from .policies import buckets_of, level_of
@@ -109,7 +110,7 @@ def _behind(call: Row, ahead: Row, shared: tuple[str, ...]) -> Wait:
 def _throttle(bucket: Bucket, row: Row, tool: str) -> Iterator[Wait]:
     rule, level, now = bucket.rule, level_of(bucket, row), row["now"]
     at = level.earliest(now, worker=0)
-    until = datetime.fromtimestamp(at, UTC) if now < at < math.inf else None
+    until = datetime.fromtimestamp(at, UTC) if now < at < LAST.timestamp() else None
     if isinstance(rule, Breaker):
         if level.tripped:
             message = f"The breaker of {tool} is open, and lets only probes through."
