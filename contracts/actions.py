@@ -9,6 +9,8 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from .numbers import canonical
+
 
 def fingerprint(tool: str, tenant: str | None, principal: str | None, arguments: Any) -> int:
     """Sixty-four bits for a tool, a principal and validated arguments."""
@@ -27,7 +29,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(map(plain, value), key=_encode)
     if isinstance(value, float):
-        return int(value) if value.is_integer() else value
+        return canonical(value)
     if isinstance(value, Decimal):
         return str(value).rstrip("0").rstrip(".") if _has_plain_fraction(value) else str(value)
     if isinstance(value, BaseModel):

@@ -14,9 +14,13 @@ from .values import Refused, decoded, not_json, plain
 
 
 class ArgumentReader:
-    """Compiles a schema once, or raises ValueError if it can't be used."""
+    """Compiles a schema once, or raises ValueError if it can't be used.
 
-    def __init__(self, schema: dict[str, Any]) -> None:
+    With `zeros`, a number such as 19.90 stays as it was written, which a Decimal can tell.
+    """
+
+    def __init__(self, schema: dict[str, Any], *, zeros: bool = False) -> None:
+        self._zeros = zeros
         self._read = Compiler().reader(Document(schema).root)
 
     def read(self, raw: object) -> dict[str, Any]:
@@ -30,22 +34,23 @@ class ArgumentReader:
 
     def examine(self, raw: object) -> tuple[dict[str, Any], Reading]:
         """Return the arguments without defaults, and the problems for the caller to add to."""
-        reading = Reading()
+        reading = Reading(zeros=self._zeros)
         try:
-            arguments = self._read(_sent_object(raw, reading.problems), None, reading)
+            arguments = self._read(_sent_object(raw, reading), None, reading)
         except RecursionError:
             raise refusal([Problem(None, "is nested too deeply; send something flatter")]) from None
         return arguments, reading
 
 
-def _sent_object(raw: object, problems: list[Problem]) -> dict[str, Any]:
+def _sent_object(raw: object, reading: Reading) -> dict[str, Any]:
+    problems = reading.problems
     if not isinstance(raw, str):
-        value = plain(raw, None, 0, problems)
+        value = plain(raw, None, 0, problems, reading.zeros)
     elif raw.strip() in ("", '""'):
         value = None
     else:
         try:
-            value = decoded(raw, None, problems)
+            value = decoded(raw, None, problems, reading.zeros)
         except ValueError as error:
             raise refusal([not_json(None, error)]) from None
     if isinstance(value, dict):

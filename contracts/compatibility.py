@@ -95,7 +95,7 @@ class _Comparison:
                     yield from min((list(_rules(member, each, kind)) for each in news), key=len)
 
     def _takes(self, shape: Shape, value: Any) -> bool:
-        reading = Reading()
+        reading = Reading(zeros=False)
         read = self._compiler.reader(shape)(value, None, reading)
         return not reading.problems and identity(read) == identity(value)
 

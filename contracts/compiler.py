@@ -9,7 +9,8 @@ from typing import Any
 
 from .constraints import rules
 from .formats import FORMATS
-from .problems import MAX_PART_PROBLEMS, Path, Problem, show
+from .numbers import Written, is_rounded
+from .problems import MAX_PART_PROBLEMS, Path, Problem, clip, show
 from .reading import MAX_EXACT_FLOAT, Read, Reading, from_text, remembered
 from .schemas import Part, Shape
 from .unions import union_reader
@@ -114,16 +115,19 @@ class Compiler:
                 if kind is str and not literal:
                     value = from_text(value, kinds, path, reading)
                     reading.repairs += 1
-                elif kind is float and value.is_integer() and abs(value) < MAX_EXACT_FLOAT:
+                elif float not in kinds and _is_whole(value):
                     value = int(value)
                 kind = type(value)
+                if kind is Written:
+                    kind, value = float, float(value) if enums else value
                 if kind is Refused:
                     return value
             if kind in insides:
                 inside = insides[kind](value, path, reading)
                 value = value if literal else inside
             if kind not in kinds or (enums and not all(identity(value) in e for e in enums)):
-                reading.problems.append(Problem(path, show(sent), expected, is_tag))
+                shown = clip(str(sent)) if type(sent) is Written else show(sent)
+                reading.problems.append(Problem(path, shown, expected, is_tag))
                 return sent
             for test, text in checks[kind]:
                 if not test(value):
@@ -226,6 +230,11 @@ class Compiler:
             return value
 
         return read
+
+
+def _is_whole(value: Any) -> bool:
+    is_exact = isinstance(value, float) and not is_rounded(value)
+    return is_exact and value.is_integer() and abs(value) < MAX_EXACT_FLOAT
 
 
 def _spelled_once(canonical: Callable[[str], str | None]) -> _Question:

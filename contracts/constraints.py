@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from .formats import FORMATS
+from .numbers import is_rounded
 from .values import identity
 
 # A test, and what to say when it fails.
@@ -69,10 +70,20 @@ def _number_rules(schema: dict[str, Any]) -> Iterator[Rule]:
         # As decimals, since 0.07 is no multiple of 0.01 in binary.
         step = Fraction(str(schema["multipleOf"]))
         yield (
-            lambda number: Fraction(str(number)) % step == 0,
+            _either_reading(lambda number: Fraction(str(number)) % step == 0),
             f"must be a multiple of {schema['multipleOf']}",
         )
 
 
 def _bounded(compare: Callable[[Any, Any], object], bound: Any) -> Callable[[Any], object]:
-    return lambda number: compare(number, bound)
+    def test(number: Any) -> object:
+        if is_rounded(number):
+            return compare(Fraction(str(number)), Fraction(str(bound)))
+        return compare(number, bound)
+
+    return _either_reading(test)
+
+
+def _either_reading(test: Callable[[Any], object]) -> Callable[[Any], object]:
+    """Some encoders write the float 0.1 as 0.10000000000000001. A Decimal is checked again."""
+    return lambda number: test(number) or (is_rounded(number) and test(float(number)))

@@ -1,8 +1,12 @@
-"""JSON as it was really written: nothing in it is completed, dropped or merged silently."""
+"""JSON as it was written: nothing in it is completed, dropped, rounded or merged silently."""
 
 import json
+import re
+import uuid
 from collections import Counter
 from typing import Any
+
+from .numbers import Digits, Written, read_float
 
 
 class Repeated(dict[str, Any]):
@@ -21,7 +25,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
-_decoder = json.JSONDecoder(object_pairs_hook=_object)
+_decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=read_float)
 
 
 def loads(text: str) -> Any:
@@ -33,6 +37,41 @@ def loads(text: str) -> Any:
         return _decoder.decode(text)
     except RecursionError:
         raise ValueError("nested too deeply") from None
+
+
+def dumps(value: Any, **options: Any) -> str:
+    """Like `json.dumps`, but the numbers that `loads` read keep their digits."""
+    return encode(value, json.JSONEncoder(**options))
+
+
+def encode(value: Any, encoder: json.JSONEncoder) -> str:
+    """`dumps`, for those who keep their encoder."""
+    text = encoder.encode(value)  # first, since it refuses a value that contains itself
+    if not _has_digits([value]):
+        return text
+    mark = uuid.uuid4().hex  # the encoder writes no text without quotes, so they are taken off
+    return re.sub(f'"{mark}(.*?)"', r"\1", encoder.encode(_marked(value, mark)))
+
+
+def _has_digits(items: Any) -> bool:
+    for item in items:
+        if type(item) in _SCALARS:
+            continue
+        if isinstance(item, Written | Digits):
+            return True
+        if isinstance(item, dict) and _has_digits(item.values()):
+            return True
+        if isinstance(item, list | tuple) and _has_digits(item):
+            return True
+    return False
+
+
+def _marked(value: Any, mark: str) -> Any:
+    if isinstance(value, dict):
+        return {name: _marked(item, mark) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_marked(item, mark) for item in value]
+    return f"{mark}{value}" if isinstance(value, Written | Digits) else value
 
 
 def first_repeated(value: Any) -> str | None:

@@ -5,8 +5,9 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from .numbers import read_float
 from .problems import Path, Problem
-from .values import Refused, decoded, not_json
+from .values import Refused, decoded, not_json, plain
 
 _INTEGER = re.compile(r"(-?(?:0|[1-9][0-9]{0,299}))(\.0+)?")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
@@ -25,9 +26,10 @@ class Outcome(NamedTuple):
 class Reading:
     """What has been found so far in one call's arguments."""
 
-    __slots__ = ("defaults", "memory", "problems", "repairs")
+    __slots__ = ("defaults", "memory", "problems", "repairs", "zeros")
 
-    def __init__(self) -> None:
+    def __init__(self, *, zeros: bool) -> None:
+        self.zeros = zeros  # whether 19.90 stays so
         self.problems: list[Problem] = []
         self.repairs = 0
         # Filled in last, so that rules judge what was sent: (object, name, default).
@@ -72,7 +74,7 @@ def _opener(text: str) -> str:
 @remembered
 def _container(text: str, path: Path, reading: Reading) -> Any:
     try:
-        return decoded(text, path, reading.problems)
+        return decoded(text, path, reading.problems, reading.zeros)
     except ValueError as error:
         reading.problems.append(not_json(path, error))
         return Refused()
@@ -82,8 +84,8 @@ def from_text(text: str, kinds: set[type], path: Path, reading: Reading) -> Any:
     """The value of one of `kinds` that the text spells in JSON, or else the text."""
     if int in kinds and (whole := _INTEGER.fullmatch(text)):
         return int(whole[1])
-    if float in kinds and _NUMBER.fullmatch(text) and math.isfinite(number := float(text)):
-        return number
+    if float in kinds and _NUMBER.fullmatch(text) and math.isfinite(number := read_float(text)):
+        return plain(number, path, 0, reading.problems, reading.zeros)
     if bool in kinds and text in ("true", "false"):
         return text == "true"
     opener = _opener(text)

@@ -1,7 +1,6 @@
 """Reading a call from a record's bytes, and telling whether two sends are one call."""
 
 import hashlib
-import json
 from typing import Any
 
 from pydantic import ValidationError
@@ -14,9 +13,10 @@ from .bounds import (
     MAX_METADATA_BYTES,
     MAX_RECORD_DEPTH,
 )
-from .jsontext import Repeated, deeper_than, loads, may_nest, printable
+from .jsontext import Repeated, deeper_than, dumps, loads, may_nest, printable
 from .messages import Call
 from .names import tool_name
+from .numbers import canonical
 
 
 class Malformed(ValueError):
@@ -129,7 +129,7 @@ def _essence(call: Call) -> tuple[str, str | None, str]:
             arguments = call.arguments
     if deeper_than(arguments, MAX_DEPTH + 1):
         arguments = "too deep to run"
-    text = json.dumps(_canonical({} if arguments is None else arguments))
+    text = dumps(_canonical({} if arguments is None else arguments))
     return tool_name(call.tool), call.principal.id if call.principal else None, text
 
 
@@ -139,4 +139,4 @@ def _canonical(value: Any) -> Any:
         return [fields, value.names] if isinstance(value, Repeated) else fields
     if isinstance(value, list):
         return [_canonical(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return canonical(value) if isinstance(value, float) else value

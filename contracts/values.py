@@ -8,6 +8,7 @@ from pydantic_core import to_jsonable_python
 
 from . import jsontext
 from .bounds import MAX_DEPTH
+from .numbers import Written, canonical
 from .problems import Path, Problem, steps
 
 # Models encode twice, and a proxy may add a layer. Each layer costs a parse.
@@ -21,8 +22,11 @@ class Refused:
     """Stands in for a value whose problem is already noted."""
 
 
-def plain(value: Any, path: Path, depth: int, problems: list[Problem]) -> Any:
-    """Copy a value that sits inside `depth` containers, as JSON's own types."""
+def plain(value: Any, path: Path, depth: int, problems: list[Problem], zeros: bool) -> Any:
+    """Copy a value that sits inside `depth` containers, as JSON's own types.
+
+    With `zeros`, a number such as 19.90 stays as it was written.
+    """
     kind = type(value)
     if kind is str:
         if value.isascii() or not _SURROGATE.search(value):
@@ -38,26 +42,32 @@ def plain(value: Any, path: Path, depth: int, problems: list[Problem]) -> Any:
         if math.isfinite(value):
             return value
         text = f"{'NaN' if math.isnan(value) else 'Infinity'} is not JSON; send a finite number"
+    elif kind is Written:
+        if value.is_usable:
+            return value if zeros or value.is_rounded else float(value)
+        text = "has too many digits, or too large an exponent"
     elif not isinstance(value, dict | list | tuple):
         try:  # A producer's UUID, date or enum counts as what it is on the wire.
-            return plain(to_jsonable_python(value), path, depth, problems)
+            return plain(to_jsonable_python(value), path, depth, problems, zeros)
         except ValueError:
             text = f"is a {kind.__name__}, which is not JSON"
     elif depth >= MAX_DEPTH:
         text = f"is nested more than {MAX_DEPTH} levels deep; send something flatter"
     elif isinstance(value, dict):
-        return _plain_object(value, path, depth + 1, problems)
+        return _plain_object(value, path, depth + 1, problems, zeros)
     else:
-        return [plain(item, (path, i), depth + 1, problems) for i, item in enumerate(value)]
+        return [plain(item, (path, i), depth + 1, problems, zeros) for i, item in enumerate(value)]
     problems.append(Problem(path, text))
     return Refused()
 
 
-def _plain_object(value: dict[Any, Any], path: Path, depth: int, problems: list[Problem]) -> Any:
+def _plain_object(
+    value: dict[Any, Any], path: Path, depth: int, problems: list[Problem], zeros: bool
+) -> Any:
     fields = {}
     for name, item in value.items():
         if isinstance(name, str) and (name.isascii() or not _SURROGATE.search(name)):
-            fields[name] = plain(item, (path, name), depth, problems)
+            fields[name] = plain(item, (path, name), depth, problems, zeros)
         else:
             problems.append(Problem((path, str(name)), "a field's name must be Unicode text"))
     if isinstance(value, jsontext.Repeated):
@@ -65,14 +75,14 @@ def _plain_object(value: dict[Any, Any], path: Path, depth: int, problems: list[
     return fields
 
 
-def decoded(text: str, path: Path, problems: list[Problem]) -> Any:
+def decoded(text: str, path: Path, problems: list[Problem], zeros: bool) -> Any:
     """Read JSON text, however often it was encoded. Raise ValueError if it isn't JSON."""
     value = jsontext.loads(text)
     for _ in range(_MAX_ENCODINGS - 1):
         if not isinstance(value, str) or not value.lstrip().startswith(("{", "[", '"')):
             break
         value = jsontext.loads(value)
-    return plain(value, path, 0 if path is None else len(steps(path)), problems)
+    return plain(value, path, 0 if path is None else len(steps(path)), problems, zeros)
 
 
 def not_json(path: Path, error: ValueError) -> Problem:
@@ -85,4 +95,4 @@ def identity(value: Any) -> str:
         return "{" + ",".join(f"{name!r}:{identity(value[name])}" for name in sorted(value)) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(identity, value)) + "]"
-    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return str(canonical(value)) if isinstance(value, float) else repr(value)

@@ -69,8 +69,8 @@ class HintsBinding:
         self.function = function
         self.schema = _published(hints.schema)
         self._hints = hints
-        self._reader = ArgumentReader(self.schema)
-        self._validate = validator(hints.adapter)
+        self._reader = ArgumentReader(self.schema, zeros=hints.has_decimal)
+        self._validate = validator(hints.adapter, has_decimal=hints.has_decimal)
 
     def bind(
         self, raw: object, key: KeyTemplate | None, principal: Principal | None

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any, get_args, get_type_hints
 
 import docstring_parser
@@ -62,17 +62,23 @@ class Hints:
             ) from error
         self.schema.pop("title", None)
         self.schema["additionalProperties"] = False
-        self.invents = _invents(self.adapter.core_schema)
+        parts = list(_parts(self.adapter.core_schema))
+        self.invents = any(map(_invents, parts))
+        self.has_decimal = any(part.get("type") == "decimal" for part in parts)
 
 
-def _invents(schema: Any) -> bool:
-    """Whether some default, such as a new UUID or the time, may differ from call to call."""
+def _parts(schema: Any) -> Iterator[dict[str, Any]]:
     if isinstance(schema, dict):
-        factory = schema.get("default_factory")
-        if callable(factory) and factory not in (list, dict, set, frozenset, tuple):
-            return True
+        yield schema
         schema = list(schema.values())
-    return isinstance(schema, list | tuple) and any(map(_invents, schema))
+    for each in schema if isinstance(schema, list | tuple) else ():
+        yield from _parts(each)
+
+
+def _invents(part: dict[str, Any]) -> bool:
+    """Whether its default, such as a new UUID or the time, may differ from call to call."""
+    factory = part.get("default_factory")
+    return callable(factory) and factory not in (list, dict, set, frozenset, tuple)
 
 
 def _source(function: Any) -> tuple[Any, str | None, set[str]]:

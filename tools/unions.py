@@ -1,17 +1,20 @@
 """A pydantic validator whose unions of objects are safe on untrusted input.
 
 pydantic tries every member of a union on the whole value, so nested unions take exponential time
-and give exponentially many errors. It also falls back on a member that drops fields silently.
+and give exponentially many errors. It also falls back on a member that drops fields silently,
+and gives a float to a member that rounds it, though a Decimal beside it would not.
 """
 
 from collections import defaultdict
 from collections.abc import Callable
 from contextvars import ContextVar
+from decimal import Decimal
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import InitErrorDetails, PydanticCustomError, SchemaValidator, core_schema
 
+from ..contracts.numbers import is_rounded
 from ..contracts.problems import MAX_PART_PROBLEMS
 
 _SCALARS = {"none", "bool", "int", "float", "decimal", "str", "literal", "enum", "uuid", "date"}
@@ -22,11 +25,11 @@ _DATA = {"default", "expected", "members", "metadata", "serialization", "config"
 _outcomes: ContextVar[dict[tuple[int, int], tuple[Any, Any]]] = ContextVar("outcomes")
 
 
-def validator(adapter: TypeAdapter[Any]) -> Callable[[Any], Any]:
+def validator(adapter: TypeAdapter[Any], *, has_decimal: bool) -> Callable[[Any], Any]:
     """Validate values that already have JSON's exact types."""
     unions: list[_Union] = []
-    schema = _rewritten(adapter.core_schema, None, unions)
-    if not unions:
+    schema = _rewritten(adapter.core_schema, None, unions, has_decimal)
+    if not (unions or has_decimal):
         # Not strict, since a strict model would refuse a date as text.
         return lambda value: adapter.validator.validate_python(value, strict=False)
     for union in unions:
@@ -71,15 +74,18 @@ def _compiled(schema: Any, config: Any) -> SchemaValidator:
     return SchemaValidator(schema, config, _use_prebuilt=False)
 
 
-def _rewritten(node: Any, config: Any, unions: list[_Union]) -> Any:
+def _rewritten(node: Any, config: Any, unions: list[_Union], exact: bool) -> Any:
     if type(node) in (list, tuple):
-        return type(node)(_rewritten(item, config, unions) for item in node)
+        return type(node)(_rewritten(item, config, unions, exact) for item in node)
     if not isinstance(node, dict):
         return node
     kind = node.get("type")
     if not isinstance(kind, str):  # fields by name, or members by tag
-        return {name: _rewritten(item, config, unions) for name, item in node.items()}
-    node = dict(node)
+        return {name: _rewritten(item, config, unions, exact) for name, item in node.items()}
+    original, node = node, dict(node)
+    if exact and kind in ("int", "float", "decimal"):
+        ref = node.pop("ref", None)
+        return core_schema.no_info_before_validator_function(_unrounded, node, ref=ref)
     if kind in ("model", "dataclass", "typed-dict"):
         config = dict(node.get("config", {}))
         if "allow" not in (config.get("extra_fields_behavior"), node.get("extra_behavior")):
@@ -87,15 +93,26 @@ def _rewritten(node: Any, config: Any, unions: list[_Union]) -> Any:
             node.pop("extra_behavior", None)
         node["config"] = config
     for name in node.keys() - _DATA:
-        node[name] = _rewritten(node[name], config, unions)
+        node[name] = _rewritten(node[name], config, unions, exact)
     if kind == "union":
-        members = [one[0] if isinstance(one, tuple) else one for one in node["choices"]]
-        if sum(member["type"] not in _SCALARS for member in members) > 1:
+        members, kinds = _members(node), [member["type"] for member in _members(original)]
+        if exact:  # a label is part of an error's place, where the wrapper must not show
+            node["choices"] = list(zip(members, kinds, strict=True))
+        if sum(kind not in _SCALARS for kind in kinds) > 1:
             ref = node.pop("ref", None)
             node["choices"] = [(member, str(index)) for index, member in enumerate(members)]
             unions.append(_Union(node, config))
             return core_schema.no_info_plain_validator_function(unions[-1].validate, ref=ref)
     return node
+
+
+def _members(union: Any) -> list[Any]:
+    return [one[0] if isinstance(one, tuple) else one for one in union["choices"]]
+
+
+def _unrounded(value: Any) -> Any:
+    """Then a Decimal fits it best, a float still takes it, and an int only if it is whole."""
+    return Decimal(str(value)) if is_rounded(value) else value
 
 
 def _nearest(error: ValidationError) -> ValidationError:

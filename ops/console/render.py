@@ -1,6 +1,5 @@
 """Templates, in which every value is text."""
 
-import json
 import math
 from datetime import UTC, datetime
 from typing import Any
@@ -12,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from pydantic_core import to_jsonable_python
 
-from ...contracts.jsontext import printable
+from ...contracts.jsontext import dumps, printable
 from ..gateway.problems import Problem
 
 _UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
@@ -65,8 +64,8 @@ _templates.filters |= {
     "relative": relative,
     "number": "{:,}".format,
     "percent": lambda share: f"{math.floor(share * 1000 + 1e-9) / 10:g}%",  # 100% means all
-    "editable": lambda value: json.dumps(value, indent=2),  # escaped, so that it reads back
-    "json": lambda value, indent=None: json.dumps(
+    "editable": lambda value: dumps(value, indent=2),  # escaped, so that it reads back
+    "json": lambda value, indent=None: dumps(
         value, ensure_ascii=False, indent=indent, default=to_jsonable_python
     ),
 }

@@ -8,6 +8,7 @@ from pydantic import Field, StrictBool, model_validator
 from ..admin.filters import Filter
 from ..admin.letters import Cause, Letter
 from ..admin.replay import Replay
+from .bodies import ExactRoute
 from .caller import Caller
 from .calls import Done
 from .gateway import Open
@@ -29,7 +30,7 @@ from .parameters import (
 from .problems import Problem
 from .waiting import unless
 
-router = APIRouter(prefix="/v1/dead-letters", tags=["dead letters"])
+router = APIRouter(prefix="/v1/dead-letters", tags=["dead letters"], route_class=ExactRoute)
 
 
 class LetterFilter(Where):

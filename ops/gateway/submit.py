@@ -6,15 +6,15 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import BaseModel
 
-from ...contracts.jsontext import first_repeated
 from ...contracts.messages import CONFLICT, Call, Error, Result
-from ...contracts.records import read_json, same_call, validate_call
+from ...contracts.records import same_call, validate_call
 from ...infra.errors import Unreachable
 from ...infra.ledger import Row
 from ...producers import Pending, SendFailed, StillPending
 from ...producers.outgoing import refused
 from ...workers.entry import answerable
 from .answers import Unfinished, stored_result, unfinished
+from .bodies import json_body
 from .caller import Caller
 from .door import BATCH_PATH
 from .gateway import Gateway, Open
@@ -55,7 +55,7 @@ async def submit_call(
     idempotency_key: Annotated[str | None, Header(description="The call's id.")] = None,
 ) -> Result | Unfinished:
     """Send a call, and wait up to `wait` seconds for its result."""
-    call = _call(await _body(request), caller, idempotency_key, "The call")
+    call = _call(await json_body(request), caller, idempotency_key, "The call")
     (answer,) = await send(gateway, [call], query.wait)
     if isinstance(answer, Unfinished):
         response.status_code, response.headers["Location"] = 202, answer.location
@@ -71,7 +71,7 @@ async def submit_batch(
     query: Annotated[Waiting, Query()],
 ) -> Answers:
     """Send calls in order. If one can't be read, none is sent."""
-    body = await _body(request)
+    body = await json_body(request)
     listed = body.get("calls") if isinstance(body, dict) else None
     if not isinstance(listed, list):
         raise Problem(422, "invalid_request", 'The body must be like {"calls": [...]}.')
@@ -88,16 +88,6 @@ async def submit_batch(
     if any(isinstance(each, Unfinished) for each in answers):
         response.status_code = 202
     return Answers(results=answers)
-
-
-async def _body(request: Request) -> Any:
-    try:
-        body = read_json(await request.body())
-    except ValueError as error:
-        raise Problem(400, "malformed", f"The body is not UTF-8 JSON: {error}.") from None
-    if path := first_repeated(body):
-        raise Problem(422, "invalid_request", f"{path[:200]} is given more than once.")
-    return body
 
 
 def _call(fields: Any, caller: Caller, key: str | None, name: str) -> Call:
