@@ -113,7 +113,9 @@ async def send(gateway: Gateway, calls: list[Call], wait: float) -> list[Result 
     sender, answers = gateway.link.sender, await _from_ledger(gateway, calls)
     unanswered = {number: call for number, call in enumerate(calls) if number not in answers}
     try:
-        pendings = await sender.submit_many(unanswered.values())
+        # The ledger has no call of a withdrawn tool under these ids, so none of them has run.
+        ids = [call.id for call in unanswered.values()]
+        pendings = await sender._submit_or_answer(unanswered.values(), new=ids)
     except SendFailed as error:
         detail = "Kafka did not confirm it. It may have been sent: send the same again."
         raise Problem(503, "unavailable", detail, RETRY_SOON, may_have_been_sent=True) from error
