@@ -1,7 +1,7 @@
 """Anthropic's Messages API."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from ...contracts.dialects import tool_definition
@@ -113,12 +113,13 @@ def _read(message: Any) -> Turn:
 class _Assembly:
     """Keeps a call's input as raw text. The SDK's own helper completes JSON that was cut off."""
 
-    def __init__(self) -> None:
+    def __init__(self, tools: Collection[str] = ()) -> None:
         self._blocks: dict[int, Any] = {}
         self._inputs: dict[int, str] = {}
         self._usage: dict[str, Any] = {}
         self._stop: str | None = None
         self._ended = False
+        self._open: set[int] = set()  # blocks
 
     def add(self, event: Any) -> str:
         usage = event.get("message", event).get("usage") or {}
@@ -126,9 +127,12 @@ class _Assembly:
         match event.get("type"):
             case "content_block_start":
                 self._blocks[event["index"]] = event["content_block"]
+                self._open.add(event["index"])
                 return str(event["content_block"].get("text") or "")
             case "content_block_delta":
                 return self._extend(event["index"], event["delta"])
+            case "content_block_stop":
+                self._open.discard(event.get("index"))
             case "message_delta":
                 self._stop = event["delta"].get("stop_reason") or self._stop
             case "message_stop":
@@ -156,6 +160,13 @@ class _Assembly:
                 block["input"] = text if block["type"] == "tool_use" else as_object(text)
         stop = self._stop if self._ended else None
         return {"content": list(self._blocks.values()), "usage": self._usage, "stop_reason": stop}
+
+    def cut_off(self) -> str | None:
+        for index in self._open:
+            is_call = self._blocks[index]["type"] == "tool_use"
+            if is_call and as_object(self._inputs.get(index)) is None:
+                return "a call was begun and not ended"
+        return None
 
 
 API = Api(

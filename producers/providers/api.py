@@ -1,6 +1,6 @@
 """What differs between model APIs. None of it needs an SDK."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -16,6 +16,9 @@ class Assembly(Protocol):
     def reply(self) -> Any:
         """What has come so far, in the form of a reply that is not streamed."""
 
+    def cut_off(self) -> str | None:
+        """Why the reply is not whole, if only its events show that."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Api:
@@ -25,4 +28,4 @@ class Api:
     reply_name: str
     request: Callable[[Conversation, bool], dict[str, Any]]  # the flag is `strict`
     read: Callable[[Any], Turn]
-    assembly: Callable[[], Assembly]
+    assembly: Callable[[Collection[str]], Assembly]  # given the names of the tools

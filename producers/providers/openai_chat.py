@@ -1,18 +1,19 @@
 """Chat Completions: OpenAI, vLLM, Ollama, llama.cpp and others."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from ...contracts.dialects import tool_definition
 from ..agent.model import Conversation, ToolCall, Turn
+from ..cutoff import is_unfinished
 from .api import Api
 from .history import Format, history
-from .values import as_text, count, read_call
+from .values import as_object, as_text, count, read_call
 
 # Some servers say "stop" after a turn of calls.
 _WHOLE = ("tool_calls", "stop")
 # Some servers send these again in each chunk.
-_SAID_ONCE = ("role", "id", "type", "name")
+_SAID_ONCE = ("role", "id", "type")
 
 
 def _calls_in(message: Any) -> list[Any]:
@@ -78,10 +79,48 @@ def _text(message: Any) -> str:
     return "".join(part["text"] for part in content if part["type"] == "text")
 
 
+class _Call:
+    """A name may come in pieces, or whole in each chunk, or as all that there is of it so far."""
+
+    def __init__(self, tools: Collection[str]) -> None:
+        self._tools = tools
+        self.fields: dict[str, Any] = {"type": "function", "function": {}}
+        self._merged = self._joined = ""  # the name without, and with, what may be repeats
+
+    @property
+    def arguments(self) -> Any:
+        return self.fields["function"].get("arguments")
+
+    @property
+    def is_ambiguous(self) -> bool:
+        names = {self._merged, self._joined}
+        return len(names) > 1 and all(name in self._tools for name in names)
+
+    def add(self, piece: Any) -> None:
+        if name := (piece.get("function") or {}).pop("name", None):
+            self._merged = name if name.startswith(self._merged) else self._merged + name
+            self._joined += name
+        _extend(self.fields, piece)
+        is_joined = self._joined in self._tools
+        self.fields["function"]["name"] = self._joined if is_joined else self._merged
+
+    def is_followed_by(self, piece: Any, *, indexed: bool) -> bool:
+        """Whether the piece begins another call. Some servers give no index, or the same to all."""
+        if not (name := (piece.get("function") or {}).get("name")):
+            return False
+        if id := piece.get("id"):
+            goes_on = not self.arguments and self._joined + name in self._tools
+            return id != self.fields.get("id") and not goes_on
+        return not indexed and as_object(self.arguments) is not None
+
+
 class _Assembly:
-    def __init__(self) -> None:
+    def __init__(self, tools: Collection[str] = ()) -> None:
+        self._tools = tools
         self._message: dict[str, Any] = {"role": "assistant", "content": None}
-        self._calls: dict[int | None, Any] = {}
+        self._calls: list[_Call] = []
+        self._at: dict[int | None, _Call] = {}  # by index
+        self._interleaved = False
         self._finish: str | None = None
         self._usage: Any = None
 
@@ -99,22 +138,24 @@ class _Assembly:
 
     def _add_to_call(self, piece: Any) -> None:
         index = piece.pop("index", None)
-        call = self._calls.get(index)
-        named = (piece.get("function") or {}).get("name")
-        # Some servers give no index, or the same one to every call.
-        if call is None or (named and (index is None or piece.get("id") not in _ids(call))):
-            call = self._calls[index] = {"type": "function", "function": {}}
-            self._message.setdefault("tool_calls", []).append(call)
-        _extend(call, piece)
+        call = self._at.get(index)
+        if call is None or call.is_followed_by(piece, indexed=index is not None):
+            call = self._at[index] = _Call(self._tools)
+            self._calls.append(call)
+            self._message.setdefault("tool_calls", []).append(call.fields)
+        self._interleaved |= call is not self._calls[-1]
+        call.add(piece)
 
     def reply(self) -> Any:
         choice = {"message": self._message, "finish_reason": self._finish}
         return {"choices": [choice], "usage": self._usage}
 
-
-def _ids(call: Any) -> tuple[str | None, ...]:
-    """What a later piece of this call may give as its id."""
-    return None, "", call.get("id")
+    def cut_off(self) -> str | None:
+        if any(call.is_ambiguous for call in self._calls):
+            return "the pieces of a call's name spell two tools"
+        if self._interleaved and any(is_unfinished(call.arguments) for call in self._calls):
+            return "a call's arguments are not JSON"  # any of them may have been the last written
+        return None
 
 
 def _extend(whole: dict[str, Any], delta: dict[str, Any]) -> None:

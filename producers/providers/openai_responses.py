@@ -1,13 +1,13 @@
 """OpenAI's Responses API, with nothing stored by the provider."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from ...contracts.dialects import tool_definition
 from ..agent.model import Conversation, ToolCall, Turn
 from .api import Api
 from .history import Format, history
-from .values import as_object, as_text, count, read_call
+from .values import as_text, count, read_call
 
 
 def _calls_in(output: Any) -> list[Any]:
@@ -73,24 +73,28 @@ def _cut_off(response: Any) -> str | None:
         details = response.get("incomplete_details") or response.get("error") or {}
         why = details.get("reason") or details.get("message")
         return f"status is {status!r}" + (f": {why}" if why else "")
-    # llama.cpp says "completed" at the token limit. A lone broken call is refused by the worker.
-    calls = _calls_in(response["output"])
-    if len(calls) > 1 and as_object(calls[-1].get("arguments")) is None:
-        return "the last call's arguments are not JSON"
+    for call in _calls_in(response["output"]):
+        if (status := call.get("status")) in ("incomplete", "in_progress"):
+            return f"a call's status is {status!r}"
     return None
 
 
 class _Assembly:
-    def __init__(self) -> None:
+    def __init__(self, tools: Collection[str] = ()) -> None:
         self._text: list[str] = []
         self._items: list[Any] = []
         self._final: Any = None
+        self._begun: set[int | None] = set()  # the places of calls in the output
 
     def add(self, event: Any) -> str:
         match event.get("type"):
             case "response.output_text.delta" | "response.refusal.delta":
                 self._text.append(event["delta"])
                 return self._text[-1]
+            case "response.output_item.added" if _calls_in([event["item"]]):
+                self._begun.add(event.get("output_index"))
+            case "response.function_call_arguments.delta" if "output_index" in event:
+                self._begun.add(event["output_index"])
             case "response.output_item.done":
                 self._items.append(event["item"])
             case "response.completed" | "response.incomplete" | "response.failed":
@@ -103,6 +107,10 @@ class _Assembly:
         if self._final is None:
             return {"output": [{"type": "message", "content": [{"text": "".join(self._text)}]}]}
         return {**self._final, "output": self._final.get("output") or self._items}
+
+    def cut_off(self) -> str | None:
+        lacks = len(_calls_in(self.reply()["output"])) < len(self._begun)
+        return "a call was begun and not ended" if lacks else None
 
 
 API = Api(

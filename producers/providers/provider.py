@@ -2,14 +2,16 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
 from ...contracts.jsontext import loads
+from ...contracts.messages import ToolSpec
 from ...infra.errors import ToolrailError
 from ..agent.model import Conversation, Turn
+from ..cutoff import why_cut_off
 from . import anthropic_messages, openai_chat, openai_responses
 from .sdks import client_from_environment, import_sdk
 from .values import plain
@@ -55,6 +57,7 @@ class Provider:
     async def respond(self, conversation: Conversation) -> Turn:
         request = plain(self._api.request(conversation, self._strict))
         request |= {"model": self._model, "extra_body": self._options}
+        tools = conversation.all_tools or conversation.tools
         try:
             if conversation.on_text is None:
                 # Raw, because the SDK's objects add fields and merge repeated ones.
@@ -62,12 +65,13 @@ class Provider:
                 turn = await self._read_whole(response.http_response)
             else:
                 async with await self._resource.create(**request, stream=True) as stream:
-                    turn = await self._read_stream(stream, conversation.on_text)
+                    turn = await self._read_stream(stream, conversation.on_text, tools)
         except self._package.APIConnectionError as error:
             raise ToolrailError(
                 f"No answer from {self._sdk.base_url.netloc.decode()} ({error.message}) "
                 f"Check {self._api.package.upper()}_BASE_URL."
             ) from error
+        turn = replace(turn, cut_off=turn.cut_off or why_cut_off(turn.calls, tools))
         # Half a turn can't go back as it is: its thinking may have no signature.
         return replace(turn, native=None) if turn.cut_off else turn
 
@@ -76,7 +80,9 @@ class Provider:
         with self._reading(response.text):
             return self._api.read(loads(response.text))
 
-    async def _read_stream(self, stream: Any, on_text: Callable[[str], object]) -> Turn:
+    async def _read_stream(
+        self, stream: Any, on_text: Callable[[str], object], tools: Iterable[ToolSpec]
+    ) -> Turn:
         import httpx2  # comes with either SDK
 
         if stream.response.headers.get("content-type", "").startswith("application/json"):
@@ -84,7 +90,7 @@ class Provider:
             if turn.text:
                 on_text(turn.text)
             return turn
-        assembly, broken = self._api.assembly(), None
+        assembly, broken = self._api.assembly({tool.name for tool in tools}), None
         while True:
             try:
                 event = await anext(stream)
@@ -101,7 +107,7 @@ class Provider:
         with self._reading(reply):
             # Encoding joins a surrogate pair whose halves came in two events.
             turn = self._api.read(json.loads(json.dumps(reply)))
-        return replace(turn, cut_off=broken or turn.cut_off)
+        return replace(turn, cut_off=broken or turn.cut_off or assembly.cut_off())
 
     @contextlib.contextmanager
     def _reading(self, reply: object) -> Iterator[None]:

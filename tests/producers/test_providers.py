@@ -16,11 +16,10 @@ from toolrail.producers.agent.model import Answer, Conversation, Step, ToolCall,
 from toolrail.producers.providers import openai_chat
 
 
-def spec(name):
+def spec(name, **fields):
     schema = {"type": "object", "properties": {"q": {"type": "string"}}}
-    return ToolSpec(
-        name=name, toolset="t", description="Looks.", input_schema=schema, key=None, effect="read"
-    )
+    fields = {"input_schema": schema, "effect": "read"} | fields
+    return ToolSpec(name=name, toolset="t", description="Looks.", key=None, **fields)
 
 
 FIND, HIDDEN = spec("find"), spec("hidden")
@@ -166,11 +165,101 @@ async def test_a_turn_at_the_token_limit_is_cut_off(route):
     assert route.entries("call") == []
 
 
+@pytest.mark.parametrize("half", ['{"q": "cu', '{"q": {"a": 1}', "{", '{"q": "a\nb'])
+async def test_a_turn_that_ends_in_half_a_call_is_cut_off_whatever_it_says(route, streamed, half):
+    async def ask(*calls):
+        says = Says(calls=calls)
+        if streamed or route.name != "anthropic":
+            return await route.ask(says)
+        reply = route.protocol.reply(says)
+        reply["content"][-1]["input"] = calls[-1][2]  # as a proxy passes on what it can't parse
+        return await route.ask((200, json.dumps(reply).encode()))
+
+    assert "not JSON" in (await ask(*TWO.calls, ("c", "find", half))).cut_off
+    # The worker refuses these, and the model can mend them.
+    assert (await ask(("c", "find", half))).cut_off is None
+    assert (await ask(*TWO.calls, ("c", "find", '{"q": 1,}'))).cut_off is None
+
+
+@pytest.mark.parametrize("name", ["openai", "openai-chat"])
+async def test_a_turn_that_ends_before_a_calls_arguments_is_cut_off(route):
+    needs = FIND.input_schema | {"required": ["q"]}
+    tools = FIND, spec("get"), spec("get_all"), spec("need", input_schema=needs)
+    tools += spec("set", effect="at_most_once"), spec("go", effect="at_most_once", input_schema={})
+
+    async def is_cut(*calls):
+        return bool((await route.ask(Says(calls=calls), all_tools=tools)).cut_off)
+
+    for last in "need", "set", "ne", "get", "":
+        assert await is_cut(TWO.calls[0], ("b", last, ""))
+    for last in "find", "go":
+        assert not await is_cut(TWO.calls[0], ("b", last, ""))
+    assert await is_cut(("a", "get", ""))
+
+
+@streamed_only
+@pytest.mark.parametrize("name", ["openai", "anthropic"])
+async def test_a_call_that_a_stream_begins_and_never_ends_is_cut_off(route, monkeypatch):
+    events, final = route.protocol.events(Says(calls=TWO.calls[:1]), {})
+    call = {"id": "b", "name": "find"}
+    if route.name == "openai":
+        item = call | {"type": "function_call", "arguments": ""}
+        events.append({"type": "response.output_item.added", "output_index": 2, "item": item})
+    else:
+        block = call | {"type": "tool_use", "input": {}}
+        events.insert(-1, {"type": "content_block_start", "index": 2, "content_block": block})
+    monkeypatch.setattr(route.protocol, "events", lambda says, request: (events, final))
+    assert "not ended" in (await route.ask(DONE)).cut_off
+
+
+@whole_only
 @pytest.mark.parametrize("name", ["openai"])
-async def test_a_completed_response_with_half_a_last_call_is_cut_off(route):
-    half = ("c", "find", '{"q": "cu')
-    assert "not JSON" in (await route.ask(Says(calls=[*TWO.calls, half]))).cut_off
-    assert (await route.ask(Says(calls=[half]))).cut_off is None
+async def test_a_completed_response_with_an_incomplete_call_is_cut_off(route):
+    reply = route.protocol.reply(TWO)
+    reply["output"][-1]["status"] = "incomplete"
+    assert "incomplete" in (await route.ask((200, json.dumps(reply).encode()))).cut_off
+
+
+async def streamed_in(route, monkeypatch, pieces, names):
+    events = [{"choices": [{"delta": {"tool_calls": [piece]}}]} for piece in pieces]
+    final = [{"choices": [{"delta": {}, "finish_reason": "tool_calls"}]}, "[DONE]"]
+    monkeypatch.setattr(route.protocol, "events", lambda says, request: (events, final))
+    return await route.ask(DONE, all_tools=tuple(map(spec, names)))
+
+
+@streamed_only
+@pytest.mark.parametrize("name", ["openai-chat"])
+@pytest.mark.parametrize("marks", [{"index": 0}, {}, {"id": "a"}, {"index": 0, "id": "a"}])
+async def test_a_name_is_put_together_however_it_is_streamed(route, monkeypatch, marks):
+    async def turn_of(*names):
+        pieces = [{"function": {"name": each}} for each in names]
+        pieces += [{"function": {"arguments": "{}"}}]
+        pieces[0]["id"] = "a"
+        tools = "refund", "refund_preview", "gogo", "tu", "tutu"
+        return await streamed_in(route, monkeypatch, [each | marks for each in pieces], tools)
+
+    for names, whole in [
+        (["refund", "_preview"], "refund_preview"),
+        (["re", "fund", "", "_pre", "view"], "refund_preview"),
+        (["refund", "refund_preview"], "refund_preview"),
+        (["refund", "refund"], "refund"),
+        (["refund", "_other"], "refund_other"),
+        (["go", "go"], "gogo"),
+    ]:
+        turn = await turn_of(*names)
+        assert (turn.calls, turn.cut_off) == ((ToolCall(whole, "{}"),), None)
+    assert "two tools" in (await turn_of("tu", "tu")).cut_off
+
+
+@streamed_only
+@pytest.mark.parametrize("name", ["openai-chat"])
+async def test_any_of_two_interleaved_calls_may_be_the_one_that_is_cut_off(route, monkeypatch):
+    pieces = [
+        tool_call("find", "{", "a") | {"index": 0},
+        tool_call("find", "{}", "b") | {"index": 1},
+        {"index": 0, "function": {"arguments": '"q": '}},
+    ]
+    assert "not JSON" in (await streamed_in(route, monkeypatch, pieces, ["find"])).cut_off
 
 
 @streamed_only
