@@ -17,7 +17,10 @@ from .ownership import Owned
 from .paging import Paging
 from .reader import UNREADABLE, Arrival, Reader
 from .recorder import Recorder
+from .repeats import await_receipts, in_steps, refuse_repeats
 from .turn import MAX_ADOPTIONS, Turn
+
+ROW_COLUMNS = 22  # of `Admission.row`
 
 _FORGOTTEN = Dead(
     Error(
@@ -56,6 +59,13 @@ class Admission:
         """Insert the calls together with the offsets that follow them."""
         arrivals = [arrival for batch in batches for arrival in batch.arrivals]
         await self._place_foreign(turn, arrivals)
+        *earlier, last = in_steps(arrivals)
+        for step in earlier:
+            await self._admit(turn, step, [])
+        await self._admit(turn, last, batches)
+
+    async def _admit(self, turn: Turn, step: list[Arrival], batches: list[Batch]) -> None:
+        arrivals = await refuse_repeats(self.ledger, turn.db, step)
         # Each is taken for new, as nearly all are. The insert then says which were not.
         new: dict[bytes, Ending | None] = {}
         first = []
@@ -80,6 +90,7 @@ class Admission:
                 turn.ended.append(ending)
             else:
                 turn.unclaimed.pop(entry, None)
+        await await_receipts(self.ledger, turn.db, (e for e in admitted if not new[e.ident]))
         if len(admitted) < len(arrivals):
             await self._answer(turn, [a.entry for a in arrivals if a.entry not in admitted])
 
@@ -139,7 +150,7 @@ class Admission:
         # In one order, so that two workers that insert the same ids don't deadlock.
         rows = sorted(self.row(entry, endings[entry.ident]) for entry in entries)
         # With only resends the offsets must still move, so each column gets an empty array.
-        arrays = columns(rows) or [()] * len(self.row(batches[0].arrivals[0].entry, None))
+        arrays = columns(rows) or [()] * ROW_COLUMNS
         inserted = await turn.db.fetch(
             self.ledger.sql.admit_if_new, self.toolset, self.worker, *arrays, *_offsets(batches)
         )
@@ -184,7 +195,9 @@ class Admission:
             call, row = entry.sent(), stored.get(entry.ident)
             if row is None:
                 raise ConnectionAbortedError("an id was pruned while it was sent again")
-            if row["record"] != entry.record:
+            # A model's repeat comes under the first call's id, however it spells the arguments.
+            repeats = call.model_turn and entry.action is not None and entry.action == row["action"]
+            if row["record"] != entry.record and not repeats:
                 first = answerable(row["record"])
                 if not first or not same_call(first, call):
                     turn.records.append(replies.conflict(entry))
@@ -206,7 +219,7 @@ def _offsets(batches: list[Batch]) -> Iterable[tuple[int, ...]]:
         number = batch.owned.number
         lost = batch.lost + (rows[number][3] if number in rows else 0)
         rows[number] = number, batch.next_offset, batch.appended_ms, lost
-    return zip(*rows.values(), strict=True)
+    return zip(*rows.values(), strict=True) if rows else [()] * 4
 
 
 def _identity(entry: Entry) -> tuple[Any, ...]:

@@ -50,7 +50,8 @@ class Ending:
     error: Error | None = None
     output: bytes | None = None
     events: list[tuple[str, str]] = field(default_factory=list)  # kinds and details
-    recalled: Recalled | None = None
+    duplicate_of: str | None = None
+    cached: bool = False
     awaiting: Awaiting | None = None
     approved: bool = False
     informed: str | None = None  # the preview
@@ -89,7 +90,8 @@ def conclude(
             _note(ending, "output_omitted", problem)
             ending.state, ending.status = "done", "ok"
             ending.applied = "yes" if entry.writes else None
-        case Refused(error, detail):
+        case Refused(error, detail, duplicate_of):
+            ending.duplicate_of = duplicate_of
             _note(ending, error.code, detail)
             if error.source == "toolrail":
                 ending.attempts -= claimed
@@ -117,9 +119,10 @@ def conclude(
         case Misplaced():
             ending.attempts -= claimed
             ending.state = "incoming"
-        case Recalled(output, error):
+        case Recalled(output, error, duplicate_of):
             ending.attempts -= claimed
-            ending.recalled, ending.output, ending.error = outcome, output, error
+            ending.output, ending.error = output, error
+            ending.duplicate_of, ending.cached = duplicate_of, not duplicate_of
             ending.state, ending.status = ("dead", "dead") if error else ("done", "ok")
             ending.applied = None if not entry.writes else "unknown" if error else "yes"
         case Awaiting(autonomy, preview, _, seconds):

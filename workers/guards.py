@@ -49,9 +49,11 @@ class Guards:
         return None if tool.autonomy == "auto" else await self._ask(attempt)
 
     async def _same_action(self, attempt: Attempt) -> Outcome | None:
-        entry, query = attempt.entry, self.ledger.sql.same_action
+        entry, tool = attempt.entry, attempt.tool
         try:
-            rows = await self.ledger.fetch(query, entry.ident, entry.action, attempt.tool.dedupe)
+            rows = await self.ledger.fetch(
+                self.ledger.sql.same_action, entry.ident, entry.action, tool.dedupe, tool.commutes
+            )
         except DB_ERRORS:
             return Unstarted(RETRY_SECONDS)
         if not rows:

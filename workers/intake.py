@@ -209,6 +209,7 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
             stand_in = f"record-{record.partition}-{record.offset}-{record.timestamp}"
             arrival = self._reader.read(record.value or b"", record.partition, stand_in)
             arrival.forgotten = 0 <= record.timestamp < horizon_ms
+            arrival.sent_at = record.timestamp / 1000
             arrival.entry.trace = traces.stored(record.headers)
             arrivals.append(arrival)
         owned.fetched = records[-1].offset + 1

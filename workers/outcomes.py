@@ -17,6 +17,7 @@ class Refused:
 
     error: Error
     detail: str = ""  # for the operator
+    duplicate_of: str | None = None  # the call that it repeats
 
 
 @dataclass(slots=True)

@@ -31,6 +31,12 @@ class Arrival:
     refusal: Refused | Dead | None = None
     foreign: bool = False  # this worker lacks the tool, and `Reader.place` has yet to look it up
     forgotten: bool = False  # the record is so old that its id may have been pruned
+    sent_at: float = 0  # when Kafka took the record, in seconds since 1970
+
+    @property
+    def is_from_model(self) -> bool:
+        call = self.entry.sent()
+        return bool(call.model_turn or call.receipt)
 
 
 class Reader:

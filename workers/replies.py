@@ -64,11 +64,8 @@ class Replies:
                 "finished_at": datetime.now(UTC),
                 "output_omitted": ending.status == "ok" and not sendable,
             }
-            if recalled := ending.recalled:
-                fields |= {
-                    "duplicate_of": recalled.duplicate_of,
-                    "cached": not recalled.duplicate_of,
-                }
+            if ending.duplicate_of or ending.cached:
+                fields |= {"duplicate_of": ending.duplicate_of, "cached": ending.cached}
             if ending.informed is not None:
                 fields["informed"] = ending.informed
             body = output if output and sendable else b"null"

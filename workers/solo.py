@@ -40,6 +40,7 @@ class Solo:
             or arrival.refusal
             or arrival.foreign
             or arrival.forgotten
+            or arrival.is_from_model
             or turn.owned.get(owned.number) is not owned
             or turn.home(entry) != owned.number
             or entry.ident in self.backlog.entries

@@ -7,7 +7,7 @@ from toolrail.contracts.actions import fingerprint
 from toolrail.contracts.records import identify
 from toolrail.tools import Context
 
-MIGRATIONS = {"0001_ledger.sql": "c2e23d53ca462541"}
+MIGRATIONS = {"0001_ledger.sql": "c2e23d53ca462541", "0002_history.sql": "aab0ceca280142e8"}
 
 
 def test_a_migration_is_never_edited():

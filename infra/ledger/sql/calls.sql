@@ -50,7 +50,7 @@ RETURNING ident;
 
 -- name: lock_for_resend
 -- An outcome that is being stored either shows here, or waits and then sees the new senders.
-SELECT ident, state, coalesce(original, record) AS record, result FROM {schema}.calls
+SELECT ident, state, action, coalesce(original, record) AS record, result FROM {schema}.calls
 WHERE ident = ANY($1::bytea[]) ORDER BY ident FOR UPDATE;
 
 -- name: add_senders
@@ -153,22 +153,36 @@ SELECT token FROM {schema}.calls WHERE ident = ANY($1::bytea[]) AND cancelled;
 
 -- name: prune
 -- Forget the oldest finished calls. Unfinished calls and dead letters have no done_at.
+-- A letter keeps the mark that one of them has redone or overtaken it.
 WITH gone AS (
     DELETE FROM {schema}.calls WHERE ident = ANY(ARRAY(
         SELECT ident FROM {schema}.calls
         WHERE toolset = $1 AND done_at < now() - make_interval(secs => $2)
         ORDER BY done_at LIMIT $3 FOR UPDATE SKIP LOCKED
     ))
-    RETURNING ident, action, admitted_at, coalesce(first_seq, seq) AS seq, applied, attempts
-), letters_they_redid AS (
-    UPDATE {schema}.calls AS c SET redone = true
-    FROM (
+    RETURNING ident, key, action, admitted_at, coalesce(first_seq, seq) AS seq, applied, attempts
+), passed AS (
+    SELECT c.ident, true AS redone FROM {schema}.calls AS c, (
         SELECT DISTINCT ON (action) action, admitted_at, seq FROM gone
         WHERE applied IN ('yes', 'unknown') AND attempts > 0
         ORDER BY action, admitted_at DESC, seq DESC
     ) AS redo
     WHERE c.action = redo.action AND c.state <> 'done'
         AND (c.admitted_at, coalesce(c.first_seq, c.seq)) < (redo.admitted_at, redo.seq)
+    UNION ALL
+    SELECT c.ident, false FROM {schema}.calls AS c,
+        (SELECT key, max(seq) AS seq FROM gone WHERE applied <> 'no' GROUP BY key) AS write
+    WHERE c.key = write.key AND c.toolset = $1 AND c.dead_seq < write.seq AND NOT c.overtaken
+), letters_they_passed AS (
+    UPDATE {schema}.calls AS c
+    SET redone = c.redone OR new.redone, overtaken = c.overtaken OR new.overtaken
+    FROM (
+        SELECT ident, bool_or(redone) AS redone, bool_or(NOT redone) AS overtaken
+        FROM passed GROUP BY ident
+    ) AS new
+    WHERE {by_ident}
+), their_receipts AS (
+    DELETE FROM {schema}.unanswered WHERE ident = ANY(ARRAY(SELECT ident FROM gone))
 ), their_senders AS (
     DELETE FROM {schema}.senders WHERE ident = ANY(ARRAY(SELECT ident FROM gone))
 ), their_approvals AS (

@@ -1,15 +1,3 @@
--- name: same_action
--- The write that asked for the same as call $1, within $3 seconds, and applied or may have.
--- One that ended as a duplicate made no attempt, so it doesn't stretch the window.
-SELECT other.id, other.result
-FROM {schema}.calls AS this, {schema}.calls AS other
-WHERE this.ident = $1 AND other.action = $2 AND other.ident <> $1 AND other.key = this.key
-    AND other.tool = this.tool AND other.tenant IS NOT DISTINCT FROM this.tenant
-    AND other.principal IS NOT DISTINCT FROM this.principal
-    AND (other.doubtful OR (other.applied = 'yes' AND other.attempts > 0))
-    AND coalesce(other.finished_at, now()) > this.admitted_at - make_interval(secs => $3)
-ORDER BY other.applied = 'yes' DESC NULLS LAST, other.admitted_at LIMIT 1;
-
 -- name: standing
 -- The autonomy for which this call was approved with these arguments, and its principal's trust.
 SELECT

@@ -1,0 +1,68 @@
+-- name: changed_since
+-- Whether a different write ran on the key of `earlier` after it, and took effect or may have.
+EXISTS (
+    SELECT FROM {schema}.calls
+    WHERE key = earlier.key AND applied <> 'no' AND seq > earlier.seq AND toolset = earlier.toolset
+        AND action IS DISTINCT FROM earlier.action
+);
+
+-- name: same_action
+-- The write that asked for the same as call $1, within $3 seconds, and applied or may have.
+-- One that ended as a duplicate made no attempt, so it doesn't stretch the window.
+-- Unless the tool commutes ($4), a different write in between makes the call worth running.
+SELECT earlier.id, earlier.result
+FROM {schema}.calls AS this, {schema}.calls AS earlier
+WHERE this.ident = $1 AND earlier.action = $2 AND earlier.ident <> $1 AND earlier.key = this.key
+    AND earlier.tool = this.tool AND earlier.tenant IS NOT DISTINCT FROM this.tenant
+    AND earlier.principal IS NOT DISTINCT FROM this.principal
+    AND (earlier.doubtful OR (earlier.applied = 'yes' AND earlier.attempts > 0))
+    AND coalesce(earlier.finished_at, now()) > this.admitted_at - make_interval(secs => $3)
+    AND ($4 OR NOT {changed_since})
+ORDER BY earlier.applied = 'yes' DESC NULLS LAST, earlier.admitted_at LIMIT 1;
+
+-- name: open_write_since
+-- Whether a different write on the key of `earlier` came after it, and has yet to end.
+EXISTS (
+    SELECT FROM (
+        SELECT seq, effect, action FROM {schema}.calls
+        WHERE toolset = earlier.toolset AND partition = earlier.partition AND lane = earlier.key
+        UNION ALL
+        SELECT seq, effect, action FROM {schema}.calls
+        WHERE toolset = earlier.toolset AND incoming_seq IS NOT NULL AND key = earlier.key
+        UNION ALL
+        SELECT seq, effect, action FROM {schema}.calls
+        WHERE toolset = earlier.toolset AND expires_at IS NOT NULL AND state = 'awaiting'
+            AND key = earlier.key
+    ) AS open
+    WHERE seq > earlier.seq AND effect <> 'read' AND action IS DISTINCT FROM earlier.action
+);
+
+-- name: find_repeated
+-- For each new call, the oldest unanswered write that it repeats, which then belongs to its turn.
+-- That write is open, or ended less than `seconds` ago. No two of the calls have the same action.
+UPDATE {schema}.unanswered AS taken SET model_turn = new.model_turn
+FROM unnest($1::bytea[], $2::bigint[], $3::integer[], $4::bytea[], $5::float8[])
+    AS new (ident, action, version, model_turn, seconds),
+LATERAL (
+    SELECT earlier.ident, earlier.id
+    FROM {schema}.unanswered AS u,
+        LATERAL (SELECT * FROM {schema}.calls WHERE ident = u.ident OFFSET 0) AS earlier
+    WHERE u.action = new.action AND u.model_turn <> new.model_turn
+        AND earlier.action = new.action AND earlier.version = new.version
+        AND (earlier.state <> 'done' OR earlier.finished_at > now() - make_interval(secs => new.seconds))
+        AND NOT EXISTS (SELECT FROM {schema}.calls AS c WHERE {by_ident})
+        AND NOT {changed_since} AND NOT {open_write_since}
+    ORDER BY earlier.seq LIMIT 1
+) AS found
+WHERE taken.ident = ANY(ARRAY[found.ident])
+RETURNING new.ident, found.id;
+
+-- name: add_unanswered
+INSERT INTO {schema}.unanswered (ident, action, model_turn)
+SELECT * FROM unnest($1::bytea[], $2::bigint[], $3::bytea[]) ON CONFLICT DO NOTHING;
+
+-- name: take_receipts
+DELETE FROM {schema}.unanswered WHERE ident = ANY(ARRAY(
+    SELECT c.ident FROM unnest($1::bytea[], $2::bytea[]) AS new (ident, principal)
+    JOIN {schema}.calls AS c ON {by_ident} AND c.principal IS NOT DISTINCT FROM new.principal
+));
