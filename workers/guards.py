@@ -1,12 +1,13 @@
 """What comes between a claim and the tool: authorization, the cache, dedupe and autonomy."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, get_args
 
 from ..contracts.actions import plain
+from ..contracts.jsontext import dumps
 from ..contracts.messages import INFORMED, Error
+from ..contracts.redaction import MASK
 from ..infra.kafka.sending import Record
 from ..infra.ledger import DB_ERRORS, Ledger
 from ..tools import TryAgain
@@ -15,7 +16,7 @@ from .attempt import Attempt
 from .cache import Cache
 from .handle import is_outage
 from .outcomes import Awaiting, Busy, Outcome, Recalled, Unstarted, refused
-from .output import encode, trace, unicode
+from .output import encode, stored_result, trace, unicode
 from .reader import action_of
 from .replies import Replies
 from .secrets import Secrets
@@ -58,7 +59,7 @@ class Guards:
             return Unstarted(RETRY_SECONDS)
         if not rows:
             return None
-        id, result = rows[0]["id"].decode(), json.loads(rows[0]["result"] or "{}")
+        id, result = rows[0]["id"].decode(), stored_result(rows[0]["result"] or b"{}")
         if result.get("status") == "ok":
             return Recalled(
                 None if result["output_omitted"] else encode(result["output"]), None, id
@@ -95,12 +96,13 @@ class Guards:
 
     async def _preview(self, attempt: Attempt) -> str:
         redactor, arguments = self.secrets.redactor(attempt.entry), plain(attempt.arguments)
+        text = MASK
         if attempt.tool.preview:
             text = str(await attempt.consult(attempt.tool.preview))
-        else:
-            shown = redactor.value(arguments) if redactor else arguments
-            text = f"{attempt.entry.tool} {json.dumps(shown, ensure_ascii=False)}"
-        text = redactor.text(text) if redactor else text
+            text = redactor.text(text) if redactor else text
+        if text == MASK:  # it has none, or that is withheld
+            shown = redactor.arguments(arguments) if redactor else arguments
+            text = f"{attempt.entry.tool} {dumps(shown, ensure_ascii=False)}"
         return unicode(text, cut=" [cut short: see the call's arguments]")
 
 

@@ -10,6 +10,7 @@ import asyncpg
 from ..errors import Unreachable
 from .failures import explain
 from .queries import Queries
+from .times import use_nearest_times
 
 Row: TypeAlias = asyncpg.Record
 if TYPE_CHECKING:
@@ -44,7 +45,9 @@ class Ledger:
     async def __aenter__(self) -> "Ledger":
         with self.explained():
             self.pooled = await self._finds_pooler()
-            self._pool = await self.pool(POOL_SIZE, min_size=1, reset=_no_reset)
+            self._pool = await self.pool(
+                POOL_SIZE, min_size=1, reset=_no_reset, init=use_nearest_times
+            )
         return self
 
     async def __aexit__(self, *exception: object) -> None:

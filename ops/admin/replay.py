@@ -1,6 +1,5 @@
 """Replaying dead letters: those that are safe to repeat, in their order, once."""
 
-import json
 from collections.abc import Callable
 from typing import Any, Unpack
 
@@ -10,9 +9,10 @@ from pydantic_core import to_jsonable_python
 
 from ...contracts.actions import fingerprint
 from ...contracts.arguments import ArgumentReader
+from ...contracts.jsontext import dumps
 from ...contracts.keys import KeyReader, MissingPrincipal
 from ...contracts.problems import InvalidArguments
-from ...contracts.records import Malformed, read_call
+from ...contracts.records import Malformed, read_call, read_json
 from ...contracts.redaction import MASK
 from ...contracts.stored import StoredSpec
 from ...infra.errors import ToolrailError
@@ -148,8 +148,8 @@ class Replays(Session):
 
 
 def _with(record: bytes, **changes: Any) -> bytes:
-    fields = json.loads(record) | changes
-    text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"), default=to_jsonable_python)
+    fields = read_json(record) | changes
+    text = dumps(fields, ensure_ascii=False, separators=(",", ":"), default=to_jsonable_python)
     return text.encode(errors="backslashreplace")
 
 

@@ -1,6 +1,5 @@
 """How the tools are used, computed from the ledger when it is asked for."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
@@ -8,11 +7,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ...contracts.jsontext import loads, printable
+from ...contracts.jsontext import dumps, loads, printable
 from ...contracts.problems import clip
 from ...contracts.redaction import MASK
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
+from ...infra.ledger.times import FIRST
 from .session import Session, as_bytes
 from .views import shown_call
 
@@ -101,7 +101,7 @@ class Stats(Session):
         self, *, tenant: str | None = None, since: datetime | None = None
     ) -> list[Period]:
         """Throughput, failures and latency in 60 equal steps, from then or a day ago until now."""
-        start = _start(since)
+        start = min(max(_start(since), FIRST), datetime.now(UTC)).astimezone(UTC)
         width = max((datetime.now(UTC) - start) / STEPS, timedelta(seconds=1))
         steps = [Period(at=start + width * number) for number in range(STEPS)]
         query = self._ledger.sql.activity
@@ -144,8 +144,8 @@ def _opened(arguments: Any) -> dict[str, Any]:
 
 
 def _spread(name: str, values: list[Any]) -> Spread:
-    counts = Counter(json.dumps(value, ensure_ascii=False, sort_keys=True) for value in values)
-    numbers = [v for v in values if type(v) in (int, float) and abs(v) < 1e300]
+    counts = Counter(dumps(value, ensure_ascii=False, sort_keys=True) for value in values)
+    numbers = [v for v in values if _is_number(v) and abs(v) < 1e300]
     return Spread(
         name=name,
         given=len(values),
@@ -154,3 +154,7 @@ def _spread(name: str, values: list[Any]) -> Spread:
         least=min(numbers, default=None),
         most=max(numbers, default=None),
     )
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)

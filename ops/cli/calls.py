@@ -40,7 +40,7 @@ def call(
         principal=principal_of(principal, tenant),
     )
     try:
-        result = asyncio.run(_send(made, wait))
+        result = asyncio.run(_send(made, wait, is_new=id is None))
     except KeyboardInterrupt:
         tell(f"Stopped waiting. Call {made.id!r} may still run.")
         raise
@@ -59,12 +59,12 @@ def call(
     raise typer.Exit(result.status != "ok")
 
 
-async def _send(made: Call, wait: float) -> Result:
+async def _send(made: Call, wait: float, *, is_new: bool) -> Result:
     from ...producers import Client
 
     async with Client() as client:
-        (result,) = await client.call_many([made], wait=wait)
-    return result
+        (pending,) = await client._submit_or_answer([made], new=[made.id] if is_new else [])
+        return await pending.result(wait=wait)
 
 
 def principal_of(id: str | None, tenant: str | None) -> Principal | None:

@@ -1,13 +1,12 @@
 """`toolrail dlq`: reading dead letters, and closing them by hand."""
 
-import json as jsonlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from pydantic_core import from_json
 
-from ...contracts.jsontext import printable
+from ...contracts.jsontext import dumps, printable
 from ...infra.errors import ToolrailError
 from .options import By, Code, Id, Key, Since, Tenant, Tool, Toolset, Until
 from .replay import replay
@@ -127,7 +126,7 @@ def show(id: Id, toolset: Toolset = None, tenant: Tenant = None, json: JsonFlag 
         include={"id", "toolset", "tenant", "tool", "key", "applied", "attempts", "record"}
     )
     fields["principal"] = letter.principal and letter.principal.id
-    fields["arguments"] = jsonlib.dumps(letter.arguments, ensure_ascii=False)
+    fields["arguments"] = dumps(letter.arguments, ensure_ascii=False)
     fields["error"] = f"{letter.error.code}: {letter.error.message}"
     fields["holds"] = (
         "its key, until it is replayed, resolved or discarded" if letter.holds_key else None

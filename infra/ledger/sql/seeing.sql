@@ -69,7 +69,8 @@ LEFT JOIN {schema}.workers AS w ON w.id = p.worker AND w.expires_at > now()
 GROUP BY t.name ORDER BY t.name;
 
 -- name: open_breakers
-SELECT DISTINCT t.toolset, t.name AS tool, b.failures, to_timestamp(b.shut_until) AS probe_at
+SELECT DISTINCT t.toolset, t.name AS tool, b.failures,
+    to_timestamp(least(b.shut_until, 1e12)) AS probe_at
 FROM {schema}.tools AS t JOIN {schema}.buckets AS b ON b.name = 'breaker ' || t.name
 WHERE b.failures >= (t.policy -> 'breaker' ->> 'failures')::integer
 ORDER BY t.toolset, tool;
