@@ -20,6 +20,9 @@ from ...infra.telemetry.logs import JsonFormatter, TextFormatter
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
+# A log collector reads these commands. A person reads the others, also through a pipe.
+_SERVICES = {"worker", "serve", "mcp"}
+
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
@@ -54,7 +57,8 @@ def print_table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> No
 
 def set_up_logging() -> None:
     """And the export of traces, if the variables ask for it."""
-    chosen = os.environ.get("TOOLRAIL_LOG_FORMAT") or ("text" if sys.stderr.isatty() else "json")
+    is_collected = not _SERVICES.isdisjoint(sys.argv[1:2]) and not sys.stderr.isatty()
+    chosen = os.environ.get("TOOLRAIL_LOG_FORMAT") or ("json" if is_collected else "text")
     if chosen not in ("text", "json"):
         tell("error: TOOLRAIL_LOG_FORMAT must be text or json.")
         sys.exit(1)

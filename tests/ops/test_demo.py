@@ -30,6 +30,8 @@ def home(fleet):
 async def test_the_demo_runs_twice_and_stops_only_what_it_started(fleet, home):
     ran = await fleet.cli("demo", kafka="", postgres="")
     assert ran.code == 0, ran.err
+    assert "INFO starting 2 workers" in ran.err
+    assert '{"' not in ran.err
     assert (ran.out.count("✓"), ran.out.count("✗")) == (7, 0)
     for words in ("scripted", "order:A-104", "ok on attempt 2", "resent: ok", "replayed: ok"):
         assert words in ran.out

@@ -5,6 +5,8 @@ import os
 import pty
 import re
 
+import pytest
+
 from tests.support.fleet import TOOLRAIL
 from toolrail.infra.telemetry.logs import JsonFormatter, TextFormatter, running_call
 
@@ -40,3 +42,15 @@ async def test_the_format_follows_the_terminal_unless_it_is_set():
     assert re.match(r"\d\d:\d\d:\d\d WARNING no traces are exported", text)
     assert json.loads(forced)["level"] == "WARNING"
     assert wrong == "error: TOOLRAIL_LOG_FORMAT must be text or json."
+
+
+@pytest.mark.parametrize(
+    ("command", "start"),
+    [("demo", r"\d\d:"), ("submit", r"\d\d:"), ("serve", "{"), ("worker", "{")],
+)
+async def test_through_a_pipe_only_a_service_logs_json(command, start):
+    env = os.environ | {"TOOLRAIL_LOG_FORMAT": "", "OTEL_TRACES_EXPORTER": "other"}
+    process = await asyncio.create_subprocess_exec(
+        *TOOLRAIL, command, "--no-such-flag", env=env, stderr=asyncio.subprocess.PIPE
+    )
+    assert re.match(f"{start}.*no traces are exported", (await process.communicate())[1].decode())
