@@ -120,6 +120,11 @@ def same_call(first: Call, second: Call) -> bool:
     return _essence(first) == _essence(second)
 
 
+def call_digest(call: Call) -> str:
+    """Equal where `same_call` is true. It is in the locations that gateways have handed out."""
+    return hashlib.sha256(dumps(_essence(call)).encode()).hexdigest()[:24]
+
+
 def _essence(call: Call) -> tuple[str, str | None, str]:
     arguments = call.arguments
     if isinstance(arguments, str):

@@ -90,7 +90,10 @@ services:
 
   gateway:
     <<: *serving
-    command: [serve, --host, 0.0.0.0, --port, "8000"]
+    command: [serve, --host, 0.0.0.0, --port, "8000", --metrics-port, "9100"]
+    environment:
+      <<: *settings
+      TOOLRAIL_METRICS_HOST: 0.0.0.0
     ports: ["127.0.0.1:8000:8000"]
 
 volumes:

@@ -33,7 +33,7 @@ class Endpoint(ThreadingTCPServer):
         except OSError as error:
             raise ToolrailError(
                 f"Can't serve metrics on {host}, port {port} ({error.strerror}). "
-                "Check TOOLRAIL_METRICS_HOST and TOOLRAIL_METRICS_PORT."
+                "Check TOOLRAIL_METRICS_HOST, and --metrics-port or TOOLRAIL_METRICS_PORT."
             ) from None
         threading.Thread(
             target=self.serve_forever, args=[POLL_SECONDS], name="toolrail-metrics", daemon=True
@@ -64,7 +64,8 @@ class _Handler(BaseHTTPRequestHandler):
             body = json.dumps({"ok": not problems, "problems": problems}) + "\n"
             self._answer(503 if problems else 200, "application/json", body.encode())
         else:
-            self._answer(404, "text/plain", b"Try /metrics, /healthz or /readyz.\n")
+            paths = ", ".join(["/metrics", *self.server.probes])
+            self._answer(404, "text/plain", f"The paths are: {paths}\n".encode())
 
     def _answer(self, status: int, content_type: str, body: bytes) -> None:
         self.send_response(status)

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Depends, Form, Response
 
 from ..admin import NotFound
 from ..gateway.calls import MAX_REASON_CHARS
+from ..gateway.locations import Location
 from ..gateway.parameters import first, page_of
 from .charts import timeline
 from .visit import Operating, Visit, Visiting, go_to
@@ -59,7 +60,8 @@ async def list_calls(
 
 @router.get("/call")
 async def show_call(visit: Visiting, call: Named) -> Response:
-    row = await visit.gateway.find(visit.caller, call["toolset"], call["id"], call["tenant"])
+    place = Location(call["toolset"], call["id"])
+    row = await place.find(visit.gateway, visit.caller, call["tenant"])
     if not row:
         raise NotFound("The call is not admitted yet, or unknown.")
     return visit.page("call.html", call=await visit.admin.story_for(visit.caller, row))

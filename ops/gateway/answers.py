@@ -1,7 +1,6 @@
 """What a caller is told of a call: its result, or that it has none yet."""
 
 from typing import Literal
-from urllib.parse import quote
 
 from pydantic import BaseModel
 
@@ -11,6 +10,7 @@ from ...workers.entry import answerable
 from ..admin.views import read_result
 from .caller import Caller
 from .gateway import Gateway
+from .locations import Location
 
 _DETAILS = {
     "sent": "Kafka has the call. It has no result yet.",
@@ -33,11 +33,8 @@ class Unfinished(BaseModel):
     location: str
 
 
-def unfinished(toolset: str, id: str, state: str) -> Unfinished:
-    # Clients would resolve an id such as ".." as a path.
-    segment = quote(id, safe="") if id.strip(".") else id.replace(".", "%2E")
-    location = f"/v1/calls/{quote(toolset, safe='')}/{segment}"
-    fields = {"id": id, "toolset": toolset, "state": state, "location": location}
+def unfinished(place: Location, state: str) -> Unfinished:
+    fields = {"id": place.id, "toolset": place.toolset, "state": state, "location": place.path}
     return Unfinished.model_validate(fields | {"detail": _DETAILS[state]})
 
 

@@ -1,11 +1,9 @@
 """The application: the routes, the console and their OpenAPI document."""
 
-from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from prometheus_client import CollectorRegistry
 from pydantic.json_schema import models_json_schema
 from starlette.exceptions import HTTPException
 
@@ -13,7 +11,7 @@ from ...contracts.messages import Call
 from ...infra.errors import ToolrailError
 from .. import console
 from . import calls, fleet, follow, health, letters, mcp, submit
-from .door import Door
+from .door import GUARDED, Door
 from .gateway import Gateway
 from .problems import MEDIA_TYPE, ProblemBody, problem_of
 
@@ -26,9 +24,10 @@ _PROBLEM = {
 
 def application(gateway: Gateway) -> FastAPI:
     # FastAPI's own pages would load scripts from elsewhere.
-    app = FastAPI(title="toolrail", version=version("toolrail"), docs_url=None, redoc_url=None)
-    app.state.gateway, app.state.registry = gateway, CollectorRegistry()
-    app.add_middleware(Door, gateway=gateway, registry=app.state.registry)
+    # The version is the API's, since anyone may read the document.
+    app = FastAPI(title="toolrail", version="1", docs_url=None, redoc_url=None)
+    app.state.gateway = gateway
+    app.add_middleware(Door, gateway=gateway)
     for part in (submit, follow, calls, letters, fleet):
         app.include_router(part.router, responses={"default": _PROBLEM})
     app.include_router(mcp.router, include_in_schema=False)
@@ -42,7 +41,7 @@ def application(gateway: Gateway) -> FastAPI:
 
 async def _answer(request: Request, error: Exception) -> Response:
     problem = problem_of(error)
-    if request.scope["path"].startswith("/v1"):
+    if request.scope["path"].startswith(GUARDED):
         return problem.response()
     return console.show_problem(request, problem)
 

@@ -12,6 +12,7 @@ from ..admin import NotFound
 from ..admin.approvals import Approval
 from ..admin.story import CallSummary, Story
 from .gateway import Open
+from .locations import Located
 from .parameters import (
     Anyone,
     Approver,
@@ -69,22 +70,20 @@ async def list_calls(gateway: Open, caller: Anyone, query: Annotated[CallFilter,
 
 
 @router.get("/calls/{toolset}/{id}/story", tags=["calls"])
-async def get_story(
-    toolset: Segment, id: Segment, gateway: Open, caller: Anyone, query: Whose
-) -> Story:
+async def get_story(place: Located, gateway: Open, caller: Anyone, query: Whose) -> Story:
     """What has happened to a call and, while it waits, why."""
-    if not (row := await gateway.find(caller, toolset, id, query.tenant)):
+    if not (row := await place.find(gateway, caller, query.tenant)):
         raise NotFound("The call is not admitted yet, or unknown.")
     return await gateway.admin.story_for(caller, row)
 
 
 @router.post("/calls/{toolset}/{id}/cancel", tags=["calls"])
-async def cancel_call(
-    toolset: Segment, id: Segment, gateway: Open, caller: Operator, query: Whose
-) -> Done:
+async def cancel_call(place: Located, gateway: Open, caller: Operator, query: Whose) -> Done:
     """For a call that has started it is only `requested`, and too late for one that `finished`."""
-    tenant = caller.tenant(query.tenant)
-    outcome = await gateway.admin.cancel(id, by=caller.actor(), toolset=toolset, tenant=tenant)
+    if place.digest and not await place.find(gateway, caller, query.tenant):
+        raise NotFound("The call is not admitted yet, or unknown.")
+    by, tenant = caller.actor(), caller.tenant(query.tenant)
+    outcome = await gateway.admin.cancel(place.id, by=by, toolset=place.toolset, tenant=tenant)
     return Done(outcome=outcome)
 
 

@@ -5,7 +5,7 @@ import time
 
 from fastapi import Request
 from opentelemetry import context, propagate
-from prometheus_client import CollectorRegistry, Counter, Histogram
+from prometheus_client import Counter, Histogram
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -15,6 +15,7 @@ from .problems import Problem, problem_of
 
 MAX_BATCH_BYTES = 8 * MAX_CALL_BYTES
 BATCH_PATH = "/v1/calls/batch"
+GUARDED = ("/v1", "/metrics")
 
 _METHODS = ("GET", "HEAD", "POST", "DELETE")
 _HEADERS = {
@@ -27,10 +28,10 @@ _HEADERS = {
 
 
 class Door:
-    """Checks the token of all under /v1, so that no route can forget to, and bounds each body."""
+    """Checks the token of the guarded paths, so that no route can forget to. Bounds each body."""
 
-    def __init__(self, app: ASGIApp, gateway: Gateway, registry: CollectorRegistry) -> None:
-        self._app, self._gateway = app, gateway
+    def __init__(self, app: ASGIApp, gateway: Gateway) -> None:
+        self._app, self._gateway, registry = app, gateway, gateway.registry
         self._requests = Counter(
             "toolrail_http_requests", "Requests.", ["route", "method", "status"], registry=registry
         )
@@ -59,7 +60,7 @@ class Door:
         trace = context.attach(propagate.extract(request.headers))
         try:
             with contextlib.ExitStack() as stack:
-                if scope["path"].startswith("/v1"):
+                if scope["path"].startswith(GUARDED):
                     await self._admit(request)
                     stack.enter_context(self._gateway.rates.open(request.state.caller.name))
                 await self._app(scope, _bounded(request, receive), answer)

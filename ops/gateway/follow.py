@@ -17,7 +17,9 @@ from ...workers.entry import answerable, decoded
 from .answers import Unfinished, result_for, unfinished
 from .caller import Caller
 from .gateway import Gateway, Open
-from .parameters import MAX_WAIT_SECONDS, Anyone, OfTenant, Segment, Waiting, Whose
+from .locations import Located, Location, Taken
+from .parameters import MAX_WAIT_SECONDS, Anyone, OfTenant, Waiting, Whose
+from .problems import Problem
 
 FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 0.02, 1
 
@@ -30,35 +32,37 @@ class Polling(Waiting, OfTenant):
 
 @router.get("", responses={202: {"model": Unfinished}})
 async def get_result(
-    toolset: Segment,
-    id: Segment,
+    place: Located,
     response: Response,
     gateway: Open,
     caller: Anyone,
     query: Annotated[Polling, Query()],
 ) -> Result | Unfinished:
     """The call's latest result. An id that the ledger lacks may not be admitted yet, so is 202."""
-    row = await gateway.find(caller, toolset, id, query.tenant)
-    if not (row and row["result"]):
-        tenant = _tenant(caller, row, query.tenant)
-        async for _ in _ticks(gateway, query.wait, asyncio.Event()):
-            row = await gateway.find(caller, toolset, id, tenant)
-            if row and row["result"]:
-                break
+    try:
+        row = await place.find(gateway, caller, query.tenant)
+        if not (row and row["result"]):
+            tenant = _tenant(caller, row, query.tenant)
+            async for _ in _ticks(gateway, query.wait, asyncio.Event()):
+                row = await place.find(gateway, caller, tenant)
+                if row and row["result"]:
+                    break
+    except Taken as taken:
+        return taken.result
     if row and row["result"]:
         return await result_for(gateway, caller, row)
-    answer = unfinished(toolset, id, row["state"] if row else "unknown")
+    answer = unfinished(place, row["state"] if row else "unknown")
     response.status_code, response.headers["Retry-After"] = 202, "1"
     return answer
 
 
 @router.get("/events", response_class=StreamingResponse)
-async def follow_call(
-    toolset: Segment, id: Segment, gateway: Open, caller: Anyone, query: Whose
-) -> Response:
+async def follow_call(place: Located, gateway: Open, caller: Anyone, query: Whose) -> Response:
     """`notice` events, then one `result` event. With no result it ends after 300 seconds."""
-    row = await gateway.find(caller, toolset, id, query.tenant)
-    events = _events(gateway, caller, toolset, id, _tenant(caller, row, query.tenant))
+    row = None
+    with contextlib.suppress(Taken):  # the stream will say so
+        row = await place.find(gateway, caller, query.tenant)
+    events = _events(gateway, caller, place, _tenant(caller, row, query.tenant))
     return EventSourceResponse(events, headers={"X-Accel-Buffering": "no"})
 
 
@@ -78,14 +82,20 @@ async def _ticks(gateway: Gateway, seconds: float, news: asyncio.Event) -> Async
 
 
 async def _events(
-    gateway: Gateway, caller: Caller, toolset: str, id: str, tenant: str
+    gateway: Gateway, caller: Caller, place: Location, tenant: str
 ) -> AsyncIterator[bytes]:
     asked = None
     # The client connects again after an outage, as it does after the time limit.
-    with gateway.link.following(toolset, id) as follower, contextlib.suppress(Unreachable):
+    following = gateway.link.following(place.toolset, place.id)
+    with following as follower, contextlib.suppress(Unreachable, Problem):
         yield format_sse_event(comment="following")
         async for _ in _ticks(gateway, MAX_WAIT_SECONDS, follower.news):
-            if not (row := await gateway.find(caller, toolset, id, tenant)):
+            try:
+                row = await place.find(gateway, caller, tenant)
+            except Taken as taken:
+                yield _event("result", taken.result)
+                return
+            if not row:
                 yield format_sse_event(comment="not admitted yet, or unknown")
                 continue
             while follower.notices:

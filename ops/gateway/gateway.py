@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from typing import Annotated, Self
 
 from fastapi import Depends, Request
+from prometheus_client.registry import Collector, CollectorRegistry
 
 from ...contracts.jsontext import printable
 from ...infra.errors import Unreachable
@@ -38,7 +39,8 @@ class Gateway:
         self.closing = asyncio.Event()
         self._jwts = Jwts(settings.jwks_url, settings) if settings.jwks_url else None
         self.rates = Rates()
-        self._scrape: asyncio.Task[bytes] | None = None
+        self.registry = CollectorRegistry()
+        self._scrape: asyncio.Task[Collector] | None = None
 
     @contextlib.asynccontextmanager
     async def open(self) -> AsyncIterator[Self]:
@@ -66,20 +68,22 @@ class Gateway:
             detail = f"This token may make {rate} requests. Nothing was done."
             raise Problem(429, "rate_limited", detail, {"Retry-After": str(seconds)})
 
-    async def fleet_metrics(self) -> bytes:
-        """Anyone may ask, so those who ask at once share one answer."""
+    async def metrics(self) -> Collector:
+        """The fleet's and its own. Those who ask at once share one answer."""
         if self._scrape is None or self._scrape.done():
-            self._scrape = asyncio.create_task(fleet_metrics(self.admin))
+            self._scrape = asyncio.create_task(fleet_metrics(self.admin, self.registry))
         return await asyncio.shield(self._scrape)
 
-    async def find(self, caller: Caller, toolset: str, id: str, tenant: str | None) -> Row | None:
-        """A call that the caller may not see is like one that the ledger lacks."""
+    async def look_up(
+        self, caller: Caller, toolset: str, id: str, tenant: str | None
+    ) -> Row | None:
+        """Within the caller's tenant, though maybe of a principal whose calls it may not see."""
         tenant = caller.tenant(tenant)
         (row,) = await self.lookups.calls([(printable(toolset), tenant, id)])
         # Not for a key that submits: another tenant's result would pass for that of its own call.
         if row is None and tenant is None and "submit" not in caller.roles:
             row = await self.lookups.of_any_tenant(toolset, id)
-        return row if row and caller.sees(row) else None
+        return row
 
 
 async def _gateway(request: Request) -> Gateway:

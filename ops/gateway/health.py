@@ -1,15 +1,16 @@
-"""What a platform asks of the process. None of it needs a token, or names a tenant."""
+"""What a platform asks of the process. Only the probes need no token."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 
 from ...infra.errors import ToolrailError
 from .gateway import Open
+from .parameters import FleetOperator
 from .problems import Problem
 
 CHECK_SECONDS = 2
@@ -39,10 +40,9 @@ async def is_ready(gateway: Open, response: Response) -> Readiness:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-async def get_metrics(gateway: Open, request: Request) -> Response:
+async def get_metrics(gateway: Open, caller: FleetOperator) -> Response:
     """The fleet's backlog and this gateway's requests, for Prometheus."""
-    text = await gateway.fleet_metrics() + generate_latest(request.app.state.registry)
-    return Response(text, media_type=CONTENT_TYPE_LATEST)
+    return Response(generate_latest(await gateway.metrics()), media_type=CONTENT_TYPE_LATEST)
 
 
 async def _works(check: Callable[[], Awaitable[object]]) -> bool:

@@ -1,9 +1,10 @@
-"""The fleet's figures in Prometheus' text format. One that is not known is left out."""
+"""The fleet's figures for Prometheus. One that is not known is left out."""
 
-from collections.abc import Iterator
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from dataclasses import dataclass
 
-from prometheus_client import CollectorRegistry, Metric, generate_latest
+from prometheus_client import CollectorRegistry, Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -23,11 +24,23 @@ _GAUGES = {
 }
 
 
-async def fleet_metrics(admin: Admin) -> bytes:
+async def fleet_metrics(admin: Admin, *others: Collector) -> Collector:
     """An outage shows in toolrail_dependency_up, and is not raised."""
     registry = CollectorRegistry()
-    registry.register(_Figures(await admin.backlog()))
-    return generate_latest(registry)
+    for each in (_Figures(await admin.backlog()), *others):
+        registry.register(each)
+    return registry
+
+
+@dataclass(eq=False)
+class Scraper(Collector):
+    """For a thread, which asks the gateway's event loop at each scrape."""
+
+    metrics: Callable[[], Coroutine[None, None, Collector]]
+    loop: asyncio.AbstractEventLoop
+
+    def collect(self) -> Iterable[Metric]:
+        return asyncio.run_coroutine_threadsafe(self.metrics(), self.loop).result().collect()
 
 
 @dataclass(eq=False)

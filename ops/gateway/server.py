@@ -1,15 +1,19 @@
 """Serving until a signal comes."""
 
+import asyncio
 import contextlib
 import logging
 import socket
 from collections.abc import AsyncIterator, Iterator
 
 import uvicorn
+from prometheus_client import CollectorRegistry
 
 from ...infra.errors import ToolrailError
+from ...infra.telemetry.endpoint import Endpoint
 from .app import application
 from .gateway import Gateway
+from .metrics import Scraper
 
 log = logging.getLogger("toolrail")
 
@@ -49,7 +53,9 @@ class Server(uvicorn.Server):
 
 
 @contextlib.asynccontextmanager
-async def opened(gateway: Gateway, host: str, port: int) -> AsyncIterator[Server]:
+async def opened(
+    gateway: Gateway, host: str, port: int, metrics_port: int | None = None
+) -> AsyncIterator[Server]:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)
@@ -57,4 +63,11 @@ async def opened(gateway: Gateway, host: str, port: int) -> AsyncIterator[Server
         raise ToolrailError(f"Can't listen on {host}, port {port}: {error.strerror}.") from None
     with listener:
         async with gateway.open():
-            yield Server(gateway, listener)
+            with _exported(gateway, metrics_port) if metrics_port else contextlib.nullcontext():
+                yield Server(gateway, listener)
+
+
+def _exported(gateway: Gateway, port: int) -> contextlib.closing[Endpoint]:
+    registry = CollectorRegistry()
+    registry.register(Scraper(gateway.metrics, asyncio.get_running_loop()))
+    return contextlib.closing(Endpoint(gateway.settings.metrics_host, port, registry, {}))

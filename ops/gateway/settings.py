@@ -13,6 +13,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 class GatewaySettings(Settings):
     gateway_rate: str = "500/s"
+    metrics_host: str = "127.0.0.1"
     jwks_url: str | None = None
     jwt_issuer: str | None = None
     jwt_audience: str | None = None

@@ -19,6 +19,7 @@ from .caller import Caller
 from .door import BATCH_PATH
 from .gateway import Gateway, Open
 from .link import not_sent
+from .locations import Location
 from .parameters import Submitter, Waiting
 from .problems import RETRY_SOON, Problem
 from .waiting import unless
@@ -128,12 +129,12 @@ async def send(gateway: Gateway, calls: list[Call], wait: float) -> list[Result 
         try:
             answers[number] = (await pending.result(wait=0)).model_copy(update={"reply": None})
         except StillPending:
-            answers[number] = unfinished(toolsets[number] or "", call.id, "sent")
+            answers[number] = unfinished(Location.of(toolsets[number] or "", call), "sent")
     return [answers[number] for number in range(len(calls))]
 
 
 async def _from_ledger(gateway: Gateway, calls: list[Call]) -> dict[int, Result | Unfinished]:
-    """A conflict is best found now: after a 202, its sender would poll the other call."""
+    """The answers to the calls that need not be sent."""
     toolsets = list(map(gateway.link.sender.toolset_of, calls))
     try:
         # A call may have run before its tool was withdrawn.
@@ -160,7 +161,7 @@ def _known(call: Call, row: Row, *, offered: bool) -> Result | Unfinished | None
     if first and same_call(first, call):
         if row["result"]:
             return stored_result(row, call)
-        return None if offered else unfinished(row["toolset"], call.id, row["state"])
+        return None if offered else unfinished(Location.of(row["toolset"], call), row["state"])
     if not offered:
         return None
     conflict = refused(call, None, Error(code="id_conflict", message=CONFLICT))

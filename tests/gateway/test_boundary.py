@@ -8,7 +8,7 @@ from tests.gateway.front import problem
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 ROLES = {"submit", "approve", "operate"}
-OPEN = {"/healthz", "/readyz", "/metrics"}
+OPEN = {"/healthz", "/readyz"}
 BODIES = {
     "submit_call": {"id": "private-done", "tool": "echo", "principal": {"tenant": "acme"}},
     "submit_batch": {"calls": [{"id": "private-done", "tool": "echo"}]},
@@ -34,7 +34,7 @@ async def routes(front):
     await ann.submit("private-asks", order="acme-order", cents=6000, wait=0)
     await ann.reach("private-asks", "awaiting")
     paths = (await front.anyone.get("/openapi.json")).json()["paths"]
-    assert {path for path in paths if not path.startswith("/v1/")} == OPEN
+    assert {path for path in paths if not path.startswith("/v1/")} == {*OPEN, "/metrics"}
     return [
         (method, path.format(toolset="till", id=f"private-{id}"), operation)
         for path in paths.keys() - OPEN
@@ -64,7 +64,7 @@ async def test_no_route_works_without_a_valid_token(front, routes):
     revoked = await front.key(*ROLES)
     assert (await revoked.get("/v1/tools")).status_code == 200
     await front.keys.revoke(revoked.key.id)
-    assert len({operation["operationId"] for *_, operation in routes}) == 25
+    assert len({operation["operationId"] for *_, operation in routes}) == 26
     for http in (front.anyone, revoked, front.holding("trk_guess"), front.holding("a.b.c")):
         for route in routes:
             response, _ = await ask(http, *route)

@@ -17,7 +17,7 @@ async def test_a_call_is_answered_or_polled_and_its_id_acts_once(front):
     ann = await front.key("submit", principal="ann", tenant="once")
     call = {"tool": "refund", "arguments": {"order": "once", "card": "4242"}, "metadata": {"n": 1}}
     sent = await ann.post("/v1/calls", json=call, headers={"Idempotency-Key": "c-1"})
-    assert (sent.status_code, sent.headers["location"]) == (202, "/v1/calls/till/c-1")
+    assert (sent.status_code, sent.headers["location"]) == (202, sent.json()["location"])
     result = await ann.result("c-1")
     assert (result["output"], result["metadata"]) == ({"cents": 1, "card": "4242"}, {"n": 1})
     again = await ann.post("/v1/calls", json=call | {"id": "c-1"})
@@ -296,7 +296,10 @@ async def test_metrics_name_routes_and_no_ids(front):
     ann = await front.key("submit")
     await ann.get("/v1/calls/till/some-id")
     await ann.get("/v1/some-id")
-    text = (await front.anyone.get("/metrics")).text
+    assert problem(await front.anyone.get("/metrics")) == (401, "no_token")
+    for other in (ann, await front.key("operate", tenant="acme")):
+        assert problem(await other.get("/metrics")) == (403, "missing_role")
+    text = (await (await front.key("operate")).get("/metrics")).text
     assert 'route="/v1/calls/{toolset}/{id}",status="202"' in text
     assert ('toolrail_backlog_calls{toolset="till"}' in text, "some-id" in text) == (True, False)
 
@@ -326,9 +329,10 @@ async def test_a_paced_replay_stops_when_its_client_leaves(front):
     replaying = asyncio.create_task(ann.post("/v1/dead-letters/replay", json={"rate": 0.001}))
     await until(lambda: ("paced", 1) in front.till.paid)
     replaying.cancel()
+    fleet = await front.key("operate")
 
     async def stopped():
-        return 'replay",status="503"' in (await front.anyone.get("/metrics")).text
+        return 'replay",status="503"' in (await fleet.get("/metrics")).text
 
     await until(stopped)
     assert (await ann.result("p-2"))["status"] == "dead"

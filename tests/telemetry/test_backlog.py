@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
+from prometheus_client import generate_latest
 
 from tests.support.fleet import until
 from tests.support.metrics import Samples
@@ -16,7 +17,7 @@ BACKLOG = "toolrail_backlog_calls"
 
 
 async def scrape(admin):
-    return Samples(await fleet_metrics(admin))
+    return Samples(generate_latest(await fleet_metrics(admin)))
 
 
 async def holds_up_a_repartition(admin, records):

@@ -48,14 +48,14 @@ async def exporters(fleet, tools):
         """Fails."""
         raise OSError
 
-    worker, gateway = free_ports(2)
+    worker, gateway, metrics = free_ports(3)
     await fleet.serve(tools, metrics_port=worker)
     client = await fleet.client()
     await client.call("fail")
-    serve = *TOOLRAIL, "serve", f"--port={gateway}"
+    serve = *TOOLRAIL, "serve", f"--port={gateway}", f"--metrics-port={metrics}"
     async with running(*serve, port=gateway, path="/healthz", env=fleet.env()):
         get(gateway, "/v1/tools")
-        yield (worker, gateway), lambda: client.call("fail")
+        yield (worker, metrics), lambda: client.call("fail")
 
 
 async def test_every_metric_that_is_named_is_exported(exporters):

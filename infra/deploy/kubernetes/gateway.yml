@@ -12,7 +12,7 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: toolrail-gateway}
-      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "8000"}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9100"}
     spec:
       terminationGracePeriodSeconds: 40
       automountServiceAccountToken: false
@@ -26,9 +26,12 @@ spec:
         - {name: tmp, emptyDir: {}}
       containers:
         - name: gateway
-          args: [serve, --host, 0.0.0.0, --port, "8000"]
+          args: [serve, --host, 0.0.0.0, --port, "8000", --metrics-port, "9100"]
+          env:
+            - {name: TOOLRAIL_METRICS_HOST, value: 0.0.0.0}
           ports:
             - {name: http, containerPort: 8000}
+            - {name: metrics, containerPort: 9100}  # asks for no token, so the Service leaves it out
           lifecycle:
             preStop:  # until the ingress has stopped sending requests here
               exec: {command: [sleep, "5"]}

@@ -1,0 +1,106 @@
+"""Where a sender comes back for its call.
+
+Two calls may be sent under one id before either is admitted, and only the first runs. So the
+location that a sender is given also says what it sent, and any gateway can tell the two apart.
+"""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Annotated, Self
+from urllib.parse import quote
+
+from fastapi import Depends
+
+from ...contracts.messages import CONFLICT, Call, Error, Result
+from ...contracts.names import TOOL_NAME, tool_name
+from ...contracts.records import call_digest
+from ...infra.ledger import Row
+from ...workers.entry import answerable, decoded
+from .caller import Caller
+from .gateway import Gateway
+from .parameters import Segment
+from .problems import Problem
+
+_MARKED = re.compile(rf"([^~]+)~({TOOL_NAME.pattern})~([0-9a-f]{{8}})([0-9a-f]{{24}})")
+
+
+class Taken(Problem):
+    """The id belongs to another call than the one that the location names."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(409, "id_conflict", CONFLICT)
+        self.result = result
+
+
+@dataclass(frozen=True)
+class Location:
+    toolset: str
+    id: str
+    # All empty where it names whichever call has the id.
+    tool: str = ""
+    sender: str = ""  # a hash of the principal's id
+    digest: str = ""
+
+    @classmethod
+    def of(cls, toolset: str, call: Call) -> Self:
+        sender = _hashed(call.principal.id if call.principal else None)
+        return cls(toolset, call.id, tool_name(call.tool), sender, call_digest(call))
+
+    @property
+    def path(self) -> str:
+        """With no query, so that a client can add its own, or /events."""
+        first = f"{self.toolset}~{self.tool}~{self.sender}{self.digest}"
+        # Clients would resolve an id such as ".." as a path.
+        id = quote(self.id, safe="") if self.id.strip(".") else self.id.replace(".", "%2E")
+        return f"/v1/calls/{quote(first if self.digest else self.toolset, safe='')}/{id}"
+
+    async def find(self, gateway: Gateway, caller: Caller, tenant: str | None) -> Row | None:
+        """Its row, if the caller may see it. Raises Taken."""
+        row = await gateway.look_up(caller, self.toolset, self.id, tenant)
+        if row and self.digest and not await self._names(row, gateway, caller):
+            is_own = self.sender == _hashed(caller.principal.id)
+            # For the fleet's operator who names no tenant, it may be another tenant's call.
+            is_sure = caller.tenant(tenant) is not None or "submit" in caller.roles
+            if is_sure and (is_own or caller.sees(row)):
+                raise Taken(self._conflict(row))
+            return None
+        return row if row and caller.sees(row) else None
+
+    async def _names(self, row: Row, gateway: Gateway, caller: Caller) -> bool:
+        if self.sender != _hashed(decoded(row["principal"])) or not caller.sees(row):
+            return False
+        if not caller.owns(row) and await gateway.lookups.has_secrets(row):
+            # Otherwise they could try guesses of its secrets, by making up locations.
+            detail = (
+                f"That location is for its sender. Ask at {Location(self.toolset, self.id).path}."
+            )
+            raise Problem(403, "other_principal", detail)
+        first = answerable(row["original"] or row["record"])
+        return first is not None and call_digest(first) == self.digest
+
+    def _conflict(self, row: Row) -> Result:
+        return Result(
+            id=self.id,
+            toolset=self.toolset,
+            tenant=decoded(row["tenant"]),
+            tool=self.tool,
+            status="rejected",
+            applied="no",
+            error=Error(code="id_conflict", message=CONFLICT),
+            finished_at=datetime.now(UTC),
+        )
+
+
+def _hashed(principal: str | None) -> str:
+    return hashlib.sha256((principal or "").encode(errors="replace")).hexdigest()[:8]
+
+
+async def _location(toolset: Segment, id: Segment) -> Location:
+    if marked := _MARKED.fullmatch(toolset):
+        return Location(marked[1], id, marked[2], marked[3], marked[4])
+    return Location(toolset, id)
+
+
+Located = Annotated[Location, Depends(_location)]
