@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter
 
-from . import assets, calls, letters, login, overview
+from . import assets, calls, letters, login, overview, receipts
 from .render import show_problem as show_problem
 
 router = APIRouter()
-for _part in (assets, login, overview, calls, letters):
+for _part in (assets, login, overview, calls, letters, receipts):
     router.include_router(_part.router)

@@ -1,15 +1,21 @@
 """Calls: their lists, their stories, and approving them."""
 
+import contextlib
+from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Form, Response
 
 from ..admin import NotFound
+from ..admin.story import Story
 from ..gateway.calls import MAX_REASON_CHARS
 from ..gateway.locations import Location
 from ..gateway.parameters import first, page_of
+from ..gateway.problems import Problem
 from .charts import timeline
-from .visit import Operating, Visit, Visiting, go_to
+from .receipts import receipt
+from .render import relative
+from .visit import Operating, Visit, Visiting
 
 PAGE_ITEMS = 50
 TIMELINE_CALLS = 200
@@ -34,8 +40,30 @@ async def _seen(call: Named, revision: int) -> dict[str, Any]:
 Seen = Annotated[dict[str, Any], Depends(_seen)]
 
 
-def back_to(call: dict[str, Any], done: str) -> Response:
-    return go_to("/call", toolset=call["toolset"], tenant=call["tenant"], id=call["id"], done=done)
+async def story_of(visit: Visit, call: dict[str, Any]) -> Story:
+    place = Location(call["toolset"], call["id"])
+    if not (row := await place.find(visit.gateway, visit.caller, call["tenant"])):
+        raise NotFound("The call is not admitted yet, or unknown.")
+    return await visit.admin.story_for(visit.caller, row)
+
+
+@contextlib.asynccontextmanager
+async def deciding(visit: Visit, call: dict[str, Any]) -> AsyncIterator[None]:
+    """Say who was first, which in a double click is the visitor."""
+    try:
+        yield
+    except NotFound:
+        events = (await story_of(visit, call)).events
+        if not (last := next((each for each in reversed(events) if each.actor), None)):
+            raise
+        detail = f"Nothing more was done. It was {last.kind} by {last.actor}, {relative(last.at)}."
+        raise Problem(409, "refused", detail) from None
+
+
+def call_page(visit: Visit, story: Story, **form: Any) -> Response:
+    """`form` is what a dead letter's form was sent with, and why it comes back."""
+    form = {"typed": None, "ticked": (), "question": None} | form
+    return visit.page("call.html", call=story, **form)
 
 
 @router.get("/calls")
@@ -60,11 +88,7 @@ async def list_calls(
 
 @router.get("/call")
 async def show_call(visit: Visiting, call: Named) -> Response:
-    place = Location(call["toolset"], call["id"])
-    row = await place.find(visit.gateway, visit.caller, call["tenant"])
-    if not row:
-        raise NotFound("The call is not admitted yet, or unknown.")
-    return visit.page("call.html", call=await visit.admin.story_for(visit.caller, row))
+    return call_page(visit, await story_of(visit, call))
 
 
 @router.get("/lane")
@@ -87,7 +111,7 @@ async def _timeline(visit: Visit, kind: str, name: str, where: dict[str, Any]) -
 
 @router.post("/call/cancel")
 async def cancel(visit: Operating, call: Named) -> Response:
-    return back_to(call, await visit.admin.cancel(**call))
+    return receipt(await visit.admin.cancel(**call), call)
 
 
 @router.get("/approvals")
@@ -101,8 +125,9 @@ async def list_approvals(visit: Visiting, after: str | None = None) -> Response:
 @router.post("/call/approve")
 async def approve(visit: Visiting, call: Seen) -> Response:
     visit.caller.require("approve")
-    await visit.admin.approve(**call)
-    return go_to("/approvals", done="approved")
+    async with deciding(visit, call):
+        await visit.admin.approve(**call)
+    return receipt("approved", call)
 
 
 @router.post("/call/deny")
@@ -110,5 +135,6 @@ async def deny(
     visit: Visiting, call: Seen, reason: Annotated[str, Form(max_length=MAX_REASON_CHARS)] = ""
 ) -> Response:
     visit.caller.require("approve")
-    await visit.admin.deny(**call, reason=reason)
-    return go_to("/approvals", done="denied")
+    async with deciding(visit, call):
+        await visit.admin.deny(**call, reason=reason)
+    return receipt("denied", call)

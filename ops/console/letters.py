@@ -5,10 +5,13 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Form, Response
 
-from ...contracts.jsontext import first_repeated, loads
+from ...contracts.jsontext import dumps, first_repeated, loads
+from ...infra.errors import ToolrailError
+from ..admin.session import LETTER
 from ..gateway.parameters import Moment, first, page_of
-from ..gateway.problems import Problem
-from .calls import PAGE_ITEMS, Seen, back_to
+from ..gateway.problems import Problem, problem_of
+from .calls import PAGE_ITEMS, Seen, call_page, deciding, story_of
+from .receipts import receipt
 from .visit import Operating, Visit
 
 router = APIRouter()
@@ -53,41 +56,63 @@ async def preview_replay(visit: Operating, where: Where, flags: Flags) -> Respon
 
 
 @router.post("/dead-letters/replay")
-async def replay_all(visit: Operating, where: Where, until: Moment, flags: Flags) -> Response:
+async def replay_all(
+    visit: Operating, where: Where, until: Moment, flags: Flags, planned: int = 0
+) -> Response:
     by = visit.caller.actor()
     report = await visit.admin.replay(by=by, until=until, **flags, **_within(visit, where))
-    return visit.page("replay.html", where=where, flags=flags, until=None, report=report)
+    return visit.page(
+        "replay.html", where=where, flags=flags, until=None, report=report, planned=planned
+    )
 
 
 @router.post("/call/replay")
 async def replay(
-    visit: Operating,
-    call: Seen,
-    arguments: Annotated[str | None, Form()] = None,
-    include_unknown: Ticked = False,
-    ignore_deadline: Ticked = False,
+    visit: Operating, call: Seen, include_unknown: Ticked = False, ignore_deadline: Ticked = False
 ) -> Response:
-    await visit.admin.replay_one(
-        **call,
-        arguments=_json("arguments", arguments),
-        include_unknown=include_unknown,
-        ignore_deadline=ignore_deadline,
-    )
-    return back_to(call, "replayed")
+    flags = await _flags(include_unknown, ignore_deadline)
+    box = (await visit.request.form()).get("arguments")  # as a parameter, a blank one is absent
+    typed, story = None if box is None else str(box), await story_of(visit, call)
+    try:
+        edit = None if typed is None else _edit(typed, story.arguments)
+        async with deciding(visit, call):
+            await visit.admin.replay_one(**call, arguments=edit, **flags)
+    except (Problem, ToolrailError) as error:
+        # The form comes back as it was sent, or the next press would run the old arguments.
+        problem, now = problem_of(error), await story_of(visit, call)
+        if now.revision != call["revision"] or now.state not in LETTER:
+            raise
+        ticked = [name for name in flags if flags[name]]
+        form = {"typed": typed, "ticked": ticked, "question": problem.detail}
+        return call_page(visit, now, status=problem.status_code, **form)
+    return receipt("replayed" if edit is None else "edited", call)
+
+
+def _edit(typed: str, shown: Any) -> Any:
+    """None if the box still has the arguments that it was filled with."""
+    arguments = _json("arguments", typed)
+    if typed.strip() and dumps(arguments) == dumps(shown):
+        return None
+    if arguments is None or (isinstance(arguments, str) and not arguments.strip()):
+        detail = "Which arguments should it run with? Type them, or open the call anew for the old."
+        raise Problem(422, "invalid_request", detail)
+    return arguments
 
 
 @router.post("/call/resolve")
 async def resolve(
     visit: Operating, call: Seen, applied: Ticked, output: Annotated[str | None, Form()] = None
 ) -> Response:
-    await visit.admin.resolve(**call, applied=applied, output=_json("output", output))
-    return back_to(call, "resolved")
+    async with deciding(visit, call):
+        await visit.admin.resolve(**call, applied=applied, output=_json("output", output))
+    return receipt("resolved", call)
 
 
 @router.post("/call/discard")
 async def discard(visit: Operating, call: Seen) -> Response:
-    await visit.admin.discard(**call)
-    return back_to(call, "discarded")
+    async with deciding(visit, call):
+        await visit.admin.discard(**call)
+    return receipt("discarded", call)
 
 
 def _json(name: str, text: str | None) -> Any:

@@ -6,6 +6,7 @@ from typing import Literal
 from fastapi import APIRouter, Response
 
 from .charts import ceiling
+from .receipts import receipt
 from .visit import Operating, Visiting, go_to
 
 router = APIRouter()
@@ -45,14 +46,14 @@ async def overview(visit: Visiting, window: Window = "1h") -> Response:
 async def pause(visit: Operating, toolset: str | None = None, tool: str | None = None) -> Response:
     visit.caller.require_fleet()
     await visit.admin.pause(tool=tool, toolset=toolset)
-    return go_to("/", done="paused")
+    return receipt("paused")
 
 
 @router.post("/resume")
 async def resume(visit: Operating, toolset: str | None = None, tool: str | None = None) -> Response:
     visit.caller.require_fleet()
-    await visit.admin.resume(tool=tool, toolset=toolset)
-    return go_to("/", done="resumed")
+    others = await visit.admin.resume(tool=tool, toolset=toolset)
+    return receipt("still_paused" if others else "resumed")
 
 
 @router.get("/tools")

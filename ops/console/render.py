@@ -12,6 +12,7 @@ from markupsafe import Markup
 from pydantic_core import to_jsonable_python
 
 from ...contracts.jsontext import dumps, printable
+from ..gateway.calls import MAX_REASON_CHARS
 from ..gateway.problems import Problem
 
 _UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
@@ -58,13 +59,14 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"link": link, "call_link": call_link}
+_templates.globals |= {"link": link, "call_link": call_link, "max_reason_chars": MAX_REASON_CHARS}
 _templates.filters |= {
     "duration": duration,
     "relative": relative,
     "number": "{:,}".format,
     "percent": lambda share: f"{math.floor(share * 1000 + 1e-9) / 10:g}%",  # 100% means all
     "editable": lambda value: dumps(value, indent=2),  # escaped, so that it reads back
+    "verbatim": Markup.escape,  # for its writer, who may send it again
     "json": lambda value, indent=None: dumps(
         value, ensure_ascii=False, indent=indent, default=to_jsonable_python
     ),
@@ -77,7 +79,7 @@ def render(request: Request, template: str, *, status: int = 200, **values: Any)
         viewer=visit and visit.caller,
         csrf=visit and visit.csrf,
         namespace=request.app.state.gateway.settings.namespace,
-        done=request.query_params.get("done"),
+        by_click="referer" in request.headers and "/login" not in request.headers["referer"],
         **values,
     )
     return HTMLResponse(html, status)

@@ -54,6 +54,8 @@ def _complete(document: dict[str, Any]) -> None:
     schemas = document["components"]["schemas"]
     schemas |= extra["$defs"] | schemas
     schemas["Call"]["required"] = ["tool"]  # Idempotency-Key may give the id
+    for name in ("model_turn", "receipt"):
+        del schemas["Call"]["properties"][name]
     for operations in document["paths"].values():
         for operation in operations.values():
             operation["operationId"] = operation["summary"].lower().replace(" ", "_")

@@ -143,7 +143,7 @@ async def test_what_is_shown_of_a_call_does_not_depend_on_its_secret(fleet, tool
         preview = approval.preview if how == "ask" else None
         return error and error.message, story.arguments, story.result.output, events, preview
 
-    for how, cvvs in {"ask": ("737", "2"), "pay": ("737", "58"), "busy": ("737", "2")}.items():
+    for how, cvvs in {"ask": ("737", "58"), "pay": ("737", "58"), "busy": ("737", "2")}.items():
         usual = await seen("914", how)
         assert [await seen(cvv, how) for cvv in cvvs] == [usual, usual]
     assert (await seen("737", "refuse"))[0] == "The code [redacted] is wrong for P-17370-737."

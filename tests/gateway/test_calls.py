@@ -374,3 +374,10 @@ async def test_a_token_has_only_so_many_requests_open():
         held.enter_context(rates.open("bob"))
     with rates.open("ann"):
         pass
+
+
+@pytest.mark.parametrize("field", [{"receipt": True}, {"model_turn": "t-1"}])
+async def test_a_receipt_or_a_models_turn_is_refused(front, field):
+    ann = await front.key("submit")
+    answer = await ann.post("/v1/calls?wait=60", json={"id": "r", "tool": "echo", **field})
+    assert problem(answer) == (422, "invalid_request")
