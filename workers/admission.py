@@ -6,7 +6,7 @@ from typing import Any
 
 from ..contracts.messages import Error
 from ..contracts.records import same_call
-from ..infra.ledger import Ledger
+from ..infra.ledger import Ledger, Row
 from ..infra.ledger.queries import columns
 from .backlog import Backlog
 from .claims import Claims
@@ -29,6 +29,13 @@ _FORGOTTEN = Dead(
         "It was not run now. Do not send it again: a person must check.",
     ),
     doubtful=True,
+)
+_OVERTAKEN = Dead(
+    Error(
+        code="overtaken",
+        message="The call was replayed, but a later call has since written to its record or asked "
+        "for the same. It was not run again. Do not send it again: a person must decide.",
+    )
 )
 
 
@@ -104,6 +111,7 @@ class Admission:
             for r in rows
         ]
         await self._place_foreign(turn, arrivals)
+        overtaken = await self._overtaken(turn, rows)
         refusals, placed = [], []
         for row, arrival in zip(rows, arrivals, strict=True):
             entry = arrival.entry
@@ -112,8 +120,8 @@ class Admission:
             entry.admitted_at, entry.trace = stored.admitted_at, stored.trace
             entry.take_counts(stored)
             self.backlog.remove(entry.ident)  # from its place before a replay, if it is still there
-            if arrival.refusal:
-                refusals.append(conclude(entry, arrival.refusal))
+            if refusal := arrival.refusal or (entry.ident in overtaken and _OVERTAKEN):
+                refusals.append(conclude(entry, refusal))
                 continue
             if turn.home(entry) == entry.partition:
                 entry.seq = next(turn.numbers)
@@ -124,6 +132,11 @@ class Admission:
             await turn.db.execute(sql.readmit_if_incoming, *zip(*changes, strict=True))
         if refusals:
             turn.ended += await self.recorder.store(turn.db, refusals, turn.records, turn.notices)
+
+    async def _overtaken(self, turn: Turn, rows: list[Row]) -> set[bytes]:
+        if not (replays := [row["ident"] for row in rows if row["revision"]]):
+            return set()
+        return {row[0] for row in await turn.db.fetch(self.ledger.sql.overtaken_replays, replays)}
 
     def route(self, turn: Turn, entry: Entry) -> None:
         home = turn.home(entry)

@@ -87,6 +87,7 @@ class Catalog:
             ],
             "breaker": tool.breaker and vars(tool.breaker),
             "idempotency_window": tool.idempotency_window,
+            "commutes": tool.commutes,
         }
         entry = self._entry(spec).model_dump_json().encode()
         return spec.name, spec.version, spec.key, spec.effect, entry, json.dumps(policy)

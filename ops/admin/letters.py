@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 from pydantic import BaseModel
 
+from ...contracts.changes import Change
 from ...contracts.messages import Applied, Error, Principal
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
@@ -23,6 +24,7 @@ from .story import shown_event
 from .views import Event, entry_of, shown_call
 
 PAGE_LETTERS = 100
+MAX_NAMED_CALLS = 20
 
 
 class Letter(BaseModel):
@@ -39,6 +41,10 @@ class Letter(BaseModel):
     principal: Principal | None
     arguments: Any
     holds_key: bool
+    overtaken: bool
+    """A later call has written to its key or redone it, so a replay needs `include_overtaken`."""
+    redone: bool
+    """Its caller has since sent the same under another id."""
     cursor: str
     record: str | None = None
     """Only of a malformed one. Bytes that are not UTF-8 are written as escapes."""
@@ -55,6 +61,8 @@ class Cause(BaseModel):
     count: int
     unknown: int
     """How many of them may have taken effect."""
+    overtaken: int
+    """How many of them a later call has overtaken or redone."""
     first_at: datetime
     last_at: datetime
     example_id: str
@@ -71,7 +79,7 @@ class Letters(Session):
         while page := await self._fetch(query, *values, seq, PAGE_LETTERS):
             seq = page[-1]["dead_seq"]
             for row in page:
-                yield _letter(row, secrets)
+                yield _letter(row, row, secrets)
 
     async def dead_letter(
         self, id: str, *, toolset: str | None = None, tenant: str | None = None
@@ -79,7 +87,8 @@ class Letters(Session):
         """One open dead letter with its events. Name the toolset or tenant if ids are shared."""
         row = await self._find(id, toolset, tenant, LETTER)
         secrets = await self._secrets()
-        letter, redactor = _letter(row, secrets), shown_call(row, secrets).redactor
+        (marks,) = await self._fetch(self._ledger.sql.one_letter, row["ident"])
+        letter, redactor = _letter(row, marks, secrets), shown_call(row, secrets).redactor
         events = await self._fetch(self._ledger.sql.events_of, row["ident"])
         letter.events = [shown_event(each, [redactor] if redactor else []) for each in events]
         return letter
@@ -92,6 +101,19 @@ class Letters(Session):
             message = example["error"]["message"]
             causes.append(Cause(**row, example_id=example["id"], example_message=message))
         return causes
+
+    async def _stranded(self, toolset: str, versions: list[str]) -> list[Change]:
+        """What retiring these versions, each `tool@version`, would leave unable to run."""
+        query, found = self._ledger.sql.open_of_versions, []
+        for tool, version, dead, count, ids in await self._report(
+            query, toolset, versions, MAX_NAMED_CALLS
+        ):
+            named = ", ".join(repr(id.decode()) for id in ids)
+            more = f", and {count - len(ids):,} more" if count > len(ids) else ""
+            kind = "dead letters" if dead else "unfinished calls"
+            message = f"These {kind} need it, and could not run: {named}{more}."
+            found.append(Change(tool=tool, version=version, breaking=True, message=message))
+        return found
 
     async def resolve(
         self,
@@ -139,10 +161,14 @@ class Letters(Session):
             await decision.note("discarded")
 
 
-def _letter(row: Row, secrets: Secrets) -> Letter:
+def _letter(row: Row, marks: Row, secrets: Secrets) -> Letter:
     principal, arguments, redactor = shown_call(row, secrets)
     shown = {"principal": principal, "arguments": arguments, "record": None, "events": None}
     place = {"holds_key": row["state"] == "held", "cursor": str(row["dead_seq"])}
+    place |= {
+        "overtaken": marks["is_overtaken"] or marks["is_redone"],
+        "redone": marks["is_redone"],
+    }
     letter = Letter.model_validate(json.loads(row["result"]) | shown | place)
     if row["code"] == "malformed":
         record = redactor.record(row["record"]) if redactor else row["record"]

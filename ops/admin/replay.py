@@ -1,7 +1,7 @@
 """Replaying dead letters: those that are safe to repeat, in their order, once."""
 
 from collections.abc import Callable
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from aiolimiter import AsyncLimiter
 from pydantic import BaseModel
@@ -23,10 +23,17 @@ from .filters import Filter, filter_values
 from .session import LETTER, Session
 
 PAGE_LETTERS = 200
+PLAN_LETTERS = 2000  # a dry run locks nothing, so its pages can be larger
+MAX_NAMED_KEYS = 5
 
+_INSIST = "Discard it, or replay it with --include-overtaken."
 _WHY_NOT = {
     "expired": "Its deadline has passed. Replay it with --ignore-deadline to run it all the same.",
     "unknown": "It may have taken effect. Resolve it, or replay it with --include-unknown.",
+    "retired": "It is a call of version {version} of {tool}, which no live worker has. "
+    "Start one that has, or resolve it.",
+    "redone": f"Its caller has since sent the same under another id. {_INSIST}",
+    "overtaken": f"A later write on its key has overtaken it, and could be undone. {_INSIST}",
 }
 
 
@@ -36,17 +43,38 @@ class Replay(BaseModel):
     replayed: int = 0
     skipped_expired: int = 0
     skipped_unknown: int = 0
+    skipped_retired: int = 0
+    """No live worker has their version of the tool."""
     skipped_cancelled: int = 0
     skipped_redone: int = 0
     """Their callers have since sent the same under another id."""
-    overtaken: int | None = None
-    """In a dry run: of those replayed, the writes on whose key a later write has run."""
+    skipped_overtaken: int = 0
+    """A later write on their key has applied, may have, or is about to."""
+    overtaken: int = 0
+    """The same count, but also when `include_overtaken` replays them."""
     overtaken_keys: list[str] = []
     """A few of their keys."""
 
-    def _count(self, skip: str | None, number: int) -> None:
-        field = f"skipped_{skip}" if skip else "replayed"
-        setattr(self, field, getattr(self, field) + number)
+    def _choose(self, page: list[Row], include_overtaken: bool) -> list[Row]:
+        """Give the letters to replay, and count the others."""
+        chosen = []
+        for row in page:
+            skip = row["skip"] or _passed(row)
+            if skip == "overtaken":
+                self.overtaken += 1
+                keys = dict.fromkeys((*self.overtaken_keys, row["key"].decode()))
+                self.overtaken_keys = list(keys)[:MAX_NAMED_KEYS]
+            if not skip or (include_overtaken and not row["skip"]):
+                chosen.append(row)
+            else:
+                setattr(self, f"skipped_{skip}", getattr(self, f"skipped_{skip}") + 1)
+        return chosen
+
+
+class _Asked(NamedTuple):
+    include_unknown: bool
+    ignore_deadline: bool
+    include_overtaken: bool
 
 
 class Replays(Session):
@@ -54,6 +82,7 @@ class Replays(Session):
         self,
         *,
         include_unknown: bool = False,
+        include_overtaken: bool = False,
         ignore_deadline: bool = False,
         dry_run: bool = False,
         rate: float | None = None,
@@ -65,26 +94,24 @@ class Replays(Session):
         if rate is not None and not rate > 0:
             raise ToolrailError("The rate is a number of letters a second, more than 0.")
         sql, report = self._ledger.sql, Replay()
+        asked = _Asked(include_unknown, ignore_deadline, include_overtaken)
         values = *filter_values(where), include_unknown, ignore_deadline
-        if dry_run:
-            return self._planned(await self._report(sql.replay_plan, *values))
-        size = PAGE_LETTERS if rate is None else int(max(1, min(rate / 10, PAGE_LETTERS)))
-        pace = rate and AsyncLimiter(size, size / rate)
-        if pace:
+        size, pace = PLAN_LETTERS if dry_run else PAGE_LETTERS, None
+        if rate and not dry_run:
+            size = int(max(1, min(rate / 10, size)))
+            pace = AsyncLimiter(size, size / rate)
             await pace.acquire(size)  # it begins full, and each page is paid for afterwards
         [(began,)], after = await self._fetch(sql.now), 0
         while True:
             async with self._transaction() as db:
                 page = await db.fetch(sql.letters_to_replay, *values, after, size, began)
-                chosen = [row for row in page if not row["skip"]]
-                count = await self._hand_back(db, chosen, include_unknown, ignore_deadline, by)
+                chosen = report._choose(page, include_overtaken)
+                count = len(chosen) if dry_run else await self._hand_back(db, chosen, asked, by)
             if not page:
                 return report
             after = page[-1]["seq"]
             report.replayed += count
-            for row in page:
-                report._count(row["skip"], bool(row["skip"]))
-            if on_progress:
+            if on_progress and not dry_run:
                 on_progress(report)
             if pace:
                 await pace.acquire(count)
@@ -95,6 +122,7 @@ class Replays(Session):
         *,
         arguments: Any = None,
         include_unknown: bool = False,
+        include_overtaken: bool = False,
         ignore_deadline: bool = False,
         dry_run: bool = False,
         by: str | None = None,
@@ -102,49 +130,49 @@ class Replays(Session):
         tenant: str | None = None,
         revision: int | None = None,
     ) -> None:
-        """Replay one letter, even if cancelled or redone. New `arguments` need approval anew."""
+        """Replay one letter, even if it was cancelled. New `arguments` need approval anew."""
         sql, seen = self._ledger.sql, await self._find(id, toolset, tenant, LETTER, revision)
+        asked = _Asked(include_unknown, ignore_deadline, include_overtaken)
         async with deciding(self, seen, by) as decision:
-            db, flags = decision.db, (include_unknown, ignore_deadline)
-            (row,) = await db.fetch(sql.letter_to_replay, seen["ident"], *flags)
+            db, ident = decision.db, seen["ident"]
+            (row,) = await db.fetch(sql.letter_to_replay, ident, include_unknown, ignore_deadline)
             specs = await db.fetch(sql.tools_of, seen["toolset"])
             edit = None if arguments is None else _edited(decision.row, arguments, specs)
-            if row["skip"] in _WHY_NOT:
-                raise ToolrailError(_WHY_NOT[row["skip"]])
+            passed = _passed(row, edited=bool(edit and edit[1] != seen["action"]))
+            for skip in (row["skip"], not include_overtaken and passed):
+                if skip in _WHY_NOT:
+                    raise ToolrailError(_WHY_NOT[skip].format_map(seen))
             if dry_run:
                 return
             if edit:
                 record, action = edit
-                await db.execute(sql.change_action, seen["ident"], action)
-                await db.execute(sql.rewrite_records, [seen["ident"]], [record])
-                await db.execute(sql.withdraw_approval, seen["ident"])
+                await db.execute(sql.change_action, ident, action)
+                await db.execute(sql.rewrite_records, [ident], [record])
+                await db.execute(sql.withdraw_approval, ident)
                 await decision.note("edited")
-            await self._hand_back(db, [row], *flags, by)
+            await self._hand_back(db, [row], asked, by)
 
-    async def _hand_back(
-        self, db: Db, rows: list[Row], forced: bool, ignore_deadline: bool, by: str | None
-    ) -> int:
+    async def _hand_back(self, db: Db, rows: list[Row], asked: _Asked, by: str | None) -> int:
         if not rows:
             return 0
         sql = self._ledger.sql
         seen = [row["ident"] for row in rows], [row["revision"] for row in rows]
-        locked = await db.fetch(sql.lock_letters, *seen, ignore_deadline)
+        locked = await db.fetch(sql.lock_letters, *seen, asked.ignore_deadline)
         idents = [row["ident"] for row in locked]
         if late := [(r["ident"], _with(r["record"], deadline=None)) for r in locked if r["record"]]:
             await db.execute(sql.rewrite_records, *zip(*late, strict=True))
+        await db.execute(sql.hold_in_first_place, idents)
         await db.execute(sql.nudge, idents)
-        await db.execute(sql.replay, idents, forced, ignore_deadline)
+        await db.execute(sql.replay, idents, *asked)
         await db.execute(sql.add_decisions, idents, "replayed", b"", actor(by))
         return len(idents)
 
-    def _planned(self, groups: list[Row]) -> Replay:
-        report = Replay(overtaken=0)
-        for skip, count, overtaken, keys in groups:
-            report._count(skip, count)
-            if not skip:
-                report.overtaken = overtaken
-                report.overtaken_keys = [key.decode() for key in keys or ()]
-        return report
+
+def _passed(row: Row, *, edited: bool = False) -> str | None:
+    """How a later call has passed a letter. What was redone is its arguments before an edit."""
+    if row["is_redone"] and not edited:
+        return "redone"
+    return "overtaken" if row["is_overtaken"] else None
 
 
 def _with(record: bytes, **changes: Any) -> bytes:

@@ -33,10 +33,19 @@ def summary(tenant: Tenant = None, since: Since = None, json: JsonFlag = False) 
         tell("There are no open dead letters.")
     else:
         print_table(
-            ("tool", "code", "letters", "may have applied", "first", "last", "example"),
+            (
+                "tool",
+                "code",
+                "letters",
+                "may have applied",
+                "overtaken",
+                "first",
+                "last",
+                "example",
+            ),
             (
                 (
-                    *(e.tool, e.code, e.count, e.unknown),
+                    *(e.tool, e.code, e.count, e.unknown, e.overtaken),
                     *(f"{e.first_at:%F %TZ}", f"{e.last_at:%F %TZ}"),
                     f"{e.example_id}: {e.example_message}",
                 )
@@ -60,16 +69,16 @@ def list_letters(
     rows: list[tuple[object, ...]] = []
 
     def flush() -> None:
-        print_table(("id", "tool", "key", "code", "applied", "attempts", "died"), rows)
+        print_table(("id", "tool", "key", "code", "applied", "attempts", "died", "since"), rows)
         rows.clear()
 
     def show(number: int, e: "Letter") -> None:
         if json:
             print("," if number else "[", e.model_dump_json(ensure_ascii=True), sep="", end="")
             return
-        rows.append(
-            (e.id, e.tool, e.key, e.error.code, e.applied, e.attempts, f"{e.finished_at:%F %TZ}")
-        )
+        died = f"{e.finished_at:%F %TZ}"
+        since = "redone" if e.redone else "overtaken" if e.overtaken else None
+        rows.append((e.id, e.tool, e.key, e.error.code, e.applied, e.attempts, died, since))
         if len(rows) == TABLE_ROWS:
             flush()
 
@@ -131,6 +140,8 @@ def show(id: Id, toolset: Toolset = None, tenant: Tenant = None, json: JsonFlag 
     fields["holds"] = (
         "its key, until it is replayed, resolved or discarded" if letter.holds_key else None
     )
+    if letter.overtaken:
+        fields["overtaken"] = "by an equal call" if letter.redone else "by a later write on its key"
     for name, value in fields.items():
         if value is not None:
             say(printable(f"{name:<10}{value}"))

@@ -44,6 +44,9 @@ def replay(
     include_unknown: Annotated[
         bool, _flag("--include-unknown", "Also writes that may have applied.")
     ] = False,
+    include_overtaken: Annotated[
+        bool, _flag("--include-overtaken", "Also writes that a later one overtook or redid.")
+    ] = False,
     ignore_deadline: Annotated[
         bool, _flag("--ignore-deadline", "Also calls past their deadline.")
     ] = False,
@@ -63,6 +66,7 @@ def replay(
 
     options: dict[str, Any] = {"toolset": toolset, "tenant": tenant, "by": by}
     options |= {"include_unknown": include_unknown, "ignore_deadline": ignore_deadline}
+    options |= {"include_overtaken": include_overtaken}
     where = {"tool": tool, "code": code, "key": key, "since": since, "until": until}
     if id is None:
         if arguments is not None:
@@ -70,6 +74,8 @@ def replay(
         report = _replay_all(options | where, rate, dry_run=dry_run, yes=yes)
     elif any(value is not None for value in where.values()):
         raise ToolrailError("Give an id or filters, not both.")
+    elif arguments is not None and arguments.strip() in ("", "null"):
+        raise ToolrailError("--arguments is empty. Give a JSON object, or leave the option out.")
     else:
         if not (dry_run or yes):
             _confirm(f"Replay {id!r}?")
@@ -90,9 +96,8 @@ def _replay_all(
     plan = with_admin(lambda admin: admin.replay(dry_run=True, **options))
     if dry_run or not plan.replayed:
         return plan
-    if not yes or plan.overtaken:
-        tell(_told(plan, "Would replay"))
     if not yes:
+        tell(_told(plan, "Would replay"))
         _confirm("Go on?")
         until = min(seen_at, options["until"] or seen_at)  # only what was shown
         options = options | {"until": until}
@@ -112,16 +117,17 @@ def _confirm(question: str) -> None:
 
 def _told(report: "Replay", verb: str) -> str:
     lines = [f"{verb} {report.replayed:,}."]
+    keys = ", ".join(map(repr, report.overtaken_keys))
+    insist = "(discard them, or see --include-overtaken)"
     left = {
         "past their deadline (see --ignore-deadline)": report.skipped_expired,
         "that may have applied (resolve them, or see --include-unknown)": report.skipped_unknown,
+        "whose version no live worker has (start one, or resolve them)": report.skipped_retired,
         "that an operator cancelled or denied (resolve them)": report.skipped_cancelled,
-        "that the caller has since redone under another id (discard them)": report.skipped_redone,
+        f"that the caller has since redone under another id {insist}": report.skipped_redone,
+        f"that a later write has overtaken, on keys like {keys} {insist}": report.skipped_overtaken,
     }
     lines += (f"Left open: {count:,} {why}." for why, count in left.items() if count)
-    if report.overtaken:
-        keys = ", ".join(map(repr, report.overtaken_keys))
-        lines.append(
-            f"Warning: {report.overtaken:,} would run after later writes, on keys like {keys}."
-        )
+    if included := report.overtaken - report.skipped_overtaken:
+        lines.append(f"{included:,} of the replays come after later writes, on keys like {keys}.")
     return "\n".join(lines)

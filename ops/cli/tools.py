@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,10 @@ from ...contracts.messages import CatalogEntry, ToolSpec
 from ...infra.errors import ToolrailError
 from .target import Target, load_toolset
 from .terminal import JsonFlag, print_json, print_table, tell
+from .using import with_admin
+
+if TYPE_CHECKING:
+    from ...contracts.changes import Change
 
 app = typer.Typer(
     help="List the tools that workers offer, and check their definitions.", no_args_is_help=True
@@ -36,7 +40,11 @@ def diff(target: Target, json: JsonFlag = False) -> None:
 
     toolset = load_toolset(target)
     code = [tool.spec for tool in toolset.versions.values()]
-    found = changes(toolset.name, asyncio.run(_catalog()), code)
+    live = asyncio.run(_catalog())
+    found = changes(toolset.name, live, code)
+    mine = [(entry.name, entry.version) for entry in live if entry.toolset == toolset.name]
+    if leaving := [f"{name}@{v}" for name, v in mine if (name, v) not in toolset.versions]:
+        found += _stranded(toolset.name, leaving)
     if json:
         print_json(found)
     elif found:
@@ -84,6 +92,14 @@ def check(
         tell("Nothing to fix.")
     if found:
         raise typer.Exit(1)
+
+
+def _stranded(toolset: str, versions: list[str]) -> list["Change"]:
+    try:
+        return with_admin(lambda admin: admin._stranded(toolset, versions))
+    except ToolrailError as error:  # a build machine may have only Kafka
+        tell(f"The calls that need {', '.join(versions)} were not looked for. {error}")
+        return []
 
 
 async def _catalog() -> list[CatalogEntry]:

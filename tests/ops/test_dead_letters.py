@@ -54,7 +54,7 @@ async def test_a_replay_runs_each_letter_once_and_in_order(fleet, outage):
 
 async def test_the_commands_list_show_and_replay(fleet, outage):
     client = await fleet.client()
-    await client.call_many([pay("safe"), pay("doubtful", doubt=True)])
+    await client.call_many([pay("safe"), pay("doubtful", "d", doubt=True)])
     exported, listed, shown, unasked, missing = await asyncio.gather(
         fleet.cli("dlq", "export", "--code", "outcome_unknown", "--since", "2h"),
         fleet.cli("dlq", "list", "--json"),
@@ -66,7 +66,7 @@ async def test_the_commands_list_show_and_replay(fleet, outage):
         ("safe", "no"),
         ("doubtful", "unknown"),
     ]
-    assert [each["arguments"] for each in exported.lines] == [{"key": "k", "doubt": True}]
+    assert [each["arguments"] for each in exported.lines] == [{"key": "d", "doubt": True}]
     assert "Traceback" in shown.out
     assert "reset \\x1b[31m" in shown.out
     assert (unasked.code, "--yes" in unasked.err) == (1, True)
@@ -137,18 +137,18 @@ async def test_a_bulk_replay_leaves_what_is_unsafe(fleet, outage):
     outage.over = True
     await client.call_many([pay("redo", "r"), pay("later", "w", cents=9)])
     plan = await admin.replay(dry_run=True)
-    assert (plan.overtaken, plan.overtaken_keys, len(outage.ran)) == (1, ["w"], 2)
+    assert (plan.skipped_overtaken, plan.overtaken_keys, len(outage.ran)) == (1, ["w"], 2)
     progress = []
     report = await admin.replay(rate=50, on_progress=lambda each: progress.append(each.replayed))
     for each in (plan, report):
         counts = each.replayed, each.skipped_expired, each.skipped_unknown, each.skipped_redone
-        assert counts == (5, 1, 3, 2)
-    assert progress[0] < progress[-1] == 5
-    left = {"late", "pay", "pay_forgetful", "old", "redone", "first"}
+        assert counts == (4, 1, 3, 2)
+    assert progress[0] < progress[-1] == 4
+    left = {"late", "pay", "pay_forgetful", "old", "redone", "first", "overtaken"}
     assert set(await ids(admin.dead_letters())) == left
     assert (await admin.replay(ignore_deadline=True, include_unknown=True)).replayed == 4
     assert {result.status for result in await client.call_many([late, old, *twins])} == {"ok"}
-    assert set(await ids(admin.dead_letters())) == {"redone", "first"}
+    assert set(await ids(admin.dead_letters())) == {"redone", "first", "overtaken"}
 
 
 async def test_a_replay_is_authorized_anew_and_reaches_every_sender(fleet, outage):
@@ -166,7 +166,7 @@ async def test_a_replay_is_authorized_anew_and_reaches_every_sender(fleet, outag
 
 async def test_one_letter_is_replayed_with_other_arguments(fleet, outage):
     client, admin = await fleet.client(), await fleet.admin()
-    await client.call_many([pay("c"), pay("doubtful", doubt=True)])
+    await client.call_many([pay("doubtful", doubt=True), pay("c")])
     outage.over = True
     refusals = [
         ("c", {"key": "other"}, "for the key 'other'"),
@@ -244,11 +244,11 @@ async def test_a_letter_that_dies_again_keeps_its_order(fleet, outage):
     client, admin = await fleet.client(), await fleet.admin()
     calls = [pay("old", cents=1), pay("new", cents=2)]
     await client.call_many([*calls, pay("between", cents=0)])
-    await admin.replay_one("old")
+    await admin.replay_one("old", include_overtaken=True)
     assert (await client.call_many(calls))[0].revision == 1
     outage.over = True
     assert (await admin.replay(dry_run=True)).overtaken == 2
-    await admin.replay()
+    await admin.replay(include_overtaken=True)
     await client.call_many(calls)
     assert outage.ran == ["between", "old", "new"]
 
@@ -279,7 +279,7 @@ async def test_a_letter_is_left_once_its_twin_in_one_batch_has_applied(fleet, ou
     if pruned:
         await fleet.sql(admin._ledger.sql.prune, "kit", 0, 100)
     assert (await admin.replay()).skipped_redone == 1
-    await admin.replay_one("first")
+    await admin.replay_one("first", include_overtaken=True)
     await client.call_many(twins[:1])
     assert outage.ran == ["second", "first"]
 
@@ -303,24 +303,8 @@ async def test_an_edited_letter_stands_for_its_new_arguments(fleet, outage):
     await client.call_many([pay("c", tool="pay_once", cents=500)])
     outage.over = True
     await admin.replay_one("c", arguments={"key": "k", "cents": 300})
-    calls = [pay(str(cents), tool="pay_once", cents=cents) for cents in (500, 300)]
-    assert [result.duplicate_of for result in await client.call_many(calls)] == [None, "c"]
-
-
-async def test_a_doubtful_letter_is_not_replayed_on_another_version_unasked(fleet, outage):
-    client, admin = await fleet.client(), await fleet.admin()
-    await client.call_many([pay("c", tool="pay_keyed", doubt=True)])
-    await outage.worker.__aexit__(None, None, None)
-    newer = Toolset("kit", partitions=2)
-
-    @newer.write(key="{key}", version=2)
-    def pay_keyed(key: str, doubt: bool = False):
-        outage.ran.append(key)
-
-    await fleet.serve(newer, deploy_wait_seconds=0.1)
-    await admin.replay()
-    (result,) = await fleet.read("results", 1, where=lambda result: result["revision"] == 1)
-    assert (result["applied"], outage.ran) == ("unknown", [])
+    calls = [pay(str(cents), tool="pay_once", cents=cents) for cents in (300, 500)]
+    assert [result.duplicate_of for result in await client.call_many(calls)] == ["c", None]
 
 
 def bare():

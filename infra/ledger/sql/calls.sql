@@ -160,11 +160,12 @@ WITH gone AS (
         WHERE toolset = $1 AND done_at < now() - make_interval(secs => $2)
         ORDER BY done_at LIMIT $3 FOR UPDATE SKIP LOCKED
     ))
-    RETURNING ident, key, action, admitted_at, coalesce(first_seq, seq) AS seq, applied, attempts
+    RETURNING ident, key, action, admitted_at, coalesce(first_seq, seq) AS seq, applied,
+        attempts > 0 OR doubtful AS ran
 ), passed AS (
     SELECT c.ident, true AS redone FROM {schema}.calls AS c, (
         SELECT DISTINCT ON (action) action, admitted_at, seq FROM gone
-        WHERE applied IN ('yes', 'unknown') AND attempts > 0
+        WHERE applied IN ('yes', 'unknown') AND ran
         ORDER BY action, admitted_at DESC, seq DESC
     ) AS redo
     WHERE c.action = redo.action AND c.state <> 'done'

@@ -41,7 +41,7 @@ ORDER BY c.expires_at, c.ident LIMIT $4;
 
 -- name: approve
 -- Hands the call to its partition, whose owner puts it at the back of its lane.
-WITH handed AS (UPDATE {schema}.calls SET state = 'incoming' WHERE ident = $1)
+WITH handed AS (UPDATE {schema}.calls SET state = 'incoming', first_seq = {place} WHERE ident = $1)
 UPDATE {schema}.approvals SET approved = true WHERE ident = $1 RETURNING autonomy;
 
 -- name: withdraw_approval
