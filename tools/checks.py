@@ -1,7 +1,9 @@
 """Checks on the numbers and functions in a declaration."""
 
+import functools
 import inspect
 import math
+from collections.abc import Iterable
 from typing import Any
 
 # Counts are stored in PostgreSQL's `integer`.
@@ -30,10 +32,17 @@ def bounded(seconds: float) -> float:
     return min(seconds, MAX_SECONDS)
 
 
-def takes(function: Any, count: int) -> bool:
-    """Whether something can be called with this many positional arguments."""
+def takes(function: Any, count: int, names: Iterable[str] = ()) -> bool:
+    """Whether something can be called with so many positional arguments, and these named ones."""
+    wrapped = getattr(function, "__wrapped__", None)
+    if wrapped and inspect.ismethod(function):
+        wrapped = functools.partial(wrapped, function.__self__)
     try:
-        inspect.signature(function).bind(*[None] * count)
+        signature = inspect.signature(function, follow_wrapped=False)
+        signature.bind(*[None] * count, **dict.fromkeys(names))
     except TypeError:
         return False
-    return True
+    except ValueError:  # it is written in C
+        return wrapped is None or takes(wrapped, count, names)
+    passes_on = any(each.kind is each.VAR_POSITIONAL for each in signature.parameters.values())
+    return takes(wrapped, count, names) if wrapped and passes_on else True

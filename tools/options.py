@@ -5,6 +5,7 @@ from typing import Any, Literal, TypedDict, get_args
 
 from ..contracts.messages import Principal, ToolSpec
 from .autonomy import Autonomy, AutonomyRule
+from .callables import yields
 from .checks import check_count, check_seconds, takes
 from .context import Context
 from .limits import Limit
@@ -68,6 +69,9 @@ def check_options(options: Options, spec: ToolSpec) -> None:
     if autonomy not in get_args(Autonomy) and not takes(autonomy, 3):
         levels = ", ".join(get_args(Autonomy))
         raise ValueError(f"autonomy is {levels}, or a function of (principal, arguments, ctx)")
+    for name in given.keys() & {"authorize", "preview", "autonomy"}:
+        if callable(given[name]) and yields(given[name]):
+            raise ValueError(f"{name} must return its answer, instead of yielding")
     if options.get("on_dead", "hold") not in ("continue", "hold"):
         raise ValueError('on_dead is "continue" or "hold"')
     if not isinstance(given.get("fallback", ""), str) or given.get("fallback") == spec.name:

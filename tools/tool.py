@@ -1,7 +1,5 @@
 """A declared tool, as the worker uses it."""
 
-import functools
-import inspect
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any, Unpack, get_args
@@ -11,6 +9,8 @@ from ..contracts.messages import Effect, Principal, ToolSpec
 from ..contracts.names import TOOL_NAME
 from ..contracts.redaction import field_names, sensitive_names
 from .binding import Binding
+from .callables import has_async_body, yields
+from .callables import is_async as is_async
 from .checks import bounded
 from .context import Context
 from .limits import Limit
@@ -55,7 +55,9 @@ class Tool:
         spec.tags = _names("tags", options.get("tags", ()))
         spec.view = _names("view", options.get("view", ()))
         self.spec = spec
+        self.function = binding.function
         self.is_async = is_async(binding.function)
+        self.has_async_body = has_async_body(binding.function)
         self.limits = _limits(options.get("limits", ()))
         self.timeout = bounded(options.get("timeout", 30))
         self.retry = options.get("retry", RetryPolicy())
@@ -72,8 +74,7 @@ class Tool:
         self.is_guarded = bool(
             self.authorize or self.cache or self.dedupe or self.autonomy != "auto"
         )
-        function = self._binding.function
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        if yields(binding.function):
             raise ValueError("a call has one result; return it instead of yielding")
 
     def _sensitive(self, given: Iterable[str]) -> list[str]:
@@ -99,20 +100,6 @@ class Tool:
     def invoke(self, ctx: Context, arguments: dict[str, Any]) -> Any:
         """Call the function. If `is_async`, the caller awaits what this returns."""
         return self._binding.invoke(ctx, arguments)
-
-
-def is_async(function: Any) -> bool:
-    """Whether calling it gives a coroutine, through partials, wrappers and callable objects."""
-    while not inspect.iscoroutinefunction(function):
-        if isinstance(function, functools.partial):
-            function = function.func
-        elif inspect.iscoroutinefunction(type(function).__call__):
-            return True
-        elif hasattr(function, "__wrapped__"):
-            function = function.__wrapped__
-        else:
-            return False
-    return True
 
 
 def _seconds(given: float | None) -> float | None:

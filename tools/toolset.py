@@ -9,6 +9,7 @@ from contextlib import (
     AsyncExitStack,
     asynccontextmanager,
     contextmanager,
+    nullcontext,
 )
 from contextvars import ContextVar
 from types import MappingProxyType
@@ -19,6 +20,7 @@ from ..contracts.messages import Effect
 from .binding import HintsBinding, SchemaBinding
 from .checks import check_count, takes
 from .context import Context
+from .forks import own_signals_in_children
 from .hints import Hints
 from .options import Options
 from .tool import Tool
@@ -32,6 +34,7 @@ NAMESPACE = ContextVar("namespace", default="toolrail")
 # Part of a topic's name, in which dots set the parts apart.
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _UNSET: Any = object()
+_LIFESPAN = "lifespan must be a function like `async def lifespan(): yield deps`"
 _NEEDS_KEY = (
     'a write names the record that it changes, like key="order:{order_id}", '
     "or says key=None to run in no order"
@@ -64,10 +67,7 @@ class Toolset:
             or inspect.isgeneratorfunction(lifespan)
             or not (takes(lifespan, 0) or takes(lifespan, 1))
         ):
-            raise ValueError(
-                "lifespan must be a function like `async def lifespan(): yield deps`, "
-                "which may take one argument: the database pool"
-            )
+            raise ValueError(f"{_LIFESPAN}, which may take one argument: the database pool")
         self.name = name
         self.partitions = partitions
         self.require_principal = require_principal
@@ -81,18 +81,24 @@ class Toolset:
     @asynccontextmanager
     async def open(self, db: Any, *, namespace: str | None = None) -> AsyncIterator[Any]:
         """Run the lifespan, and give its value."""
-        if self._lifespan is None:
-            yield None
-            return
-        opened: Any = self._lifespan(db) if takes(self._lifespan, 1) else self._lifespan()
-        manager = asynccontextmanager(lambda: opened)() if inspect.isasyncgen(opened) else opened
         async with AsyncExitStack() as stack:
+            stack.enter_context(own_signals_in_children())
             token = NAMESPACE.set(namespace or NAMESPACE.get())
             try:
-                deps = await stack.enter_async_context(manager)
+                deps = await stack.enter_async_context(self._manager(db))
             finally:
                 NAMESPACE.reset(token)
             yield deps
+
+    def _manager(self, db: Any) -> AbstractAsyncContextManager[Any]:
+        if self._lifespan is None:
+            return nullcontext()
+        opened = self._lifespan(db) if takes(self._lifespan, 1) else self._lifespan()
+        if inspect.isasyncgen(opened):
+            return asynccontextmanager(lambda: opened)()
+        if not isinstance(opened, AbstractAsyncContextManager):
+            raise ValueError(f"{_LIFESPAN}, but it gave a {type(opened).__name__}")
+        return opened
 
     @overload
     def read(self, function: F, /) -> F: ...
@@ -184,6 +190,7 @@ class Toolset:
                 if not callable(function) or isinstance(function, type):
                     raise ValueError("a tool is a function, and options go by keyword: key=...")
                 hints = Hints(function, scope)
+                _check_decorators(function, hints)
                 tool = Tool(
                     HintsBinding(function, hints),
                     toolset=self.name,
@@ -222,3 +229,13 @@ class Toolset:
                 raise ValueError(f"{limit} and {first} share a name; use one Limit, or rename one")
         self._versions[name, version] = tool
         self._tools[name] = min(other, tool, key=lambda each: each.spec.version)
+
+
+def _check_decorators(function: Any, hints: Hints) -> None:
+    """The hints are those of the wrapped function, but it is the wrapper that gets called."""
+    names = {*hints.aliases.values(), *filter(None, [hints.context])} - set(hints.positional)
+    if not takes(function, len(hints.positional), names):
+        raise ValueError(
+            "its decorator does not take the function's own parameters by name; give the wrapper "
+            "**kwargs, or declare a plain function that calls it"
+        )

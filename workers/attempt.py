@@ -7,19 +7,26 @@ import inspect
 import math
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from dataclasses import replace
 from typing import Any
 
+from ..contracts.messages import Error
 from ..tools import Context, ToolError, TryAgain
+from ..tools.callables import has_async_body, is_async, layers
 from ..tools.checks import bounded
-from ..tools.tool import Tool, is_async
+from ..tools.tool import Tool
+from . import hooks, lazy
 from .endings import Ending, conclude
 from .entry import Entry
-from .handle import Handle
+from .groups import as_one, members
+from .handle import Handle, is_outage
+from .leftovers import CURRENT, Leftovers
 from .limits import Grant
-from .outcomes import Busy, Failed, Interrupted, Outcome, Refused, Returned, Unstarted
-from .output import encode_output, tool_error, trace, unicode
+from .outcomes import Busy, Dead, Failed, Interrupted, Outcome, Refused, Returned, Unstarted
+from .output import Encoded, encode_output, encoded, tool_error, trace, unicode
+
+_SIBLINGS = "Other tasks of the tool had begun by then."
 
 
 class Attempt:
@@ -42,7 +49,7 @@ class Attempt:
         self.informed: str | None = None
 
     def interrupt(self, why: Failed | Interrupted | Refused) -> None:
-        """Cancel a coroutine. A thread can only be waited for."""
+        """Cancel a coroutine. A thread can only be waited for, wherever it was started."""
         if self._interruption is None:
             self._interruption, self.interrupted_at = why, time.monotonic()
             if self._cancellable:
@@ -62,24 +69,42 @@ class Attempt:
         """Run the guards and the tool. `ctx.db` is for coroutines, and `handle` for threads."""
         self.ctx, self.arguments, self._handle = ctx, arguments, handle
         self.started_at = time.monotonic()
-        timer = asyncio.get_running_loop().call_later(self.tool.timeout, self._time_out)
-        outcome: Outcome | None = None
+        loop = asyncio.get_running_loop()
+        timer = loop.call_later(self.tool.timeout, self._time_out)
+        hooks.install(loop)
+        leftovers = self._leftovers = Leftovers()
+        before = CURRENT.set(leftovers)
         try:
-            if self.tool.is_guarded:
-                outcome = await guard(self)
-            if outcome is None and not self._interruption:
-                self.invoked = True
-                if self.tool.is_async:
-                    output = await self._await(lambda: self.tool.invoke(ctx, arguments))
-                else:
-                    output = await self._in_thread(self.tool.invoke, self._for_thread(), arguments)
-                outcome = Returned(output)
+            outcome = await guard(self) if self.tool.is_guarded else None
+            if outcome is None:
+                outcome = Unstarted() if self._interruption else await self._invoke()
         except BaseException as error:
-            outcome = self._outcome_of(error)
+            outcome = await self._end(self._outcome_of(error), error)
+        else:
+            if self._interruption:
+                outcome = await self._end(outcome, None)
         timer.cancel()
+        leftovers.close()
+        CURRENT.reset(before)
+        return outcome
+
+    async def _invoke(self) -> Returned:
+        self.invoked, tool = True, self.tool
+        return Returned(
+            await self._run(
+                lambda ctx: tool.invoke(ctx, self.arguments),
+                self._encode,
+                on_loop=tool.is_async,
+                awaits=tool.has_async_body,
+            )
+        )
+
+    async def _end(self, outcome: Outcome, error: BaseException | None) -> Outcome:
+        """A tool that was interrupted or has raised may have left work running."""
         if self._interruption:
-            return self._as_interrupted(self._interruption, outcome)
-        assert outcome
+            outcome = self._as_interrupted(self._interruption, outcome)
+        if self._interruption or self.entry.writes:
+            await self._leftovers.wait(error, lambda: self.interrupted)
         return outcome
 
     def conclude(self, outcome: Outcome) -> Ending:
@@ -91,33 +116,50 @@ class Attempt:
 
     async def consult(self, function: Any) -> Any:
         """Call one of the tool's functions of (principal, arguments, ctx)."""
-        if self._interruption:
-            raise asyncio.CancelledError
-        principal, arguments = self.ctx.principal, self.arguments
-        if is_async(function):
-            return await self._await(lambda: function(principal, arguments, self.ctx))
-        return await self._in_thread(function, principal, arguments, self._for_thread())
+        self._go_on()
+        try:
+            return await self._run(
+                lambda ctx: function(ctx.principal, self.arguments, ctx),
+                _answer,
+                on_loop=is_async(function),
+                awaits=has_async_body(function),
+            )
+        except BaseExceptionGroup as group:
+            errors = list(members(group))
+            if error := as_one(group) or (all(map(is_outage, errors)) and errors[0]):
+                raise error from group
+            raise
 
     def _outcome_of(self, error: BaseException) -> Outcome:
         with contextlib.suppress(Exception):  # a subclass may lack the fields
-            if isinstance(error, ToolError):
-                return Refused(tool_error(error))
-            if isinstance(error, TryAgain):
-                after = None if error.after is None else max(0.0, float(bounded(error.after)))
-                return Busy(unicode(error.message), after, trace(error))
+            is_group = isinstance(error, BaseExceptionGroup)
+            said = as_one(error) if is_group else error
+            if (
+                is_group
+                and isinstance(said, ToolError | TryAgain)
+                and self._others_may_have_acted()
+            ):
+                return _in_doubt(said, trace(error))
+            if isinstance(said, ToolError):
+                return Refused(tool_error(said))
+            if isinstance(said, TryAgain):
+                after = None if said.after is None else max(0.0, float(bounded(said.after)))
+                return Busy(unicode(said.message), after, trace(error))
         # Its text was not written for the model, and may hold anything.
-        kind = unicode(type(error).__name__)
+        kind = unicode(", ".join(dict.fromkeys(type(each).__name__ for each in members(error))))
         if self.invoked:
-            return Failed(f"The tool failed ({kind}).", trace(error))
-        return Busy(f"A check before the tool failed ({kind}).", None, trace(error))
+            return Failed(unicode(f"The tool failed ({kind})."), trace(error))
+        return Busy(unicode(f"A check before the tool failed ({kind})."), None, trace(error))
 
-    def _for_thread(self) -> Context:
-        return replace(self.ctx, db=self._handle)  # type: ignore[arg-type]
+    def _others_may_have_acted(self) -> bool:
+        """A task's error says that this task changed nothing. It can't speak for its siblings."""
+        is_outside = self.entry.effect not in ("read", "transactional")
+        return self.invoked and is_outside and not self._leftovers.all_tasks_raised()
 
     def _time_out(self) -> None:
         self.interrupt(Failed(f"The tool did not finish within {self.tool.timeout:g} s."))
 
-    def _as_interrupted(self, why: Failed | Interrupted | Refused, late: Outcome | None) -> Outcome:
+    def _as_interrupted(self, why: Failed | Interrupted | Refused, late: Outcome) -> Outcome:
         if isinstance(why, Refused):
             return why
         if not self.invoked:
@@ -128,44 +170,111 @@ class Attempt:
                 seen = f"It then returned: {problem or unicode((text or b'').decode())}"
             case Refused(error):
                 seen = f"It then raised {error.code}: {error.message}"
-            case Failed(_, detail) | Busy(_, _, detail):
+            case Failed(_, detail) | Busy(_, _, detail) | Dead(_, _, detail):
                 seen = detail
             case _:
                 seen = ""
         return replace(why, detail=f"{why.message}\n{seen}")
 
-    async def _await(self, start: Callable[[], Any]) -> Any:
+    def _go_on(self) -> None:
+        if self._interruption:
+            raise asyncio.CancelledError
+
+    def _encode(self, output: Any) -> Encoded:
+        """Within the attempt, since it runs the tool's generators and serializers."""
+        if type(output) not in lazy.PLAIN and lazy.is_iterator(output):
+            output = lazy.listed(output, self._go_on)
+        text = encoded(output)
+        if not text.is_json:
+            try:
+                lazy.refuse_undone(output, list(layers(self.tool.function)))
+            except TypeError as error:
+                error.add_note(text.problem)
+                raise
+        return text
+
+    async def _run(
+        self,
+        start: Callable[[Context], Any],
+        finish: Callable[[Any], Any],
+        *,
+        on_loop: bool,
+        awaits: bool,
+    ) -> Any:
+        """Run a function of the tool to its end, and give what `finish` makes of its value.
+
+        `awaits` says that its body does. A decorator can make that differ from `on_loop`.
+        """
+        if on_loop and awaits:
+            return finish(await self._await(start, self.ctx))
+        handle: Any = self._handle
+        given: list[Any] = []
+        ctx, handle.serves_loops = replace(self.ctx, db=handle), awaits
+        handle.given = given if on_loop else None
+        if not on_loop:
+            return await self._in_thread(lambda: start(ctx), finish)
+        value = finish(await self._await(start, ctx))
+        if any(inspect.getcoroutinestate(each) == inspect.CORO_CREATED for each in given):
+            raise TypeError("a `def` used ctx.db on the event loop; make it an `async def`")
+        return value
+
+    async def _await(self, start: Callable[[Any], Any], argument: Any) -> Any:
         self._cancellable = True
         try:
-            result = start()
-            return await result if inspect.isawaitable(result) else result
+            value, last = start(argument), None
+            while value is not last and lazy.is_pending(value):  # some give themselves if awaited
+                last = value
+                if isinstance(value, Future):
+                    value = await asyncio.wrap_future(value)
+                elif inspect.isawaitable(value):
+                    value = await value
+                else:
+                    value = await lazy.listed_async(value, self._go_on)
+            return value
         finally:
             self._cancellable = False
             while self.task.uncancel():
                 pass
 
-    async def _in_thread(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    async def _in_thread(self, start: Callable[[], Any], finish: Callable[[Any], Any]) -> Any:
+        def run() -> tuple[Any, bool]:
+            value = start()
+            return (value, False) if lazy.is_pending(value) else (finish(value), True)
+
         context = contextvars.copy_context()
-        future = asyncio.get_running_loop().run_in_executor(
-            self._threads, context.run, _boxed, function, arguments
-        )
+        future = asyncio.get_running_loop().run_in_executor(self._threads, context.run, _boxed, run)
         result, errors = await future
         if errors:
             raise errors.pop()  # out of its box, which its own traceback would hold in a cycle
-        if not inspect.isawaitable(result):
-            return result
+        value, finished = result
+        if finished:
+            return value
         if self._interruption:
-            with contextlib.suppress(AttributeError):
-                result.close()  # type: ignore[attr-defined]
+            if isinstance(value, Future):
+                value.cancel()
+            elif inspect.iscoroutine(value):
+                value.close()
             raise asyncio.CancelledError
-        return await self._await(lambda: result)  # a lambda around an `async def`
+        return finish(await self._await(lambda _: value, None))  # a lambda around an `async def`
 
 
-def _boxed(
-    function: Callable[..., Any], arguments: tuple[Any, ...]
-) -> tuple[Any, list[BaseException]]:
+def _answer(value: Any) -> Any:
+    if type(value) not in lazy.PLAIN:
+        lazy.refuse_undone(value)
+    return value
+
+
+def _in_doubt(said: ToolError | TryAgain, detail: str) -> Failed | Dead:
+    why = unicode(f"{said.message} {_SIBLINGS}".strip())
+    if isinstance(said, TryAgain):
+        return Failed(why, detail)
+    message = f"{why} They may have taken effect. Do not send it again: a person must check."
+    return Dead(Error(code="outcome_unknown", message=message), doubtful=True, detail=detail)
+
+
+def _boxed(function: Callable[[], Any]) -> tuple[Any, list[BaseException]]:
     """A future can't carry every exception: StopIteration would leave it pending for ever."""
     try:
-        return function(*arguments), []
+        return function(), []
     except BaseException as error:
         return None, [error]

@@ -30,11 +30,14 @@ class Handle:
     In a thread its methods block instead of giving coroutines.
     """
 
-    __slots__ = ("_closed", "_db", "_loop", "_pool", "_thread")
+    __slots__ = ("_closed", "_db", "_loop", "_pool", "_thread", "given", "serves_loops")
 
     def __init__(self, pool: Pool, db: Db | None = None) -> None:
         self._pool, self._db, self._closed = pool, db, False
         self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
+        # For a function whose decorator has changed its kind:
+        self.serves_loops = False  # a thread with an event loop of its own awaits, too
+        self.given: list[Any] | None = None  # collects the coroutines, which a `def` can't await
 
     def __getattr__(self, name: str) -> Any:
         if inspect.iscoroutinefunction(getattr(asyncpg.Connection, name)):
@@ -53,8 +56,15 @@ class Handle:
 
     def _run(self, work: Coroutine[Any, Any, Any]) -> Any:
         if threading.get_ident() == self._thread:
+            if self.given is not None:
+                self.given.append(work)
             return work
+        if self.serves_loops and asyncio._get_running_loop():
+            return self._from_other_loop(work)
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    async def _from_other_loop(self, work: Coroutine[Any, Any, Any]) -> Any:
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
 
     async def _borrow(self) -> Db:
         if self._closed:
@@ -95,17 +105,20 @@ class _Transaction:
     async def rollback(self) -> None:
         await self._inner.rollback()
 
+    def __enter__(self) -> Any:
+        return self._handle._run(self.start())
+
+    def __exit__(self, kind: object, *exception: object) -> None:
+        self._end(kind)
+
     async def __aenter__(self) -> None:
-        await self.start()
+        await self.__enter__()
 
     async def __aexit__(self, kind: object, *exception: object) -> None:
-        await (self.rollback() if kind else self.commit())
+        await self._end(kind)
 
-    def __enter__(self) -> None:
-        self._handle._run(self.start())
-
-    def __exit__(self, *exception: object) -> None:
-        self._handle._run(self.__aexit__(*exception))
+    def _end(self, failed: object) -> Any:
+        return self._handle._run(self.rollback() if failed else self.commit())
 
 
 async def release(pool: Pool, db: Any) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import traceback
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
@@ -19,9 +19,17 @@ from ..contracts.messages import Error
 from ..infra.ledger import Row
 from ..tools import ToolError
 
-# Python's and pydantic's parsers refuse a longer integer. pydantic's counts the sign.
-MAX_NUMBER_CHARS = 4300
-_AS_ZEROS = bytes.maketrans(b"-123456789", b"0" * 10)
+# Python's and pydantic's parsers refuse a longer integer.
+MAX_DIGITS = 4300
+_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+
+
+class Encoded(NamedTuple):
+    """The JSON that the ledger can keep, and why the result can't carry it, if so."""
+
+    text: bytes | None
+    problem: str = ""
+    is_json: bool = True
 
 
 def encode(value: Any) -> bytes:
@@ -36,35 +44,43 @@ def _row_as_object(value: Any) -> dict[str, Any]:
 
 
 def encode_output(output: Any) -> tuple[bytes | None, str]:
-    """Give the JSON that the ledger can keep, and why the result can't carry it, if so."""
+    """Give the text and the problem of an output, which may be encoded already."""
+    return (output if type(output) is Encoded else encoded(output))[:2]
+
+
+def encoded(output: Any) -> Encoded:
     try:
         text = encode(output)
         if len(text) > MAX_STORED_OUTPUT_BYTES:
-            return None, f"It has {len(text):,} bytes, which is too many to keep."
+            return Encoded(None, f"It has {len(text):,} bytes, which is too many to keep.")
         if _has_long_number(text):
-            return None, f"It has a number of more than {MAX_NUMBER_CHARS:,} digits."
+            return Encoded(None, f"It has a number of more than {MAX_DIGITS:,} digits.")
+        if b"NaN" in text or b"Infinity" in text:  # a model's own settings can leave them bare
+            text = encode(json.loads(text))
         if len(text) > MAX_OUTPUT_BYTES:
-            return text, f"It has {len(text):,} bytes. The ledger keeps it."
+            return Encoded(text, f"It has {len(text):,} bytes. The ledger keeps it.")
         if may_nest(text, MAX_DEPTH) and deeper_than(from_json(text), MAX_DEPTH):
-            return None, f"It nests more than {MAX_DEPTH} levels deep."
+            return Encoded(None, f"It nests more than {MAX_DEPTH} levels deep.")
     except BaseException as error:  # A serializer or a generator is the tool's code.
-        return None, f"It is not JSON.\n{trace(error)}"
-    return text, ""
+        return Encoded(None, f"It is not JSON.\n{trace(error)}", is_json=False)
+    return Encoded(text)
 
 
 def _has_long_number(text: bytes) -> bool:
-    if len(text) <= MAX_NUMBER_CHARS:
+    if len(text) <= MAX_DIGITS or b"0" * (MAX_DIGITS + 1) not in text.translate(_AS_ZEROS):
         return False
-    if b"0" * (MAX_NUMBER_CHARS + 1) not in text.translate(_AS_ZEROS):
-        return False
-    lengths = [0]  # the digits may be in a string
-    json.loads(text, parse_int=lambda number: lengths.append(len(number)))
-    return max(lengths) > MAX_NUMBER_CHARS
+    long: list[bool] = []  # the digits may be in a string
+    json.loads(text, parse_int=lambda number: long.append(_is_long(number)))
+    return any(long)
+
+
+def _is_long(number: str) -> bool:
+    return len(number.lstrip("-")) > MAX_DIGITS
 
 
 def stored_output(text: bytes) -> Any:
     """Release 0.1.0 stored integers of any length. One that is too long is given as text."""
-    return json.loads(text, parse_int=lambda n: n if len(n) > MAX_NUMBER_CHARS else int(n))
+    return json.loads(text, parse_int=lambda n: n if _is_long(n) else int(n))
 
 
 def stored_result(text: bytes) -> dict[str, Any]:

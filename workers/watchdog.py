@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Callable
 
 from ..infra.errors import ToolrailError
+from ..tools.forks import end_children
 from .attempts import Attempts
 
 log = logging.getLogger("toolrail")
@@ -53,6 +54,7 @@ class Watchdog:
                 log.warning("%s. Make it a plain `def`, or await.", self._culprit(blocked))
             if blocked >= self._stuck_seconds:
                 log.critical("%s, so the worker ends.", self._culprit(blocked))
+                end_children()
                 os._exit(EXIT_STUCK)  # nothing else can run, and no attempt may outlive the lease
 
     def _culprit(self, seconds: float) -> str:

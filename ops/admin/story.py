@@ -68,7 +68,10 @@ def story_of(row: Row, stored: list[Row], waits: list[Wait], secrets: Secrets) -
     shown = shown_call(row, secrets)
     first = shown_call(row, secrets, "original") if row["original"] else shown
     redactors = [each for each in dict.fromkeys((shown.redactor, first.redactor)) if each]
-    result = _result(row["result"], row["output"], redactors) if row["result"] else None
+    redactors = redactors and [Redactor.joined(redactors)]
+    # An operator who typed the output could try guesses in it, and see which one is masked.
+    masks = [] if any(each["kind"] == "resolved" for each in stored) else redactors
+    result = _result(row["result"], row["output"], masks) if row["result"] else None
     if result:
         result.run_id = decoded(row["run_id"])
     events = [shown_event(each, redactors) for each in reversed(stored)]

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 from ...contracts.bounds import MAX_DEPTH
 from ...contracts.jsontext import deeper_than
 from ...contracts.messages import Call, Principal, Result
+from ...contracts.numbers import displayed
 from ...contracts.redaction import Redactor
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
@@ -61,7 +62,9 @@ def entry_of(row: Row) -> Entry:
 
 
 def _encodable(value: Any) -> Any:
-    """With lone surrogates written as escapes."""
+    """With lone surrogates written as escapes, and as text a number that a float would round."""
+    if isinstance(value, float):
+        return displayed(value)
     if isinstance(value, dict):
         return {_encodable(name): _encodable(item) for name, item in value.items()}
     if isinstance(value, list):

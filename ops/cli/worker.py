@@ -75,7 +75,14 @@ def worker(
         log.critical("the worker has failed", exc_info=error)
     flush_traces()
     sys.stdout.flush()
-    os._exit(bool(error))  # a normal exit would wait for a tool's thread, which may never return
+    _exit(bool(error))
+
+
+def _exit(code: int) -> None:
+    from ...tools.forks import end_children
+
+    end_children()
+    os._exit(code)  # a normal exit would wait for a tool's thread, which may never return
 
 
 async def _serve(worker: "Worker") -> None:
@@ -88,7 +95,7 @@ async def _serve(worker: "Worker") -> None:
         nonlocal interrupted
         if number == signal.SIGINT:
             if interrupted:
-                os._exit(128 + number)
+                _exit(128 + number)
             interrupted = True
             tell("Stopping. Press Ctrl-C again to stop at once.")
         if not task.cancelling():
