@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Form, Response
 
 from ..admin import NotFound
+from ..admin.session import LETTER
 from ..admin.story import Story
 from ..gateway.calls import MAX_REASON_CHARS
 from ..gateway.locations import Location
@@ -60,10 +61,15 @@ async def deciding(visit: Visit, call: dict[str, Any]) -> AsyncIterator[None]:
         raise Problem(409, "refused", detail) from None
 
 
-def call_page(visit: Visit, story: Story, **form: Any) -> Response:
+async def call_page(visit: Visit, story: Story, **form: Any) -> Response:
     """`form` is what a dead letter's form was sent with, and why it comes back."""
     form = {"typed": None, "ticked": (), "question": None} | form
-    return visit.page("call.html", call=story, **form)
+    letter = None
+    if story.state in LETTER and "operate" in visit.caller.roles:
+        with contextlib.suppress(NotFound):  # it has just been settled
+            names = {"toolset": story.toolset, "tenant": story.tenant or ""}
+            letter = await visit.admin.dead_letter(story.id, **names)
+    return visit.page("call.html", call=story, letter=letter, **form)
 
 
 @router.get("/calls")
@@ -88,7 +94,7 @@ async def list_calls(
 
 @router.get("/call")
 async def show_call(visit: Visiting, call: Named) -> Response:
-    return call_page(visit, await story_of(visit, call))
+    return await call_page(visit, await story_of(visit, call))
 
 
 @router.get("/lane")

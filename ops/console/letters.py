@@ -1,5 +1,6 @@
 """Dead letters: by cause, and what may be done with them."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -16,6 +17,8 @@ from .visit import Operating, Visit
 
 router = APIRouter()
 
+_FLAG = re.compile("with --(include-unknown|include-overtaken|ignore-deadline)")
+
 Ticked = Annotated[bool, Form()]
 
 
@@ -29,8 +32,14 @@ async def _filter(
 Where = Annotated[dict[str, str], Depends(_filter)]
 
 
-async def _flags(include_unknown: bool = False, ignore_deadline: bool = False) -> dict[str, Any]:
-    return {"include_unknown": include_unknown, "ignore_deadline": ignore_deadline}
+async def _flags(
+    include_unknown: bool = False, include_overtaken: bool = False, ignore_deadline: bool = False
+) -> dict[str, Any]:
+    return {
+        "include_unknown": include_unknown,
+        "include_overtaken": include_overtaken,
+        "ignore_deadline": ignore_deadline,
+    }
 
 
 Flags = Annotated[dict[str, Any], Depends(_flags)]
@@ -68,9 +77,13 @@ async def replay_all(
 
 @router.post("/call/replay")
 async def replay(
-    visit: Operating, call: Seen, include_unknown: Ticked = False, ignore_deadline: Ticked = False
+    visit: Operating,
+    call: Seen,
+    include_unknown: Ticked = False,
+    include_overtaken: Ticked = False,
+    ignore_deadline: Ticked = False,
 ) -> Response:
-    flags = await _flags(include_unknown, ignore_deadline)
+    flags = await _flags(include_unknown, include_overtaken, ignore_deadline)
     box = (await visit.request.form()).get("arguments")  # as a parameter, a blank one is absent
     typed, story = None if box is None else str(box), await story_of(visit, call)
     try:
@@ -83,8 +96,9 @@ async def replay(
         if now.revision != call["revision"] or now.state not in LETTER:
             raise
         ticked = [name for name in flags if flags[name]]
-        form = {"typed": typed, "ticked": ticked, "question": problem.detail}
-        return call_page(visit, now, status=problem.status_code, **form)
+        question = _FLAG.sub("with its box ticked", problem.detail)
+        form = {"typed": typed, "ticked": ticked, "question": question}
+        return await call_page(visit, now, status=problem.status_code, **form)
     return receipt("replayed" if edit is None else "edited", call)
 
 

@@ -47,6 +47,7 @@ class LetterPaging(LetterFilter, Paging):
 
 class Flags(Exact):
     include_unknown: StrictBool = Field(default=False, description="Risk repeating a write.")
+    include_overtaken: StrictBool = Field(default=False, description="Risk undoing a later write.")
     ignore_deadline: StrictBool = False
     dry_run: StrictBool = False
 
@@ -100,6 +101,7 @@ async def replay_dead_letters(
     """Hand those that match, and are safe to repeat, back to the workers. `{}` matches all."""
     replaying = gateway.admin.replay(
         include_unknown=body.include_unknown,
+        include_overtaken=body.include_overtaken,
         ignore_deadline=body.ignore_deadline,
         dry_run=body.dry_run,
         rate=body.rate,

@@ -155,3 +155,17 @@ async def test_no_button_ignores_a_typed_reason_or_output(front, page, ann):
         await expect(button(page, name)).to_be_hidden()
     await press_and_find_nothing_to_press(page, "It took effect")
     assert ((await ann.result("typed"))["output"], paid(front, "typed")) == ("paid", [])
+
+
+@pytest.mark.parametrize(("mark", "cents"), [("overtaken", 2), ("redone", 1)])
+async def test_a_letter_that_a_later_write_has_passed_needs_a_tick(front, page, ann, mark, cents):
+    await die(front, ann, mark, cents=1)
+    await ann.submit(f"{mark}-later", order=mark, cents=cents)
+    await page.goto(f"/dead-letters?key=order:{mark}")
+    await expect(page.locator(".badge.warn")).to_have_text(mark)
+    await open_call(page, mark)
+    await button(page, "Replay").click()
+    await expect(page.get_by_role("alert")).to_contain_text("with its box ticked")
+    await page.get_by_label(f"Run it though it was {mark}").check()
+    await press_and_find_nothing_to_press(page, "Replay")
+    assert ((await ann.result(mark))["status"], paid(front, mark)) == ("ok", [cents, 1])

@@ -217,8 +217,10 @@ async def test_approvals(front):
 async def test_dead_letters(front):
     ann = await front.key("submit", "operate", principal="ann", tenant="dl")
     front.till.down.add("dl")
+    between = None  # the first letter and the others
     for cents, id in enumerate(("bulk", "edit", "discard"), 1):
         await ann.submit(id, order="dl", cents=cents, card="4242")
+        between = between or datetime.now(UTC).isoformat()
     await ann.submit("doubt", order="doubt", cents=-1)
     front.till.down.clear()
     causes = (await ann.get("/v1/dead-letters/summary")).json()["items"]
@@ -238,10 +240,10 @@ async def test_dead_letters(front):
     shown = (await ann.get("/v1/dead-letters/till/edit")).json()["arguments"]
     assert await post("till/edit/replay", arguments=shown) == 409  # its card is redacted
     assert await post("till/doubt/replay") == 409
-    await post("till/edit/replay", arguments={"order": "dl", "cents": 20})
     await post("till/discard/discard")
     assert (await post("replay", dry_run=True))["skipped_unknown"] == 1
-    assert (await post("replay"))["replayed"] == 1
+    assert (await post("replay", until=between))["replayed"] == 1
+    await post("till/edit/replay", arguments={"order": "dl", "cents": 20})
     await post("till/doubt/resolve", applied=True, output="found")
     results = [await ann.result(id) for id in ("bulk", "edit", "discard", "doubt")]
     assert [each["status"] for each in results] == ["ok", "ok", "dead", "ok"]
@@ -381,3 +383,17 @@ async def test_a_receipt_or_a_models_turn_is_refused(front, field):
     ann = await front.key("submit")
     answer = await ann.post("/v1/calls?wait=60", json={"id": "r", "tool": "echo", **field})
     assert problem(answer) == (422, "invalid_request")
+
+
+@pytest.mark.parametrize("route", ["replay", "till/old/replay"])
+async def test_an_overtaken_letter_is_replayed_only_when_asked(front, route):
+    ann, path = await front.key("submit", "operate", tenant=route), "/v1/dead-letters"
+    front.till.down.add(route)
+    await ann.submit("old", order=route, cents=1)
+    front.till.down.clear()
+    await ann.submit("new", order=route, cents=2)
+    assert (await ann.get(f"{path}/till/old")).json()["overtaken"]
+    assert (await ann.post(f"{path}/replay", json={})).json()["skipped_overtaken"] == 1
+    assert problem(await ann.post(f"{path}/till/old/replay")) == (409, "refused")
+    await ann.post(f"{path}/{route}", json={"include_overtaken": True})
+    assert (await ann.result("old"))["status"] == "ok"

@@ -76,6 +76,9 @@ async def test_a_person_approves_a_refund_and_replays_dead_letters(front):
 
         await page.get_by_role("link", name="Dead letters").click()
         await page.get_by_role("link", name="Replay all").click()
+        await expect(page.get_by_text("Later writes have overtaken 1")).to_be_visible()
+        await expect(page.get_by_role("main").get_by_role("button")).to_have_count(0)
+        await page.get_by_role("link", name="Add those overtaken or redone").click()
         await page.get_by_role("button", name="Replay 1").click()
         await expect(page.get_by_role("heading", name="Replayed")).to_be_visible()
         assert page.faults == []
