@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import hashlib
 import json
-import logging
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -16,19 +15,22 @@ from ..infra.errors import ToolrailError, Unreachable
 from .agent.offer import offered
 from .blocking import BlockingClient
 from .client import Client
+from .order import Place, in_order
 from .outgoing import make_call
+from .pending import NotSent
+from .repeats import Followed, is_final, send_receipts
 from .wording import NO_REPEAT, UNANSWERED, result_text
-
-log = logging.getLogger("toolrail")
 
 Context = TypeVar("Context")
 Who = Principal | Mapping[str, Any] | None
 
 WAIT_SECONDS = 120  # as Agent's
-_RESEND_SECONDS = 1  # so that a refusal which comes at once doesn't spin
 _MAX_DETAILS_CHARS = 16_000  # as Agent's
 
 _AWAITING = "The call still waits for a person's approval, and will run if it is approved."
+CUT_OFF = (
+    "Your turn was cut off before its end, so this call was not run. Make fewer calls at once."
+)
 _CHANGED = "The call was sent before with other arguments or for another user, and may have run."
 
 
@@ -39,6 +41,7 @@ class Outcome:
     text: str
     failed: bool = False
     awaiting: dict[str, Any] | None = None  # the notice, as JSON that any checkpoint can hold
+    is_final: bool = False  # it says what became of a write
 
 
 @dataclass(frozen=True)
@@ -79,13 +82,13 @@ class Bridge(Generic[Context]):
             }
         )
 
-    async def send(self, entry: CatalogEntry, call: Call) -> Outcome:
+    async def send(self, entry: CatalogEntry, call: Call, place: Place) -> Outcome:
         """Kafka's faults don't raise: a framework would have the model retry under a new id."""
         if isinstance(self.client, BlockingClient):
-            return await asyncio.to_thread(self.send_blocking, entry, call)
-        return _outcome(entry, await self._hear_in_time(self.client, call))
+            return await asyncio.to_thread(self.send_blocking, entry, call, place)
+        return _outcome(entry, await self._hear(self.client, entry, call, place))
 
-    def send_blocking(self, entry: CatalogEntry, call: Call) -> Outcome:
+    def send_blocking(self, entry: CatalogEntry, call: Call, place: Place) -> Outcome:
         if not isinstance(self.client, BlockingClient):
             raise ToolrailError(
                 "These tools use a Client, which is async. Call ainvoke, or make them with "
@@ -93,52 +96,61 @@ class Bridge(Generic[Context]):
             )
         heard = None
         with contextlib.suppress(Unreachable):  # it connects anew in each process
-            heard = self.client._run(lambda client: self._hear_in_time(client, call))
+            heard = self.client._run(lambda client: self._hear(client, entry, call, place))
         return _outcome(entry, heard)
 
-    async def _hear_in_time(self, client: Client, call: Call) -> Result | Notice | None:
-        with contextlib.suppress(TimeoutError):  # as is StillPending, when the client closes
-            async with asyncio.timeout(self.wait):
-                return await _hear(client, call)
-        return None
+    async def _hear(
+        self, client: Client, entry: CatalogEntry, call: Call, place: Place
+    ) -> Result | Notice | None:
+        loop = asyncio.get_running_loop()
+        asked: asyncio.Future[Notice] = loop.create_future()
+
+        def on_notice(notice: Notice) -> None:
+            if notice.kind == "awaiting_approval" and not asked.done():
+                asked.set_result(notice)
+
+        if entry.effect != "read":
+            call = call.model_copy(update={"model_turn": place.turn})
+        with contextlib.closing(Followed(client, call, on_notice)) as followed:
+            try:
+                async with in_order(client, place, call, self.wait):
+                    until = loop.time() + self.wait
+                    async with asyncio.timeout_at(until):
+                        await followed.send()
+                async with asyncio.timeout_at(until):
+                    heard = await _first(followed, asked)
+            except NotSent as refusal:
+                return refusal.result
+            except TimeoutError:  # as is StillPending, when the client closes
+                return None
+        if isinstance(heard, Result):
+            await send_receipts(client, [(followed.call, heard)])
+        return heard
 
 
-async def _hear(client: Client, call: Call) -> Result | Notice:
-    asked: asyncio.Future[Notice] = asyncio.get_running_loop().create_future()
-
-    def on_notice(notice: Notice) -> None:
-        if notice.kind == "awaiting_approval" and not asked.done():
-            asked.set_result(notice)
-
-    while True:
-        try:
-            [pending] = await client._submit_or_answer([call], on_notice=on_notice)
-            break
-        except Unreachable as error:
-            log.warning("sending call %r again: %s", call.id, error)
-            await asyncio.sleep(_RESEND_SECONDS)
-    answered = asyncio.create_task(pending.result())
+async def _first(followed: Followed, asked: asyncio.Future[Notice]) -> Result | Notice:
+    answered = asyncio.create_task(followed.result())
     try:
         either: list[asyncio.Future[Any]] = [answered, asked]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         return answered.result() if answered.done() else asked.result()
     finally:
         answered.cancel()
-        pending._settle(None)  # or the client would keep it for as long as nobody decides
 
 
 def _outcome(entry: CatalogEntry, heard: Result | Notice | None) -> Outcome:
     is_write = entry.effect != "read"
     if isinstance(heard, Notice):
         notice = heard.model_dump(mode="json", exclude={"reply"})
-        return Outcome(f"{_AWAITING} {NO_REPEAT}", awaiting=notice)
-    # A refusal of this send says nothing of what an earlier send of the id did.
-    if heard is None or (is_write and heard.toolset is None):
+        return Outcome(f"{_AWAITING} Its id is {heard.id!r}. {NO_REPEAT}", awaiting=notice)
+    if heard is None:
         return Outcome(f"{UNANSWERED} {NO_REPEAT}" if is_write else UNANSWERED)
     if is_write and heard.status == "rejected":
         return Outcome(f"{_CHANGED} {NO_REPEAT}")
+    if not is_write:  # the client can't tell so of a tool that was withdrawn
+        heard = heard.model_copy(update={"applied": None})
     failed = heard.error is not None and heard.applied in (None, "no")
-    return Outcome(result_text(heard, _MAX_DETAILS_CHARS), failed=failed)
+    return Outcome(result_text(heard, _MAX_DETAILS_CHARS), failed=failed, is_final=is_final(heard))
 
 
 def id_from(framework: str, *parts: object) -> str:

@@ -54,6 +54,9 @@ class Catalog:
         versions = self._versions.get(name)
         return (versions.get(version or 0) or versions[min(versions)]) if versions else None
 
+    def newest(self, name: str) -> int | None:
+        return max(self._versions.get(name, ()), default=None)
+
     def entries(self) -> list[CatalogEntry]:
         entries = (entry for entry, _ in self._entries.values())
         return sorted(entries, key=lambda entry: (entry.name, entry.version))

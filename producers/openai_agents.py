@@ -4,15 +4,17 @@ The SDK can pause only before a tool runs, and only a worker knows whether a cal
 call is sent when the SDK asks whether it needs approval, and running the tool collects the outcome.
 """
 
+import asyncio
 from collections.abc import Callable, Collection
 from typing import Any
 
 from ..contracts.messages import Call, CatalogEntry
 from .bridge import WAIT_SECONDS, Bridge, Outcome, Who, id_from, needs_extra, parsed
 from .client import Client
+from .order import Place, announce
 
 with needs_extra("openai-agents"):
-    from agents import FunctionTool, RunContextWrapper, Tool, ToolApprovalItem
+    from agents import FunctionTool, RunContextWrapper, Tool, ToolApprovalItem, get_current_span
     from agents.tool_context import ToolContext
 
 __all__ = ["call_id", "load_tools"]
@@ -35,7 +37,7 @@ async def load_tools(
     if not callable(run_id):
         raise TypeError("run_id must be a function of the run's context: each run needs its own")
     bridge: Bridge[RunContextWrapper[Any]] = await Bridge.load(client, principal, tools, wait)
-    return [_tool(bridge, entry, run_id) for entry in bridge.entries]
+    return [_tool(client, bridge, entry, run_id) for entry in bridge.entries]
 
 
 def call_id(interruption: ToolApprovalItem, *, run_id: str) -> str:
@@ -52,6 +54,7 @@ def _id(run_id: str, label: str | None, tool: str | None, arguments: dict[str, A
 
 
 def _tool(
+    client: Client,
     bridge: Bridge[RunContextWrapper[Any]],
     entry: CatalogEntry,
     run_id: Callable[[RunContextWrapper[Any]], str],
@@ -65,11 +68,17 @@ def _tool(
     async def needs_approval(
         ctx: RunContextWrapper[Any], arguments: dict[str, Any], label: str
     ) -> bool:
-        if tool.tool_input_guardrails:  # they come after this, and must see the call unsent
-            return False
         call = call_for(ctx, label, arguments)
-        outcome = await bridge.send(entry, call)
-        if outcome.awaiting:
+        place, text = _place(ctx, label, call, bridge.entries), _as_written(arguments)
+        # Guardrails come after this, and must see the call unsent. `invoke` has the digits.
+        if tool.tool_input_guardrails or (text is None and _may_be_rounded(arguments)):
+            passed, task = announce(client, place, call), asyncio.current_task()
+            assert task
+            task.add_done_callback(lambda _: passed.set())
+            return False
+        outcome = await bridge.send(entry, _with_text(call, text), place)
+        # `call_id` could not name the call that a repeat follows, so a repeat doesn't pause.
+        if outcome.awaiting and outcome.awaiting["id"] == call.id:
             return True
         kept[call.id] = call, outcome
         if len(kept) > _MAX_KEPT:
@@ -80,7 +89,8 @@ def _tool(
         call = call_for(ctx, ctx.tool_call_id, parsed(text))
         sent, outcome = kept.pop(call.id, (None, None))
         if outcome is None or sent != call:
-            outcome = await bridge.send(entry, call.model_copy(update={"arguments": text or {}}))
+            place = _place(ctx, ctx.tool_call_id, call, bridge.entries)
+            outcome = await bridge.send(entry, _with_text(call, text), place)
         return outcome.text
 
     tool = FunctionTool(
@@ -92,3 +102,37 @@ def _tool(
         needs_approval=needs_approval,
     )
     return tool
+
+
+def _place(ctx: RunContextWrapper[Any], label: str, call: Call, tools: list[CatalogEntry]) -> Place:
+    """The SDK notes a turn's calls, in order, before it runs any. Nothing public lists them."""
+    noted = ctx._tool_invocations
+    labels = list(noted)
+    if label not in noted:  # the tool is called by hand
+        return Place(call.id, [0], {})
+    position = labels.index(label)
+    # The SDK asks about the others in order, and so they have come already.
+    unasked = {
+        number: None
+        for number, other in enumerate(labels[:position])
+        if not noted[other].completed and any(ctx.is_tool_approved(t.name, other) for t in tools)
+    }
+    turn = id_from("openai-agents-turn", call.run_id, len(labels), labels[-1])
+    return Place(turn, [position], unasked)
+
+
+def _as_written(arguments: dict[str, Any]) -> str | None:
+    """The model's text, which the SDK has put in the call's span unless it was told not to."""
+    span = get_current_span()
+    text = getattr(span and span.span_data, "input", None)
+    return text if arguments and isinstance(text, str) and parsed(text) == arguments else None
+
+
+def _with_text(call: Call, text: str | None) -> Call:
+    return call.model_copy(update={"arguments": text}) if text else call
+
+
+def _may_be_rounded(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_may_be_rounded, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, float) and (abs(value) >= 1e14 or float(f"{value:.14g}") != value)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from ..contracts.bounds import MAX_CALL_BYTES, MAX_DEPTH
-from ..contracts.jsontext import deeper_than
+from ..contracts.jsontext import deeper_than, encode
 from ..contracts.keys import KeyReader
 from ..contracts.messages import Call, CatalogEntry, Error, Principal, Result
 from ..contracts.names import unknown_tool_message
@@ -16,7 +16,7 @@ from ..contracts.records import validate_call
 from .plain import plain
 
 _FIELDS = frozenset(Call.model_fields)
-_dumps = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
+_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
 
 
 def make_call(given: Mapping[str, Any]) -> Call:
@@ -102,7 +102,7 @@ def _check_depth(arguments: Any) -> None:
 
 def _encode(value: Any) -> bytes:
     """Half of a surrogate pair becomes its JSON escape, so that the worker names the fault."""
-    return _dumps(value).encode(errors="backslashreplace")
+    return encode(value, _ENCODER).encode(errors="backslashreplace")
 
 
 def route_of(call: Call, arguments: Any, keys: KeyReader) -> str:

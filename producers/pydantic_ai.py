@@ -1,15 +1,19 @@
 """The catalog as a Pydantic AI toolset. See docs/pydantic-ai.md."""
 
+import itertools
 from collections.abc import Callable, Collection
 from typing import Any
 
-from .bridge import WAIT_SECONDS, Bridge, Who, id_from, needs_extra, parsed
+from .agent.model import ToolCall
+from .bridge import CUT_OFF, WAIT_SECONDS, Bridge, Who, id_from, needs_extra, parsed
 from .client import Client
+from .cutoff import is_unfinished
+from .order import Place
 
 with needs_extra("pydantic-ai"):
     from pydantic_ai import RunContext
     from pydantic_ai.exceptions import ApprovalRequired, ToolFailed, UserError
-    from pydantic_ai.messages import ModelResponse, ToolCallPart
+    from pydantic_ai.messages import ModelResponse, RetryPromptPart, ToolCallPart, ToolReturnPart
     from pydantic_ai.tools import ToolDefinition
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 
@@ -55,6 +59,8 @@ class _Catalog(AbstractToolset[Any]):
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> str:
         response, part = _origin(ctx)
+        if _is_cut_off(response):
+            raise ToolFailed(CUT_OFF)
         # The response is in the saved history. The context's own run_id and run_step start anew.
         id = id_from(
             "pydantic-ai", response.run_id, response.timestamp.timestamp(), part.tool_call_id
@@ -62,7 +68,7 @@ class _Catalog(AbstractToolset[Any]):
         as_written = isinstance(part.args, str) and parsed(part.args) == tool_args  # or by a hook
         entry, arguments = self._entries[name], part.args if as_written else tool_args
         call = self._bridge.call(entry, arguments, id, ctx.conversation_id, ctx)
-        outcome = await self._bridge.send(entry, call)
+        outcome = await self._bridge.send(entry, call, _place(ctx, response, part, name))
         if outcome.awaiting:
             raise ApprovalRequired(outcome.awaiting)
         if outcome.failed:
@@ -80,6 +86,29 @@ def _origin(ctx: RunContext[Any]) -> tuple[ModelResponse, ToolCallPart]:
         "A toolrail call takes its id from the model's response, which this history lacks or "
         "has rebuilt. Resume from all_messages(), saved with ModelMessagesTypeAdapter."
     )
+
+
+def _is_cut_off(response: ModelResponse) -> bool:
+    *others, last = response.tool_calls
+    return response.finish_reason == "length" or (bool(others) and is_unfinished(last.args))
+
+
+def _place(ctx: RunContext[Any], response: ModelResponse, own: ToolCallPart, name: str) -> Place:
+    since = itertools.takewhile(lambda each: each is not response, reversed(ctx.messages))
+    answered = {
+        part.tool_call_id
+        for message in since
+        for part in message.parts
+        if isinstance(part, ToolReturnPart | RetryPromptPart)
+    }
+    prefix = own.tool_name.removesuffix(name) if own.tool_name.endswith(name) else ""
+    calls = {
+        position: ToolCall(part.tool_name.removeprefix(prefix), part.args)
+        for position, part in enumerate(response.tool_calls)
+        if part.tool_call_id not in answered
+    }
+    turn = id_from("pydantic-ai", response.run_id, response.timestamp.timestamp())
+    return Place(turn, [response.tool_calls.index(own)], calls)
 
 
 class _Unchecked:

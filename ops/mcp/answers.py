@@ -10,14 +10,12 @@ from ...producers.wording import SAFE_TO_REPEAT, result_text
 ID = "toolrail/id"
 MAX_DETAILS_CHARS = 4000  # of an error, which has to fit in a model's context
 
-_NOT_AGAIN = (
-    "Do not call the tool again for this: that would be a new call, and could take effect twice."
-)
+_NOT_AGAIN = "Do not call the tool again for this: it could take effect twice."
 _EARLIER = "An earlier request with this id may have run."
 
 
 def definition(entry: CatalogEntry) -> Tool:
-    """No write is hinted idempotent: a client would repeat it, and that is a new call."""
+    """No write is hinted idempotent: once it is answered, a repeat is a new call."""
     reads = entry.effect == "read"
     return Tool(
         name=entry.name,
@@ -32,10 +30,10 @@ def definition(entry: CatalogEntry) -> Tool:
     )
 
 
-def finished(result: Result, *, may_be_resend: bool) -> CallToolResult:
+def finished(result: Result) -> CallToolResult:
     """A failure has text alone, since some clients show structured content in its place."""
     id, status, error = result.id, result.status, result.error
-    if error and result.toolset is None and may_be_resend:  # its tool may have been withdrawn since
+    if error and error.code == "unknown_tool" and result.applied == "unknown":  # or withdrawn
         return _answer(id, status, f"Error ({error.code}): {error.message}\n{_EARLIER}")
     answer = _answer(id, status, result_text(result, MAX_DETAILS_CHARS), result.applied)
     if not (error or result.output_omitted):

@@ -1,9 +1,13 @@
 """Answering one streamable HTTP request."""
 
+import contextlib
+import json
+
 from fastapi import Response
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import Message, Receive, Scope, Send
 
+from .digits import keep_digits
 from .server import Handlers
 
 
@@ -13,6 +17,14 @@ class Exchange(Response):
     def __init__(self, handlers: Handlers, asked: bytes) -> None:
         """`asked` is the request's body, read by the route so that the door's bound applies."""
         super().__init__()
+        with contextlib.suppress(ValueError, RecursionError):
+            asked = keep_digits(asked.decode()).encode()
+            match json.loads(asked):
+                case {
+                    "method": "notifications/cancelled",
+                    "params": {"requestId": int() | str() as id},
+                }:
+                    handlers.cancelled(id)
         self._unread: list[Message] = [{"type": "http.request", "body": asked}]
         self._manager = StreamableHTTPSessionManager(handlers.server(), stateless=True)
 

@@ -1,7 +1,6 @@
 """Answering one principal's MCP requests, on any transport."""
 
 import asyncio
-import contextlib
 import itertools
 import logging
 import time
@@ -14,13 +13,15 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
-from ...contracts.messages import Call, CatalogEntry, Notice, Principal
+from ...contracts.messages import Call, CatalogEntry, Notice, Principal, Result
 from ...contracts.names import tool_name
 from ...contracts.records import validate_call
 from ...infra.errors import Unreachable
-from ...producers import Client, Pending, SendFailed, StillPending
+from ...producers import Client, SendFailed, StillPending
+from ...producers.repeats import Followed, is_final, send_receipts
 from ..gateway.waiting import unless
-from . import answers
+from . import answers, requests
+from .digits import AS_WRITTEN
 
 log = logging.getLogger("toolrail")
 
@@ -43,6 +44,7 @@ class Handlers:
     ) -> None:
         self._client, self._principal = client, principal
         self._wait_seconds, self._closing = wait_seconds, closing
+        self._who = (principal.tenant, principal.id) if principal else None
 
     def server(self) -> Server[Any]:
         return Server(
@@ -65,31 +67,55 @@ class Handlers:
     async def call_tool(
         self, request: Request, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        until = time.monotonic() + self._wait_seconds
         given = (params.meta or {}).get(answers.ID)
-        call, may_be_resend = self._call(params, given), given is not None
+        call = self._call(params, given)
+        with (
+            requests.turns.joined((self._who, tool_name(call.tool))) as member,
+            requests.waiting((self._who, request.request_id)) as abandoned,
+        ):
+            if given is None and not self._reads(call):  # a call with an id has said which it is
+                call = call.model_copy(update={"model_turn": member.turn})
+            answer, result = await self._answer(call, request, abandoned, is_new=given is None)
+            member.is_answered = result is not None and is_final(result)
+        return answer
+
+    def cancelled(self, request_id: object) -> None:
+        """Before the protocol of 2026, an HTTP client says so in a request of its own."""
+        requests.abandon((self._who, request_id))
+
+    async def _answer(
+        self, call: Call, request: Request, abandoned: asyncio.Event, *, is_new: bool
+    ) -> tuple[types.CallToolResult, Result | None]:
+        until, reads = time.monotonic() + self._wait_seconds, self._reads(call)
         notices = asyncio.Queue[Notice]()
         try:
-            (pending,) = await self._client()._submit_or_answer(
-                [call], on_notice=notices.put_nowait, new=() if may_be_resend else [call.id]
+            followed = Followed(client := self._client(), call, notices.put_nowait)
+            [followed.pending] = await client._submit_or_answer(
+                [call], on_notice=notices.put_nowait, new=[call.id] if is_new else []
             )
         except SendFailed as error:
             log.warning("%s", error)
-            return answers.unanswered(call.id, reads=self._reads(call), confirmed=False)
+            return answers.unanswered(call.id, reads=reads, confirmed=False), None
         except Unreachable as error:
             log.warning("call %r was not sent: %s", call.id, error)
-            return answers.not_sent(call.id, may_be_resend=may_be_resend)
+            return answers.not_sent(call.id, may_be_resend=not is_new), None
+        result = asyncio.create_task(followed.result())
         try:
-            ends = _ended(pending), self._closing.wait()
+            ends = asyncio.wait([result]), self._closing.wait(), abandoned.wait()
             left = max(0, until - time.monotonic())
             asking = await unless(_relay(notices, request), *ends, seconds=left)
-            return answers.finished(await pending.result(wait=0), may_be_resend=may_be_resend)
-        except StillPending:
-            if asking:
-                return answers.awaiting(asking)
-            return answers.unanswered(call.id, reads=self._reads(call), confirmed=True)
+            heard = result.result() if result.done() else None
+        except StillPending:  # the client has closed
+            asking = heard = None
         finally:
-            pending._settle(None)  # or the client would keep it until the call ends
+            result.cancel()
+            followed.close()
+        if asking and not heard:
+            return answers.awaiting(asking), None
+        if heard is None or abandoned.is_set():
+            return answers.unanswered(followed.call.id, reads=reads, confirmed=True), None
+        await send_receipts(client, [(followed.call, heard)])
+        return answers.finished(heard), heard
 
     async def listen(
         self, request: Request, params: types.SubscriptionsListenRequestParams
@@ -121,7 +147,8 @@ class Handlers:
                 yield
 
     def _call(self, params: types.CallToolRequestParams, id: object) -> Call:
-        fields = {"tool": params.name, "arguments": params.arguments, "principal": self._principal}
+        arguments = (params.meta or {}).get(AS_WRITTEN, params.arguments)
+        fields = {"tool": params.name, "arguments": arguments, "principal": self._principal}
         try:
             return validate_call(fields | {"id": str(uuid.uuid4()) if id is None else id})
         except ValueError as error:
@@ -152,8 +179,3 @@ async def _relay(notices: asyncio.Queue[Notice], request: Request) -> Notice:
         message = " ".join(filter(None, (notice.message, notice.preview)))
         await request.session.report_progress(count, message=message)
     return notice
-
-
-async def _ended(pending: Pending) -> None:
-    with contextlib.suppress(StillPending):
-        await pending.result()

@@ -1,8 +1,10 @@
 """Serving one MCP client on stdin and stdout."""
 
 import asyncio
+import sys
 from collections.abc import AsyncIterator
 
+import anyio
 from mcp import types
 from mcp.server import NotificationOptions
 from mcp.server.session import ServerSession
@@ -11,6 +13,7 @@ from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from ...contracts.messages import Principal
 from ...producers import Client
+from .digits import keep_digits
 from .server import Handlers, Request
 
 
@@ -27,6 +30,11 @@ class _Handlers(Handlers):
         return listed
 
 
+class _Lines(anyio.AsyncFile[str]):
+    async def readline(self) -> str:
+        return keep_digits(await super().readline())
+
+
 async def _tell(changes: AsyncIterator[None], session: ServerSession) -> None:
     async for _ in changes:
         await session.send_tool_list_changed()
@@ -34,7 +42,8 @@ async def _tell(changes: AsyncIterator[None], session: ServerSession) -> None:
 
 async def serve(principal: Principal | None, wait_seconds: float) -> None:
     """Until stdin ends."""
-    async with Client() as client, stdio_server() as (read, write):
+    stdin = _Lines(open(sys.stdin.fileno(), encoding="utf-8", errors="replace", closefd=False))  # noqa: SIM115
+    async with Client() as client, stdio_server(stdin) as (read, write):
         closing = asyncio.Event()
         handlers = _Handlers(lambda: client, principal, wait_seconds=wait_seconds, closing=closing)
         server, changing = handlers.server(), NotificationOptions(tools_changed=True)

@@ -1,7 +1,5 @@
 """A saved run for an operator to read, or as a case, without its sensitive values."""
 
-from collections.abc import Iterable
-from functools import reduce
 from typing import Any
 
 from ...contracts.problems import InvalidArguments
@@ -14,11 +12,13 @@ class Transcript:
         self._state = state
         self._sensitive = {name for tool in state.start.tools for name in tool.sensitive}
         tries = state.tries.values() if self._sensitive else ()
-        self._redactors = {
-            each: Redactor(self._sensitive, each.call.arguments, invalid=self._is_opaque(each))
-            for each in tries
-        }
-        self._certain = [self._redactors[each] for each in tries if not self._is_opaque(each)]
+        self._redactors = {each: self._redactor(each) for each in tries}
+        self._joined = Redactor.joined(self._redactors.values())
+
+    def _redactor(self, made: Try) -> Redactor:
+        keys = [made.entry.key] if made.entry and made.entry.key else []
+        invalid = self._is_opaque(made)
+        return Redactor(self._sensitive, made.call.arguments, invalid=invalid, keys=keys)
 
     def story(self) -> dict[str, Any]:
         run = self._state.run()
@@ -62,7 +62,7 @@ class Transcript:
         if made.entry and not made.is_mistake and _is_valid(made):
             arguments = made.arguments()
         if own := self._redactors.get(made):
-            arguments = _through(self._certain, own.arguments(arguments))
+            arguments = self._joined.arguments(own.arguments(arguments))
         call = {"id": made.call.id, "tool": made.call.tool, "arguments": arguments}
         if not (result := made.result):
             unsent = "answered by the loop" if made.is_builtin else "not sent"
@@ -82,11 +82,7 @@ class Transcript:
         return bool(made.entry.sensitive) and not _is_valid(made)
 
     def _hidden(self, value: Any) -> Any:
-        return _through(self._redactors.values(), value)
-
-
-def _through(redactors: Iterable[Redactor], value: Any) -> Any:
-    return value and reduce(lambda left, each: each.value(left), redactors, value)
+        return value and self._joined.value(value)
 
 
 def _is_valid(made: Try) -> bool:

@@ -9,11 +9,12 @@ from opentelemetry.trace import Span
 
 from ...contracts.messages import Call, CatalogEntry, Notice, Result
 from ..pending import NotSent, Pending, StillPending
+from ..repeats import Followed, send_receipts
 from ..spans import sent_under
 from .journal import Journal
 from .options import Options, awaited
 from .records import Heard, Sent
-from .run import Stop
+from .run import Stop, turn_id
 from .spans import end_call, start_call
 from .state import Try
 
@@ -30,7 +31,8 @@ class Dispatch:
         self._listeners: list[asyncio.Task[None]] = []
         self._news = asyncio.Event()
         self._results: list[Result] = []  # heard, and not saved yet
-        self._asks: dict[str, Notice] = {}
+        self._followed: dict[str, Followed] = {}  # by the id that the run gave the call
+        self._asks: dict[str, Notice] = {}  # likewise: a repeat's notice has the earlier id
         self._decided: dict[str, bool] = {}
         self._forgotten_at: dict[str, datetime] = {}  # of the writes that are sent again
         self._spans: dict[str, Span] = {}  # of the calls that have no result yet
@@ -47,7 +49,7 @@ class Dispatch:
         return [
             notice
             for id, notice in self._asks.items()
-            if tries[id].is_pending and not self._decided.get(id)
+            if tries[id].is_pending and not self._decided.get(notice.id)
         ]
 
     async def run(self, wave: list[Try]) -> None:
@@ -65,8 +67,11 @@ class Dispatch:
         self._spans |= {call.id: start_call(call) for call in calls if call.id not in self._spans}
         with sent_under(self._spans):
             pendings = await self._submit(calls, new)
+        by_id = {call.id: call for call in calls}
         for pending in pendings:
-            self._listeners.append(asyncio.create_task(self._listen(pending)))
+            followed = Followed(self._options.client, by_id[pending.id], self._notice)
+            followed.pending, self._followed[pending.id] = pending, followed
+            self._listeners.append(asyncio.create_task(self._listen(pending.id, followed)))
         await self._wait(wave)
         if self.awaiting:
             raise Stop("awaiting_approval", "A person must decide before the run can go on.")
@@ -88,9 +93,12 @@ class Dispatch:
 
     async def save(self) -> None:
         """Save the results that have come, also those for which the run no longer waits."""
-        heard, self._results = self._results, []
+        heard = self._results[:]
         stops = [(result, self._objection(result)) for result in heard]
-        if results := tuple(result for result, stop in stops if not stop):
+        results = tuple(result for result, stop in stops if not stop)
+        await self._acknowledge(results)  # if the run's time ends here, they are still to be saved
+        del self._results[: len(heard)]
+        if results:
             await self._journal.add(Heard(results=results))
         for result in results:
             self._emit(result)
@@ -98,10 +106,22 @@ class Dispatch:
             if stop:
                 raise stop
 
+    async def _acknowledge(self, results: tuple[Result, ...]) -> None:
+        """The model is never told a result that came after the run stopped waiting for it."""
+        tries = self._journal.state.tries
+        answered = [
+            (self._followed[result.id].call, result)
+            for result in results
+            if result.id in self._followed and not tries[result.id].unanswered
+        ]
+        await send_receipts(self._options.client, answered)
+
     def _sendable(self, made: Try) -> Call:
         # A resend could lie in Kafka until its id is forgotten.
         deadline, principal = self._forgotten_at.get(made.call.id), self._journal.state.principal
-        return made.call.model_copy(update={"principal": principal, "deadline": deadline})
+        turn = turn_id(self._journal.run_id, made.turn) if made.is_write else None
+        update = {"principal": principal, "deadline": deadline, "model_turn": turn}
+        return made.call.model_copy(update=update)
 
     def _objection(self, result: Result) -> Stop | None:
         """Why this says nothing of what the first send did, if so."""
@@ -123,7 +143,7 @@ class Dispatch:
                 await self._decide(notice)
                 until = clock() + self._options.wait
                 continue
-            parked = {notice.id for notice in self.awaiting}
+            parked = {self._own_id(notice) for notice in self.awaiting}
             if clock() >= until or all(e.result or e.call.id in parked for e in wave):
                 return
             with contextlib.suppress(TimeoutError):
@@ -142,15 +162,22 @@ class Dispatch:
 
     def _notice(self, notice: Notice) -> None:
         if notice.kind == "awaiting_approval":
-            if notice.id in self._asks:
+            if (id := self._own_id(notice)) in self._asks:
                 return
-            self._asks[notice.id] = notice
+            self._asks[id] = notice
             self._news.set()
         self._emit(notice)
 
-    async def _listen(self, pending: Pending) -> None:
+    def _own_id(self, notice: Notice) -> str:
+        following = (id for id, each in self._followed.items() if each.call.id == notice.id)
+        return next(following, notice.id)
+
+    async def _listen(self, id: str, followed: Followed) -> None:
         with contextlib.suppress(StillPending):  # the client has closed
-            self._hear(await pending.result())
+            result = await followed.result()
+            if result.id != id:
+                result = result.model_copy(update={"id": id, "duplicate_of": result.id})
+            self._hear(result)
 
     def _hear(self, result: Result) -> None:
         if span := self._spans.pop(result.id, None):

@@ -1,12 +1,12 @@
 """The format of a saved run: JSON records, each saved before anything is done about it."""
 
-import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import Field, TypeAdapter
 
+from ...contracts.jsontext import dumps, loads
 from ...contracts.messages import CatalogEntry, Error, Notice, Principal, Result, ToolSpec
 from ..plain import plain
 from .model import Answer, ToolCall, Turn
@@ -80,17 +80,17 @@ _READER: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator
 
 def encode(record: Record) -> str:
     """With the standard library, since a model can write half of a surrogate pair."""
-    return json.dumps(record, default=_plain, separators=(",", ":"))
+    return dumps(_plain(record), separators=(",", ":"))
 
 
 def decode(text: str) -> Record:
-    return _READER.validate_python(json.loads(text))
+    return _READER.validate_python(loads(text))
 
 
 def _plain(value: Any) -> Any:
     """A caller's own model or dataclass is saved as it would be sent."""
+    if isinstance(value, tuple):
+        return [*map(_plain, value)]
     if not isinstance(value, _OWN):
         return plain(value)
-    if isinstance(value, BaseModel):
-        return dict(value)
-    return {each.name: getattr(value, each.name) for each in fields(value)}
+    return {name: _plain(item) for name, item in vars(value).items()}

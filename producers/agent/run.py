@@ -47,6 +47,10 @@ def wire_run_id(run_id: str) -> str:
 
 
 def call_id(run_id: str, turn: int, position: int) -> str:
+    return f"{turn_id(run_id, turn)}.{position}"
+
+
+def turn_id(run_id: str, turn: int) -> str:
     name = wire_run_id(run_id)
     # Another mark after a hash, so that a run which is named like that hash has other ids.
-    return f"{name}{':' if name == run_id else '#'}{turn}.{position}"
+    return f"{name}{':' if name == run_id else '#'}{turn}"

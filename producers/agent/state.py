@@ -1,7 +1,6 @@
 """What a run's records add up to. No I/O, so that a resumed run sees what the first one saw."""
 
 import contextlib
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,6 +9,7 @@ from typing import Any
 
 from ...contracts.arguments import ArgumentReader
 from ...contracts.bounds import MAX_ID_CHARS
+from ...contracts.jsontext import dumps
 from ...contracts.keys import KeyReader, MissingPrincipal
 from ...contracts.messages import Call, CatalogEntry, Result
 from ...contracts.names import tool_name
@@ -73,7 +73,7 @@ class Try:
         """Equal for two spellings of one call."""
         with contextlib.suppress(InvalidArguments):
             if self.entry:
-                return self.entry.name, json.dumps(self.arguments(), sort_keys=True, default=str)
+                return self.entry.name, dumps(self.arguments(), sort_keys=True, default=str)
         return self.call.tool, repr(self.call.arguments)
 
     @property

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import secrets
+from decimal import Decimal
 
 import httpx2
 import pytest
@@ -163,6 +164,96 @@ async def test_a_write_with_no_answer_yet_is_picked_up_at_another_gateway(front)
         cut = await client.call_tool("hold", {"order": "never"}, progress_callback=stop)
         assert status(cut) == "pending"
     assert await other.process.wait() == 0
+
+
+async def add_charge(front):
+    """A write that waits for its gate, and the list of what it has charged."""
+    name, charged, gate = "t" + secrets.token_hex(4), [], asyncio.Event()
+    toolset = Toolset(name, partitions=1)
+
+    @toolset.write(key="card", name=name)
+    async def charge(amount: Decimal) -> str:
+        """Charge the card."""
+        charged.append(amount)
+        await gate.wait()
+        return str(amount)
+
+    await front.fleet.serve(toolset)
+    return name, charged, gate
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+async def test_a_write_that_a_model_repeats_after_pending_acts_once(front, transport):
+    name, charged, gate = await add_charge(front)
+    async with connect(front, transport, wait=0.2) as client:
+        for _ in range(3):
+            assert status(await client.call_tool(name, {"amount": 5})) == "pending"
+    gate.set()
+    async with connect(front, "http") as client:  # for stdio, another process
+        assert text(await client.call_tool(name, {"amount": 5.0})) == "5"
+        assert charged == [5]
+        await client.call_tool(name, {"amount": 5})
+        assert charged == [5, 5]
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+async def test_a_write_whose_request_was_dropped_acts_once(front, transport, mode):
+    name, charged, gate = await add_charge(front)
+    async with connect(front, transport, mode=mode) as client:
+        dropped = asyncio.create_task(client.call_tool(name, {"amount": 5}))
+        await until(lambda: charged)
+        dropped.cancel()
+        await asyncio.wait([dropped])
+        await client.call_tool("echo")  # by its answer, the server has heard of that
+        gate.set()
+        assert text(await client.call_tool(name, {"amount": 5})) == "5"
+    assert charged == [5]
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+async def test_equal_requests_in_flight_together_are_distinct(front, transport):
+    name, charged, gate = await add_charge(front)
+    async with connect(front, transport) as client:
+        both = asyncio.gather(*(client.call_tool(name, {"amount": 5}) for _ in range(2)))
+        await front.fleet.holds("count(*) = 2 FROM {schema}.calls WHERE tool = $1", name)
+        gate.set()
+        assert len({answer.meta["toolrail/id"] for answer in await both}) == 2
+    assert charged == [5, 5]
+
+
+async def test_a_repeat_of_a_write_in_doubt_or_awaiting_approval_is_that_call(front):
+    async with connect(front, "http") as client:
+        for cents in (-1, 9000):
+            first, again = [await refund(client, "repeated", cents) for _ in range(2)]
+            assert (again.meta, text(again)) == (first.meta, text(first))
+        own = await refund(client, "repeated", 9000, id="mine")
+        assert own.meta["toolrail/id"] == "mine"
+
+
+async def test_requests_on_stdio_keep_their_order(front):
+    async with connect(front, "stdio") as client:
+        await asyncio.gather(*(refund(client, "in order", cents) for cents in range(1, 21)))
+    assert paid(front, "in order") == [*range(1, 21)]
+
+
+async def test_a_number_keeps_every_digit(front):
+    name, charged, gate = await add_charge(front)
+    gate.set()
+    amount, hello = "12345678901234567.89", {"name": "test", "version": "1"}
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": hello}
+    call = LIST | {"method": "tools/call", "params": {"name": name, "arguments": {"amount": 0.5}}}
+    request = json.dumps(call).replace("0.5", amount)
+    http = await front.key("submit")
+    await http.post("/v1/mcp", content=request, headers={"content-type": "application/json"})
+
+    pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE}
+    server = await asyncio.create_subprocess_exec(*TOOLRAIL, "mcp", env=front.fleet.env(), **pipes)
+    for line in json.dumps(LIST | {"id": 0, "method": "initialize", "params": hello}), request:
+        server.stdin.write(f"{line}\n".encode())
+        await server.stdout.readline()
+    server.stdin.close()
+    assert (await server.wait(), charged) == (0, [Decimal(amount)] * 2)
 
 
 async def test_a_write_that_kafka_did_not_confirm_is_not_to_be_repeated(front):
