@@ -6,7 +6,7 @@ from typing import Any
 
 from ..contracts.messages import Error
 from ..contracts.records import same_call
-from ..infra.ledger import Ledger, Row
+from ..infra.ledger import Db, Ledger, Row
 from ..infra.ledger.queries import columns
 from .backlog import Backlog
 from .claims import Claims
@@ -87,7 +87,7 @@ class Admission:
             if not refusal:
                 self.route(turn, entry)
         self.claims.pick_unlimited(turn)
-        admitted = await self._insert(turn, first, new, batches)
+        admitted = await self.insert(turn.db, {entry: new[entry.ident] for entry in first}, batches)
         for entry in first:
             if entry not in admitted:
                 self.claims.unpick(turn, entry)
@@ -153,18 +153,15 @@ class Admission:
             rows = await turn.db.fetch(self.ledger.sql.tools_of, self.toolset)
             self.reader.place(foreign, (row["spec"] for row in rows))
 
-    async def _insert(
-        self,
-        turn: Turn,
-        entries: list[Entry],
-        endings: dict[bytes, Ending | None],
-        batches: list[Batch],
+    async def insert(
+        self, db: Db, entries: dict[Entry, Ending | None], batches: list[Batch]
     ) -> set[Entry]:
+        """Give those whose id was not known. The batches' offsets move on with them."""
         # In one order, so that two workers that insert the same ids don't deadlock.
-        rows = sorted(self.row(entry, endings[entry.ident]) for entry in entries)
+        rows = sorted(self.row(*each) for each in entries.items())
         # With only resends the offsets must still move, so each column gets an empty array.
         arrays = columns(rows) or [()] * ROW_COLUMNS
-        inserted = await turn.db.fetch(
+        inserted = await db.fetch(
             self.ledger.sql.admit_if_new, self.toolset, self.worker, *arrays, *_offsets(batches)
         )
         idents = {row[0] for row in inserted}

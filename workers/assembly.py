@@ -16,12 +16,15 @@ from .claims import Claims
 from .guards import Guards
 from .lease import Lease
 from .limits import Limits
+from .lost import LostAttempts
+from .marks import Marks
 from .metrics import Metrics
 from .ownership import Ownership
 from .paging import Paging
 from .publisher import Publisher
 from .reader import Reader
 from .recorder import Recorder
+from .recovery import Recovery
 from .replies import Replies
 from .slots import Slots
 from .solo import Solo
@@ -81,10 +84,29 @@ def assemble(
         "paging": paging,
     }
     admission = Admission(**shared, reader=reader, claims=claims, recorder=recorder)
+    marks = Marks(ledger, kafka, name, names.marks(name))
+    recovery = Recovery(
+        ledger=ledger,
+        kafka=kafka,
+        toolset=name,
+        marks=marks,
+        reader=reader,
+        admission=admission,
+        recorder=recorder,
+    )
+    lost = LostAttempts(
+        ledger=ledger,
+        toolset=name,
+        worker=worker,
+        backlog=backlog,
+        grace_seconds=settings.lease_seconds + settings.stuck_seconds + settings.drain_seconds,
+    )
     writer = Writer(
         **shared,
         lease=lease,
-        ownership=Ownership(ledger, name, worker),
+        ownership=Ownership(ledger, name, worker, recovery),
+        marks=marks,
+        lost=lost,
         admission=admission,
         solo=Solo(
             ledger=ledger,
@@ -96,7 +118,7 @@ def assemble(
             slots=slots,
             recorder=recorder,
         ),
-        survey=Survey(**shared, reader=reader, attempts=attempts),
+        survey=Survey(**shared, reader=reader, attempts=attempts, lost=lost),
         claims=claims,
         slots=slots,
         limits=limits,
@@ -107,4 +129,5 @@ def assemble(
     )
     attempts.on_finish = writer.finish
     writer.ownership.on_change = writer.wake
+    publisher.on_decision = lambda: marks.note(writer.ownership.owned)
     return writer

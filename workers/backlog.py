@@ -16,6 +16,7 @@ MAX_ENTRIES = 10_000  # past this, lanes that can't move are parked
 LANE_WINDOW = 64  # the calls that a lane keeps behind its front
 GATE_WINDOW = 500  # the most calls that a gate keeps when others are parked
 REVISIT_SECONDS = 1  # for lanes parked with no gate to wake them
+SHUT_SECONDS = 0.25  # between looks at whether a key's lost attempt is over
 
 
 class Window(Lane[Entry]):
@@ -42,6 +43,8 @@ class Backlog:
         self.hungry: dict[Window, None] = {}  # want more calls from the ledger
         self.watched: set[bytes] = set()  # others may change these, so they are polled
         self.gates: OrderedDict[GateKey, Gate] = OrderedDict()  # the last served comes last
+        # Keys with a lost attempt, each with the one call that may start all the same, if any.
+        self.shut: dict[bytes, bytes | None] = {}
         self._windows: dict[bytes, Window] = {}
         self._backoffs = Wheel()
         self._revisits = Wheel()
@@ -240,6 +243,10 @@ class Backlog:
         tool = self._reader.tool(entry)
         if tool is None or entry.ready_at > time.monotonic():
             self._backoffs.add(entry.ready_at, entry.ident)
+            return
+        if self.shut and self.shut.get(entry.lane, entry.ident) != entry.ident:
+            self._unqueue(entry)
+            self._backoffs.add(time.monotonic() + SHUT_SECONDS, entry.ident)
             return
         if tool.cache:
             self._unqueue(entry)

@@ -87,6 +87,7 @@ class Catalog:
             ],
             "breaker": tool.breaker and vars(tool.breaker),
             "idempotency_window": tool.idempotency_window,
+            "timeout": tool.timeout,
             "commutes": tool.commutes,
         }
         entry = self._entry(spec).model_dump_json().encode()

@@ -59,6 +59,7 @@ class Ending:
     retrying: str | None = None  # why, for the sender
     result: bytes | None = None  # once it is encoded
     witnessed: bool = False  # this worker ran the attempt
+    lost: bool = False  # the attempt's worker lost its lease, and may be running it still
 
     @property
     def code(self) -> str | None:
@@ -188,7 +189,7 @@ def _retry(ending: Ending, why: str, retry: RetryPolicy | None, after: float | N
 def _crashed(ending: Ending) -> None:
     why = "The worker was lost while the call was running."
     _note(ending, "crashed", why)
-    ending.crashes += 1
+    ending.crashes, ending.lost = ending.crashes + 1, True
     if not _may_repeat(ending, why):
         return
     if ending.crashes <= SUSPECT_CRASHES:

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, Self
 
+from ..contracts.keys import partition_for
 from ..contracts.messages import Call, Effect
 from ..contracts.records import Malformed, identify, read_call
 from ..infra.ledger import Row
@@ -93,6 +94,10 @@ class Entry:
     def who(self) -> bytes | None:
         """Stands for its principal, whose id is unique only within the tenant."""
         return identify("", self.tenant, self.principal) if self.principal else None
+
+    def home(self, routing: int) -> int:
+        """The partition that it belongs in, when keys are hashed over so many."""
+        return self.partition % routing if self.key is None else partition_for(self.key, routing)
 
     def sent(self) -> Call:
         """The call as it was first sent."""

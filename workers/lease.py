@@ -12,6 +12,7 @@ from concurrent.futures import Future
 from ..infra.ledger import DB_ERRORS, Db, Ledger
 from ..infra.ledger.database import terminate
 from ..tools import Toolset
+from .liveness import LockFile
 
 log = logging.getLogger("toolrail")
 
@@ -39,18 +40,23 @@ class Lease:
         return term if time.monotonic() < until else None
 
     async def start(self) -> None:
+        self._lock_file = LockFile(self._worker)
         self._thread.start()
         with self._ledger.explained():
             await asyncio.wrap_future(self._first)
 
-    async def stop(self, *, give_up: bool) -> None:
+    async def stop(self, *, give_up: bool, all_stored: bool) -> None:
         """Without `give_up` it is left to expire, as it must while a tool's thread still runs."""
         self._stopping.set()
         await asyncio.to_thread(self._thread.join, MAX_RENEW_SECONDS)
-        if give_up:
-            with contextlib.suppress(*DB_ERRORS):
-                async with asyncio.timeout(MAX_RENEW_SECONDS):
-                    await self._ledger.fetch(self._ledger.sql.end_lease, self._worker)
+        if not give_up:
+            return
+        claims_left = True
+        with contextlib.suppress(*DB_ERRORS):
+            async with asyncio.timeout(MAX_RENEW_SECONDS):
+                await self._ledger.fetch(self._ledger.sql.end_lease, self._worker)
+                claims_left = not all_stored
+        self._lock_file.let_go(needed=claims_left)
 
     def _main(self) -> None:
         pause = min(self._seconds / 5, MAX_RENEW_SECONDS)
@@ -58,6 +64,7 @@ class Lease:
         with asyncio.Runner() as runner:
             while not self._stopping.is_set():
                 db = runner.run(self._renew(db))
+                self._lock_file.touch()
                 self._stopping.wait(pause if db else pause / 4)
             if db:
                 terminate(db)

@@ -1,15 +1,23 @@
 """Kafka's group says which partitions a worker should own. The ledger says which it does."""
 
 import asyncio
+import contextlib
 import logging
 import random
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import asyncpg
+from aiokafka.errors import TopicAuthorizationFailedError
 
+from ..infra.errors import ToolrailError
+from ..infra.kafka.connection import KAFKA_ERRORS, refused_by_acl
 from ..infra.ledger import DB_ERRORS, Ledger
+
+if TYPE_CHECKING:
+    from .recovery import Recovery
 
 log = logging.getLogger("toolrail")
 
@@ -30,9 +38,14 @@ class Owned:
     taken_at: float = field(default_factory=time.monotonic)
 
 
+class _Behind(Exception):
+    """The ledger has lost commits."""
+
+
 class Ownership:
-    def __init__(self, ledger: Ledger, toolset: str, worker: int) -> None:
+    def __init__(self, ledger: Ledger, toolset: str, worker: int, recovery: "Recovery") -> None:
         self._ledger = ledger
+        self._recovery = recovery
         self._toolset = toolset
         self._worker = worker
         self._assigned: Collection[int] = ()
@@ -68,7 +81,9 @@ class Ownership:
             self._incomplete.clear()
             try:
                 contested = bool(self._assigned) and await self._take(wait=contested)
-            except DB_ERRORS as error:
+            except TopicAuthorizationFailedError as error:
+                raise ToolrailError(refused_by_acl(error)) from error
+            except (*DB_ERRORS, *KAFKA_ERRORS) as error:
                 if not isinstance(error, asyncpg.LockNotAvailableError):
                     await asyncio.sleep(RETRY_SECONDS)
                 log.debug("can't take partitions yet: %r", error)
@@ -84,11 +99,25 @@ class Ownership:
         return number % self._topic_partitions in self._assigned
 
     async def _take(self, *, wait: bool) -> bool:
-        """Raise the epochs that are missing, and say whether any was held by another's turn."""
+        """Raise the epochs that are missing, and say whether any is left for another try."""
+        marked = await self._recovery.marks.latest()
+        with contextlib.suppress(_Behind):
+            return await self._take_unless_behind(marked, wait=wait)
+        await self._recovery.run(marked)
+        return True
+
+    async def _take_unless_behind(self, marked: dict[int, int], *, wait: bool) -> bool:
         sql, toolset = self._ledger.sql, self._toolset
         async with self._ledger.transaction() as db:
             await db.execute(sql.brief_locks)
             routing = await db.fetchval(sql.routing, toolset)
+            if routing is None:
+                raise ToolrailError(
+                    f"The ledger no longer knows {toolset}. Start the worker again."
+                )
+            # Before any epoch is raised, which would hide that it had gone back.
+            if await self._recovery.is_needed(db, marked):
+                raise _Behind
             count = max(routing, self._topic_partitions)
             missing = [n for n in range(count) if self._is_mine(n) and n not in self.owned]
             await db.execute(sql.add_partitions, toolset, count)

@@ -12,6 +12,7 @@ from .turn import Turn
 # Small enough that the calls which share the turn are not held up for long.
 PAGE_LANES = 500
 PAGE_ENTRIES = 1500
+NEWS_SECONDS = 2  # for this worker to hear of one that has just started
 
 
 class Paging:
@@ -59,7 +60,11 @@ class Paging:
     def _await_tool(self, entry: Entry, owned: Owned) -> None:
         """A call for a tool that this worker lacks keeps its place while the deploy goes on."""
         if self._reader.tool(entry) is None:
-            entry.ready_at = max(entry.admitted_at, owned.taken_at) + self._deploy_wait
+            came_at = max(entry.admitted_at, owned.taken_at)
+            # A version that is long gone is no deploy, and must not let anyone stop a key.
+            offered_at = self._reader.last_offered_at(entry.tool, entry.version)
+            give_up_at = max(offered_at + self._deploy_wait, came_at + NEWS_SECONDS)
+            entry.ready_at = min(came_at + self._deploy_wait, give_up_at)
 
     async def _sweep(self, turn: Turn) -> None:
         """Find the lanes that earlier owners left."""

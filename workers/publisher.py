@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..contracts.keys import partition_for
@@ -45,6 +45,7 @@ class Publisher:
         self._gathered: list[Parcel] = []
         self._timer: asyncio.TimerHandle | None = None
         self._sent_at = 0.0
+        self.on_decision: Callable[[], None] = lambda: None
 
     @property
     def is_idle(self) -> bool:
@@ -113,7 +114,10 @@ class Publisher:
         mine = [*self._sending, *self._delivered]
         rows = await self._ledger.fetch(self._ledger.sql.take_due_parcels, DUE_SECONDS, mine, most)
         for id, *columns in rows:
-            self.send(list(map(Record, *columns)), id)
+            records = list(map(Record, *columns))
+            self.send(records, id)
+            if any(record.topic.startswith(self._names.results) for record in records):
+                self.on_decision()  # an operator's comes this way, and not through a turn
         return len(rows) == most
 
     async def _deliver(self, records: list[Record], parcel: int | None, size: int) -> None:

@@ -1,7 +1,7 @@
 """From a record's bytes to an entry with its key, or to the reason why it can't run."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -43,17 +43,26 @@ class Reader:
     def __init__(self, toolset: Toolset) -> None:
         self._toolset = toolset
         self._lowest = {name: tool.spec.version for name, tool in toolset.tools.items()}
+        self._withdrawn_at: dict[tuple[str, int], float] = {}
         self.holders: set[tuple[str, int]] = set()  # the fleet's tools with on_dead="hold"
         self.secrets = Secrets(self.tool)
         self.secrets.learn(tool.spec for tool in toolset.versions.values())
 
-    def meet(self, offered: Iterable[str], specs: Iterable[bytes]) -> None:
+    def meet(self, offered: Collection[str], specs: Iterable[bytes]) -> None:
         """Learn what the live workers offer, as `name@version`, and the ledger's specs."""
         lowest = {name: tool.spec.version for name, tool in self._toolset.tools.items()}
         for name, _, version in (each.partition("@") for each in offered):
             lowest[name] = min(int(version), lowest.get(name, int(version)))
         self._lowest = lowest
-        self._learn(specs)
+        self._withdrawn_at = {
+            (spec.name, spec.version): self.last_offered_at(spec.name, spec.version)
+            for spec in self._learn(specs)
+            if f"{spec.name}@{spec.version}" not in offered
+        }
+
+    def last_offered_at(self, name: str, version: int) -> float:
+        """When a live worker last had this version, as far as this worker has seen."""
+        return self._withdrawn_at.get((name, version), time.monotonic())
 
     def _learn(self, stored: Iterable[bytes]) -> list[StoredSpec]:
         specs = list(map(StoredSpec.model_validate_json, stored))
@@ -103,7 +112,10 @@ class Reader:
                 arrival.refusal = refused("unknown_tool", message)
                 continue
             entry.version = entry.version or min(versions)
-            spec = versions.get(entry.version) or versions[max(versions)]
+            if entry.version not in versions:
+                arrival.refusal = _unknown_version(entry, versions)
+                continue
+            spec = versions[entry.version]
             entry.effect = cast(Effect, spec.effect)  # as it is, or the call would lose its place
             if (spec.name, spec.version) not in readers:
                 try:
@@ -135,6 +147,12 @@ class Reader:
             record=record,
             call=call,
         )
+
+
+def _unknown_version(entry: Entry, versions: Iterable[int]) -> Refused:
+    known = ", ".join(map(str, sorted(versions)))
+    message = f"{entry.tool} has no version {entry.version}. Nothing was run. It has had: {known}."
+    return refused("unknown_tool", message)
 
 
 def _too_new(spec: StoredSpec) -> Dead:

@@ -9,6 +9,7 @@ from .attempts import Attempts
 from .backlog import Backlog
 from .endings import Ending, conclude
 from .entry import Entry
+from .lost import LostAttempts
 from .outcomes import Crashed, Dead, Outcome, cancelled, expired, undecided
 from .ownership import Owned
 from .paging import Paging
@@ -38,9 +39,11 @@ class Survey:
     backlog: Backlog
     paging: Paging
     attempts: Attempts
+    lost: LostAttempts
     next_at: float = 0
     _busy_until: float = 0
     _watched: int = 0
+    _owned: dict[int, Owned] | None = None
 
     async def run(self, db: Db, owned: dict[int, Owned]) -> Findings:
         sql, mine = self.ledger.sql, list(owned)
@@ -51,6 +54,10 @@ class Survey:
         )
         findings.endings += map(self._give_up, late)
         self.paging.nudged = row["nudged"]
+        if owned is not self._owned:  # as after a restore, which may have forgotten these
+            await self.lost.add(db, [(a.entry, a.token) for a in self.attempts.running.values()])
+        if row["lost"] or self.backlog.shut:
+            await self.lost.review(db)
         if reads := self.attempts.long_reads():
             for (token,) in await db.fetch(sql.cancelled_among, reads):
                 self.attempts.cancel(token)
@@ -60,7 +67,7 @@ class Survey:
                 entry = self.backlog.entries.get(ident)
                 if entry and (ending := self._reconcile(entry, rows.get(ident), owned)):
                     findings.endings.append(ending)
-        now = time.monotonic()
+        self._owned, now = owned, time.monotonic()
         if findings.incoming or len(watched) != self._watched:
             self._busy_until, self._watched = now + BUSY_FOR_SECONDS, len(watched)
         pause = BUSY_SECONDS if now < self._busy_until else QUIET_SECONDS

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..contracts.keys import partition_for
 from ..infra.kafka.sending import Record
 from ..infra.ledger import Db
 from .endings import Ending
@@ -34,8 +33,7 @@ class Turn:
 
     def home(self, entry: Entry) -> int:
         """The partition that the call belongs in."""
-        routing = self.owned[entry.partition].routing
-        return entry.partition % routing if entry.key is None else partition_for(entry.key, routing)
+        return entry.home(self.owned[entry.partition].routing)
 
     @property
     def is_followed(self) -> bool:

@@ -95,7 +95,7 @@ class Worker:
         with ledger.explained(), kafka.explained():
             await catalog.register()
         lease = Lease(ledger, self._id, toolset, settings.lease_seconds)
-        stack.push_async_callback(lambda: lease.stop(give_up=not self._is_running_tools()))
+        stack.push_async_callback(self._end_lease, lease)
         await lease.start()
         threads = ThreadPoolExecutor(settings.slots * len(toolset.tools), "toolrail-tool")
         stack.callback(threads.shutdown, wait=False)
@@ -173,8 +173,10 @@ class Worker:
             log.warning("other workers must finish what could not be stored or published")
         await leaving
 
-    def _is_running_tools(self) -> bool:
-        return bool(self._writer and self._writer.attempts.running)
+    async def _end_lease(self, lease: Lease) -> None:
+        writer = self._writer
+        running = bool(writer and writer.attempts.running)
+        await lease.stop(give_up=not running, all_stored=not writer or writer.is_idle)
 
     def _spawn(
         self, stack: contextlib.AsyncExitStack, work: Coroutine[Any, Any, None]
@@ -201,7 +203,9 @@ class Worker:
 
 def _is_flushed(writer: Writer) -> bool:
     unstarted = any(not each.interrupted for each in writer.attempts.running.values())
-    return writer.is_idle and writer.publisher.is_idle and not unstarted
+    return (
+        writer.is_idle and not writer.marks.is_owed and writer.publisher.is_idle and not unstarted
+    )
 
 
 async def _until(check: Callable[[], bool], seconds: float = float("inf")) -> bool:

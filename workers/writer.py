@@ -18,6 +18,8 @@ from .claims import Claims
 from .endings import Ending, conclude
 from .lease import Lease
 from .limits import Limits
+from .lost import LostAttempts
+from .marks import Marks
 from .metrics import Metrics
 from .outcomes import Unstarted
 from .ownership import Owned, Ownership
@@ -44,6 +46,8 @@ class Writer:
     worker: int
     lease: Lease
     ownership: Ownership
+    marks: Marks
+    lost: LostAttempts
     backlog: Backlog
     admission: Admission
     solo: Solo
@@ -120,11 +124,17 @@ class Writer:
         )
         if busy := bool(has_chores or self._finished or self._batches):
             await self._turn(session, found, term, has_chores)
+        if self.attempts.closed or time.monotonic() >= self.marks.next_at:
+            await self._mark(session)
         self.publisher.send(self.claims.notices(self.recorder.replies))
         if self.failing:
             self.failing = False
             log.info("the ledger is back")
         return busy
+
+    async def _mark(self, session: Session) -> None:
+        if self.marks.is_owed:
+            self.publisher.send_due(await self.marks.write(session))
 
     async def _look_around(self, session: Session) -> list[Ending]:
         async with self.ledger.transaction(session.db):
@@ -149,6 +159,7 @@ class Writer:
             raise
         finally:
             self._in_turn = False
+        self.marks.note(turn.owned, turn.claims)
         self.publisher.send_due(turn.parcels, more_soon=turn.is_followed)
         self.publisher.send(turn.notices)
         for entry, grant in turn.claims.items():
@@ -211,12 +222,16 @@ class Writer:
         return taken
 
     async def _end(self, turn: Turn, finished: list[Finished], found: list[Ending]) -> None:
-        endings = {(each.entry.ident, each.token): each for each in found}
+        # Only a key's owner may give up its attempt, or the next owner would not know to wait.
+        mine = (each for each in found if each.entry.partition in turn.owned)
+        endings = {(each.entry.ident, each.token): each for each in mine}
         endings.update({(f.ending.entry.ident, f.ending.token): f.ending for f in finished})
         stored = {each.ending for each in finished if each.stored}
         if unstored := [each for each in endings.values() if each not in stored]:
             stored |= await self.recorder.store(turn.db, unstored, turn.records, turn.notices)
         turn.ended += stored
+        await self.lost.add(turn.db, [(each.entry, each.token) for each in stored if each.lost])
+        await self.lost.end(turn.db, [f.ending.token for f in finished if f.ending not in stored])
         for each in finished:
             each.free_slot(self.slots)
         if limited := [each for each in finished if each.grant.buckets]:
@@ -252,9 +267,10 @@ class Writer:
         if owned is not self._owned:
             self.backlog.drop({n for n, each in self._owned.items() if owned.get(n) is not each})
             self._owned, self._numbers = owned, iter(())
+            self.survey.next_at = 0  # no call of a new partition may start before it has looked
 
     async def _rest(self) -> None:
-        until = min(self.survey.next_at, self.backlog.next_at, self.limits.next_at)
+        until = min(e.next_at for e in (self.survey, self.backlog, self.limits, self.marks))
         delay = max(0.001, until - time.monotonic())
         timer = asyncio.get_running_loop().call_later(delay, self._work.set)
         await self._work.wait()

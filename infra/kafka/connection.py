@@ -84,9 +84,7 @@ class Connection:
         try:
             yield
         except (GroupAuthorizationFailedError, TopicAuthorizationFailedError) as error:
-            raise Unreachable(
-                f"Kafka's ACLs refuse this user: {error!r}. docs/deploy.md lists those it needs."
-            ) from error
+            raise Unreachable(refused_by_acl(error)) from error
         except KafkaError as error:
             raise Unreachable(f"Kafka at {self.address} failed: {error!r}") from error
 
@@ -159,6 +157,10 @@ class Connection:
             if producer:
                 await _abandon(producer.client, producer._sender)
             await self._broker.config.admin.disconnect()
+
+
+def refused_by_acl(error: Exception) -> str:
+    return f"Kafka's ACLs refuse this user: {error!r}. docs/deploy.md lists those it needs."
 
 
 async def _abandon(client: Any, *parts: Any) -> None:

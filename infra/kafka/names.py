@@ -12,12 +12,16 @@ class Names:
     def calls(self, toolset: str) -> str:
         return f"{self.namespace}.{toolset}.calls"
 
+    def marks(self, toolset: str) -> str:
+        return f"{self.namespace}.{toolset}.marks"
+
     def group(self, toolset: str) -> str:
         return f"{self.namespace}.{toolset}.workers"
 
     def is_private(self, topic: str) -> bool:
         """Whether a call may name this topic for its reply."""
-        return topic.startswith(f"{self.results}.") and not topic.endswith(".calls")
+        ours = topic.endswith(".calls") or topic == self.marks("results")
+        return topic.startswith(f"{self.results}.") and not ours
 
     def notices_beside(self, results_topic: str) -> str:
         return self.notices + results_topic.removeprefix(self.results)

@@ -14,6 +14,11 @@ from .names import Names
 
 # A client reads one results partition, so this many clients can read only their own results.
 REPLY_PARTITIONS = 12
+SAFE_REPLICAS = 3  # one may be down, and two still hold each record
+
+# Whatever the broker's default: compaction would drop a record for a later one with its key.
+_BY_AGE = {"cleanup.policy": "delete"}
+_COMPACTED = {"cleanup.policy": "compact", "segment.ms": str(3_600_000)}
 
 
 async def all_topics(kafka: Connection) -> dict[str, list[dict[str, Any]]]:
@@ -44,10 +49,10 @@ async def check_visible(kafka: Connection, topics: Iterable[str]) -> None:
 def shared_topics(names: Names) -> list[NewTopic]:
     """The topics that belong to no toolset."""
     return [
-        _topic(names.results, REPLY_PARTITIONS, {}),
-        _topic(names.notices, REPLY_PARTITIONS, {"retention.ms": str(86_400_000)}),
-        _topic(names.dead_letters, 1, {}),
-        _topic(names.catalog, 1, {"cleanup.policy": "compact", "segment.ms": str(3_600_000)}),
+        _topic(names.results, REPLY_PARTITIONS, _BY_AGE),
+        _topic(names.notices, REPLY_PARTITIONS, _BY_AGE | {"retention.ms": str(86_400_000)}),
+        _topic(names.dead_letters, 1, _BY_AGE),
+        _topic(names.catalog, 1, _COMPACTED),
     ]
 
 
@@ -63,7 +68,8 @@ def toolset_topics(
         "cleanup.policy": "delete",
         "retention.bytes": "-1",
     }
-    return [_topic(names.calls(toolset), partitions, configs), *shared_topics(names)]
+    marks = _topic(names.marks(toolset), 1, _COMPACTED)
+    return [_topic(names.calls(toolset), partitions, configs), marks, *shared_topics(names)]
 
 
 def replicate(topics: Iterable[NewTopic], copies: int) -> None:
@@ -74,8 +80,8 @@ def replicate(topics: Iterable[NewTopic], copies: int) -> None:
 
 
 def _topic(name: str, partitions: int, configs: dict[str, str]) -> NewTopic:
-    topic = NewTopic(name, partitions, 1, topic_configs=configs)
-    topic.replication_factor = -1  # NewTopic's constructor refuses the protocol's "default"
+    topic = NewTopic(name, partitions, 1, topic_configs=dict(configs))
+    topic.replication_factor = -1  # until `replicate` says
     return topic
 
 
@@ -93,6 +99,8 @@ async def ensure_topics(
             "Run `toolrail provision MODULE:TOOLSET`."
         )
     if missing:
+        brokers = len((await kafka.ask(MetadataRequest([]))).brokers)
+        replicate((t for t in missing if t.replication_factor < 0), min(brokers, SAFE_REPLICAS))
         response = await kafka.admin.create_topics(missing)
         for name, code, *reason in response.topic_errors:
             if code == TopicAuthorizationFailedError.errno:

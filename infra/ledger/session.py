@@ -26,7 +26,7 @@ class Session:
             if not ledger.pooled:
                 await db.execute(ledger.sql.outlive_earlier_session, worker)
                 await db.execute(ledger.settings.replace("SET LOCAL", "SET"))
-                await db.execute(ledger.sql.keep_plans)
+                await db.execute(ledger.sql.session_settings)
         return cls(ledger, db)
 
     def transaction(self) -> contextlib.AbstractAsyncContextManager[Db]:

@@ -16,6 +16,7 @@ from .policies import buckets_of, level_of
 
 Reason = Literal[
     "behind",
+    "lost_attempt",
     "limit",
     "breaker",
     "pause",
@@ -52,6 +53,10 @@ async def waits_of(ledger: Ledger, db: Db, call: Row, shared: tuple[str, ...]) -
         ahead = await db.fetchrow(ledger.sql.first_in_the_way, *place, call["effect"] == "read")
         if ahead:
             waits.insert(0, _behind(call, ahead, shared))
+        whose = (call[each] for each in ("toolset", "key", "ident"))
+        if until := await db.fetchval(ledger.sql.lost_on_key, *whose):
+            message = "A worker was lost during a write on its key, and may be running that still."
+            waits.append(Wait(reason="lost_attempt", message=message, until=until))
         wanted = buckets_of(call, json.loads(around["policy"] or "null"))
         buckets = {each.id(ledger.namespace): each for each in wanted}
         for level in await db.fetch(ledger.sql.read_buckets, list(buckets)):

@@ -23,7 +23,12 @@ def provision(
     ] = None,
     replication: Annotated[
         int | None,
-        typer.Option(min=1, max=32_767, help="Copies of each record.", show_default="the broker's"),
+        typer.Option(
+            min=1,
+            max=32_767,
+            help="Copies of each record.",
+            show_default="3, or one on each broker",
+        ),
     ] = None,
     json: JsonFlag = False,
 ) -> None:

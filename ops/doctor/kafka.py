@@ -9,11 +9,10 @@ from aiokafka.protocol.admin import DescribeConfigsRequest
 from ...infra.errors import ToolrailError
 from ...infra.kafka.connection import Connection
 from ...infra.kafka.names import Names
-from ...infra.kafka.topics import all_topics, check_visible, shared_topics
+from ...infra.kafka.topics import SAFE_REPLICAS, all_topics, check_visible, shared_topics
 from ...infra.settings import WorkerSettings
 from .finding import Finding
 
-SAFE_REPLICAS = 3  # one may be down, and two still hold each record
 SAFE_IN_SYNC = 2
 
 
@@ -28,7 +27,8 @@ class Topic:
 async def check_kafka(settings: WorkerSettings, toolsets: set[str]) -> AsyncIterator[Finding]:
     """`toolsets` are those that the ledger knows, whose topics must exist."""
     names = Names(settings.namespace)
-    wanted = {topic.name for topic in shared_topics(names)} | set(map(names.calls, toolsets))
+    wanted = {topic.name for topic in shared_topics(names)}
+    wanted |= {*map(names.calls, toolsets), *map(names.marks, toolsets)}
     try:
         async with Connection(settings) as kafka:
             means = ["TLS" if kafka.security.tls else "no TLS", kafka.security.mechanism]
@@ -85,6 +85,9 @@ def _retention(topic: Topic, names: Names, settings: WorkerSettings) -> Iterator
     if topic.name == names.catalog:
         if policy != "compact":
             yield wrong("cleanup.policy", "compact", "tools can drop out of the catalog")
+    elif topic.name.endswith(".marks"):
+        if policy != "compact":
+            yield wrong("cleanup.policy", "compact", "a restore of the ledger can go unnoticed")
     elif "compact" in policy:
         yield wrong("cleanup.policy", "delete", "a record can erase an unread one with its key")
     if not topic.name.endswith(".calls"):
@@ -110,8 +113,7 @@ def _replication(topics: list[Topic]) -> Iterator[Finding]:
     risks = {
         (
             f"fewer than {SAFE_REPLICAS} replicas, so losing a broker can lose or stop calls",
-            "Add replicas with kafka-reassign-partitions.sh. For new topics, use "
-            f"`toolrail provision --replication {SAFE_REPLICAS}`.",
+            f"With {SAFE_REPLICAS} brokers or more, add replicas by kafka-reassign-partitions.sh.",
         ): [t for t in topics if t.replicas < SAFE_REPLICAS],
         (
             "min.insync.replicas=1, so a record may be acknowledged with one copy",

@@ -43,22 +43,18 @@ def _connection(ledger: Ledger, facts: Row) -> Finding:
 
 
 def _durability(facts: Row) -> Iterator[Finding]:
-    off = [n for n in ("fsync", "synchronous_commit", "full_page_writes") if facts[n] == "off"]
+    off = [n for n in ("fsync", "full_page_writes") if facts[n] == "off"]
     for name in off:
         message = f"{name} is off, so a crash can lose commits, and a write can run twice"
-        fix = (
-            f"Set {name} = on for the server, and take back any override for the role or database."
-        )
-        yield Finding("failed", "durability", message, fix)
+        yield Finding("failed", "durability", message, f"Set {name} = on for the server.")
     if not off:
         yield Finding("ok", "durability", "commits are flushed to disk")
-    if not facts["synchronous_standby_names"] or facts["synchronous_commit"] in ("off", "local"):
+    if not facts["synchronous_standby_names"]:
         yield Finding(
             "warning",
             "failover",
-            "no standby confirms commits, so after a failover a write can run twice",
-            "Set synchronous_standby_names and synchronous_commit = on, unless the storage "
-            "itself is replicated synchronously.",
+            "no standby confirms commits, so a failover can lose some",
+            "Set synchronous_standby_names, unless the storage is replicated synchronously.",
         )
     else:
         yield Finding("ok", "failover", "commits wait for a standby")

@@ -51,6 +51,7 @@ async def test_the_doctor_finds_settings_that_lose_or_double_calls(fleet):
         "c.calls": {"cleanup.policy": "compact,delete"},
         "d.calls": {"retention.bytes": "1000000"},
         "e.calls": {"message.timestamp.type": "CreateTime"},
+        "a.marks": {"cleanup.policy": "delete"},
         "catalog": {"cleanup.policy": "delete"},
     }
     sound = {"message.timestamp.type": "LogAppendTime"}
@@ -59,8 +60,8 @@ async def test_the_doctor_finds_settings_that_lose_or_double_calls(fleet):
             [NewTopic(f"{fleet.namespace}.{n}", 1, 1, None, sound | c) for n, c in wrong.items()]
         )
     await asyncio.gather(fleet.cli("provision"), fleet.cli("migrate"))
-    ran = await fleet.cli("doctor", "--json", postgres=f"{fleet.postgres}?synchronous_commit=off")
-    causes = ["synchronous_commit is off"] + [
+    ran = await fleet.cli("doctor", "--json")
+    causes = [
         f"{fleet.namespace}.{name} has {config}={value}"
         for name, configs in sorted(wrong.items())
         for config, value in configs.items()

@@ -305,8 +305,8 @@ async def test_through_pgbouncer_writes_keep_their_order_and_a_frozen_worker_is_
 
 async def test_through_pgbouncer_a_gateway_needs_only_its_documented_rights(site, bouncer):
     await site.prepare()
-    (port,), settings = free_ports(1), site.user("gateway")
-    command = *TOOLRAIL, "serve", "--port", str(port)
+    (port, metrics), settings = free_ports(2), site.user("gateway")
+    command = *TOOLRAIL, "serve", f"--port={port}", f"--metrics-port={metrics}"
     gateway = await asyncio.create_subprocess_exec(*command, env=site.env(**settings))
     try:
         _, key = await asyncio.gather(
@@ -327,7 +327,8 @@ async def test_through_pgbouncer_a_gateway_needs_only_its_documented_rights(site
             call = {"id": "c", "tool": "crash"}
             answer = await http.post("/v1/calls?wait=30", json=call, headers=bearer)
             assert answer.json()["status"] == "dead"
-            assert 'toolrail_backlog_calls{toolset="billing"}' in (await http.get("/metrics")).text
+            scraped = await http.get(f"http://127.0.0.1:{metrics}/metrics")
+            assert 'toolrail_backlog_calls{toolset="billing"}' in scraped.text
     finally:
         with contextlib.suppress(ProcessLookupError):
             gateway.kill()

@@ -30,13 +30,15 @@ def cluster(tmp_path):
     cluster.stop()
 
 
-async def test_topics_are_looked_up_on_a_broker_that_is_alive(cluster):
+async def test_topics_get_three_copies_and_are_looked_up_on_a_broker_that_is_alive(cluster):
     settings = WorkerSettings.load(kafka=cluster.address)
     names = Names(settings.namespace)
     async with Connection(settings) as kafka:
         counts = await ensure_topics(kafka, shared_topics(names), create=True)
         for node in cluster.brokers:  # each learns of the topics in its own time
             await until(lambda node=node: knows(kafka, node, counts))
+        (copies,) = [f async for f in check_kafka(settings, set()) if f.check == "replication"]
+        assert copies.message == "every topic survives the loss of a broker"
         await asyncio.to_thread(cluster.brokers[2].kill)
 
         for _ in range(20):  # each lookup picks a broker by chance

@@ -46,15 +46,35 @@ async def test_a_call_that_no_deploy_comes_for_is_a_dead_letter(fleet):
     ran = []
     await stop(await fleet.serve(release(ran, "pay", "refund")))
     old = await fleet.serve(release(ran, "pay"), deploy_wait_seconds=0.3)
-    for each in (call("tool", "refund"), call("version", "pay", tool_version=2), call("c", "pay")):
+    for each in (call("tool", "refund"), call("c", "pay")):
         await fleet.send("kit", each)
-    results = await fleet.results(3)
-    for id in ("tool", "version"):
-        assert (results[id]["error"]["code"], results[id]["applied"]) == ("retries_exhausted", "no")
+    dead = (await fleet.results(2))["tool"]
+    assert (dead["error"]["code"], dead["applied"]) == ("retries_exhausted", "no")
     await stop(old)
     await fleet.serve(release(ran, "pay", "refund"))
-    await (await fleet.admin()).replay(tool="refund")
+    await (await fleet.admin()).replay(include_overtaken=True)
     await until(lambda: ran == ["c", "tool"])
+
+
+async def test_a_version_that_was_never_offered_stops_no_key(fleet):
+    ran = []
+    await fleet.serve(release(ran, "pay"))
+    await fleet.send("kit", call("stranger", "pay", tool_version=99, principal={"tenant": "x"}))
+    await fleet.send("kit", call("c", "pay"))
+    refusal = (await fleet.results(2))["stranger"]
+    assert (refusal["error"]["code"], refusal["applied"], ran) == ("unknown_tool", "no", ["c"])
+
+
+async def test_a_version_that_is_long_gone_is_not_waited_for_again(fleet):
+    ran = []
+    await stop(await fleet.serve(release(ran, "pay", "refund")))
+    await fleet.serve(release(ran, "pay"), deploy_wait_seconds=6)
+    await fleet.send("kit", call("first", "refund"))
+    await fleet.results(1)
+    await fleet.send("kit", call("second", "refund"))
+    await fleet.results(2)
+    waited_it_out = "SELECT id FROM {schema}.calls WHERE finished_at >= admitted_at + '6 s'"
+    assert b"second" not in [row[0] for row in await fleet.sql(waited_it_out)]
 
 
 @pytest.mark.parametrize(

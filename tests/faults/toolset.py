@@ -31,6 +31,19 @@ kit.write(name="push", key="{key}", effect="idempotent")(work)
 kit.write(name="charge", key="{key}", effect="at_most_once")(work)
 
 
+@kit.write(key="{key}", effect="idempotent")
+def push_in_thread(ctx: Context, key: str, until: str | None = None) -> int:
+    return asyncio.run(work(ctx, key, until))
+
+
+@kit.write(key="{key}", timeout=8)
+async def brief_charge(ctx: Context, key: str, until: str | None = None) -> int:
+    try:
+        return await work(ctx, key, until)
+    finally:
+        note(ctx, "stopped")
+
+
 @kit.write(key="{key}", effect="transactional")
 async def add(ctx: Context, key: str, until: str | None = None) -> int:
     table = f"{os.environ['TOOLRAIL_NAMESPACE']}.totals"

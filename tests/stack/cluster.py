@@ -6,11 +6,7 @@ from toolrail.infra.stack.kafka import Kafka
 from toolrail.infra.stack.ports import free_ports
 
 NODES = (1, 2, 3)
-REPLICATED = {
-    "default.replication.factor": 3,
-    "min.insync.replicas": 2,
-    "offsets.topic.replication.factor": 3,
-}
+REPLICATED = {"offsets.topic.replication.factor": 3}  # other topics get one copy, unless they ask
 
 
 class Cluster:

@@ -3,7 +3,6 @@
 SELECT current_setting('server_version') AS version,
     current_setting('fsync') AS fsync,
     current_setting('full_page_writes') AS full_page_writes,
-    current_setting('synchronous_commit') AS synchronous_commit,
     current_setting('synchronous_standby_names') AS synchronous_standby_names,
     current_setting('application_name') AS application_name,
     current_setting('transaction_read_only')::boolean AS read_only;

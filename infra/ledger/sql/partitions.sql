@@ -17,6 +17,23 @@ WHERE toolset = $1 AND number = ANY(ARRAY(
 ))
 RETURNING number, epoch, next_offset, appended_ms;
 
+-- name: raise_epochs
+-- For a mark. An epoch that is no longer current has been raised by the partition's next owner.
+UPDATE {schema}.partitions SET epoch = nextval('{schema}.numbers')
+WHERE toolset = $1 AND number = ANY(ARRAY(
+    SELECT number FROM {schema}.partitions
+    WHERE toolset = $1 AND epoch = ANY($2::bigint[]) FOR UPDATE SKIP LOCKED
+))
+RETURNING number, epoch;
+
+-- name: is_behind
+-- Whether the partitions $2 have had the epochs $3, and this ledger does not know.
+SELECT EXISTS (
+    SELECT FROM unnest($2::integer[], $3::bigint[]) AS mark (number, epoch)
+    LEFT JOIN {schema}.partitions AS p ON p.toolset = $1 AND p.number = mark.number
+    WHERE coalesce(p.epoch, 0) < mark.epoch
+);
+
 -- name: await_partition
 -- Wait a moment for the turn that holds a partition. A busy owner would otherwise never let go.
 SELECT FROM {schema}.partitions WHERE toolset = $1 AND number = $2 FOR UPDATE;
@@ -54,4 +71,5 @@ SELECT
     ) AS expired,
     EXISTS (
         SELECT FROM {schema}.nudges WHERE toolset = $1 AND partition = ANY($2::integer[])
-    ) AS nudged;
+    ) AS nudged,
+    EXISTS (SELECT FROM {schema}.lost_attempts WHERE toolset = $1) AS lost;

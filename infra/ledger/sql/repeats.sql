@@ -49,6 +49,7 @@ LATERAL (
         LATERAL (SELECT * FROM {schema}.calls WHERE ident = u.ident OFFSET 0) AS earlier
     WHERE u.action = new.action AND u.model_turn <> new.model_turn
         AND earlier.action = new.action AND earlier.version = new.version
+        AND earlier.code IS DISTINCT FROM 'repeated'
         AND (earlier.state <> 'done' OR earlier.finished_at > now() - make_interval(secs => new.seconds))
         AND NOT EXISTS (SELECT FROM {schema}.calls AS c WHERE {by_ident})
         AND NOT {changed_since} AND NOT {open_write_since}

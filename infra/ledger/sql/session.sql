@@ -13,11 +13,20 @@ SET LOCAL enable_seqscan = off;
 SET LOCAL enable_bitmapscan = off;
 SET LOCAL jit = off;
 SET LOCAL idle_in_transaction_session_timeout = $idle_ms;
+SELECT set_config('synchronous_commit', {durable}, true);
 
--- name: keep_plans
+-- name: durable
+-- A result is published on the strength of its commit, whatever the database's default.
+CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END;
+
+-- name: no_idle_limit
+SET LOCAL idle_in_transaction_session_timeout = 0;
+
+-- name: session_settings
 -- For a session whose statements may commit by themselves.
 SET plan_cache_mode = force_generic_plan;
 SET default_transaction_isolation = 'read committed';
+SELECT set_config('synchronous_commit', {durable}, false);
 
 -- name: forget_plans
 DISCARD PLANS;
