@@ -120,6 +120,7 @@ def test_mistakes_are_named(tmp_path):
         ("pay", idempotent | {"idempotency_argument": "token"}, "no argument of it"),
         ("pay", {"key": None, "idempotency_argument": "then"}, "is for effect"),
         ("pay", {"key": None, "is_refusal": True}, "plain function"),
+        ("pay", {"key": None, "is_refusal": lambda text: (yield)}, "plain function"),
     ]:
         with pytest.raises(ValueError, match=message):
             bank.offer(tool, **options)

@@ -146,3 +146,17 @@ async def test_what_would_be_changed_is_refused(desk):
     assert "NaN" in result.error.message
     with pytest.raises(NotSent, match="the same as text"):
         await desk.client.submit("echo", {"value": {Colour.RED: 1, "red": 2}})
+
+
+async def test_a_file_of_calls_keeps_every_digit(desk):
+    toolset = Toolset("prices", partitions=1)
+
+    @toolset.read
+    async def price(amount: Decimal) -> str:
+        """Give the amount as text."""
+        return str(amount)
+
+    await desk.fleet.serve(toolset)
+    line = b'{"id": "digits", "tool": "price", "arguments": {"amount": 12345678901234567.89}}'
+    ran = await desk.fleet.cli("submit", "-", "--json", stdin=line)
+    assert ran.json["output"] == "12345678901234567.89"

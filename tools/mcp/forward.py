@@ -1,8 +1,9 @@
 """One attempt of a call on an MCP server, and what its answer proves."""
 
 import contextlib
+import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -52,6 +53,8 @@ class Forward:
 
     def _failure(self, text: str) -> Exception:
         refused = self.is_refusal(text) if self.is_refusal else not self.writes
+        if inspect.isawaitable(refused) or isinstance(refused, Iterator | AsyncIterator):
+            raise TypeError("is_refusal must return its answer")  # these would count as true
         return ToolError("mcp_error", text) if refused else MCPToolFailed(text)
 
 

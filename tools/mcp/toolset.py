@@ -9,9 +9,9 @@ from typing import Any, Literal, Unpack
 from mcp import StdioServerParameters
 from mcp.types import Tool
 
+from ..callables import is_async, yields
 from ..checks import takes
 from ..options import Options
-from ..tool import is_async
 from ..toolset import _UNSET, Toolset
 from .forward import Forward
 from .link import Address, Endpoint, linked, list_tools
@@ -71,7 +71,9 @@ class MCPToolset(Toolset):
             hidden = None if idempotency_argument is _UNSET else idempotency_argument
             if hidden is not None and effect != "idempotent":
                 raise ValueError('idempotency_argument= is for effect="idempotent"')
-            if is_refusal is not None and (not takes(is_refusal, 1) or is_async(is_refusal)):
+            if is_refusal is not None and (
+                not takes(is_refusal, 1) or is_async(is_refusal) or yields(is_refusal)
+            ):
                 raise ValueError("is_refusal must be a plain function of the error's text")
             if tool not in self._listed:
                 known = ", ".join(sorted(self._listed)) or "none"
