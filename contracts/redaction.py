@@ -65,6 +65,8 @@ class Redactor:
         opened = _opened(value) if depth <= 2 * MAX_DEPTH else None
         if _is_scalar(value) and sensitive:
             self._secrets.add(str(value))
+            if isinstance(value, float):  # a tool may have got 19.9 for 19.90
+                self._secrets.add(str(float(value)))
         elif _is_scalar(opened) and not sensitive:
             self._fields.add((name, str(value)))
         if isinstance(opened, dict):

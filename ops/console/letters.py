@@ -108,7 +108,7 @@ def _edit(typed: str, shown: Any) -> Any:
     if typed.strip() and dumps(arguments) == dumps(shown):
         return None
     if arguments is None or (isinstance(arguments, str) and not arguments.strip()):
-        detail = "Which arguments should it run with? Type them, or open the call anew for the old."
+        detail = "The box is empty, so nothing was replayed. Which arguments should it run with?"
         raise Problem(422, "invalid_request", detail)
     return arguments
 

@@ -147,3 +147,8 @@ async def test_what_is_shown_of_a_call_does_not_depend_on_its_secret(fleet, tool
         usual = await seen("914", how)
         assert [await seen(cvv, how) for cvv in cvvs] == [usual, usual]
     assert (await seen("737", "refuse"))[0] == "The code [redacted] is wrong for P-17370-737."
+
+
+def test_a_secret_number_is_masked_as_it_was_written_and_as_a_float():
+    redactor = Redactor(["salary"], '{"salary": 7310.50}')
+    assert redactor.value(["7310.50", 7310.5]) == ["[redacted]", "[redacted]"]
