@@ -44,8 +44,9 @@ from .transactional import Transactions
 log = logging.getLogger("toolrail")
 
 ANNOUNCE_SECONDS = 0.25  # a quicker call's result says all that a `started` notice would
+USUAL_WINDOW_SECONDS = 86_400  # few providers remember an idempotency key for longer
 _LEASE_LOST = Interrupted("The worker lost its lease while the call was running.")
-_KEY_FORGOTTEN = refused("expired", "Its provider no longer remembers its idempotency key.")
+_KEY_FORGOTTEN = refused("expired", "Its provider may have forgotten its idempotency key.")
 _STOPPING = Interrupted("The worker had to stop while the call was running.")
 
 
@@ -146,9 +147,9 @@ class Attempts:
 
     async def _perform(self, attempt: Attempt) -> tuple[Outcome, Ending | None]:
         entry, call = attempt.entry, attempt.entry.sent()
-        window = attempt.tool.idempotency_window
-        at_risk = entry.doubtful and not entry.forced
-        if window and at_risk and time.monotonic() - entry.admitted_at > window:
+        window = attempt.tool.idempotency_window or USUAL_WINDOW_SECONDS
+        at_risk = entry.effect == "idempotent" and entry.doubtful and not entry.forced
+        if at_risk and time.monotonic() - entry.admitted_at > window:
             return _KEY_FORGOTTEN, None
         arguments, entry.arguments = entry.arguments, None  # the tool may change them
         if arguments is None:

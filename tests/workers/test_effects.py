@@ -284,3 +284,22 @@ def test_a_write_with_a_later_releases_effect_is_not_repeated_after_a_crash():
     who = {"ident": b"", "partition": 0, "tool": "t", "tenant": None, "principal": None}
     ending = conclude(Entry(**who, effect="novel", state="running"), Crashed())
     assert (ending.state, ending.code, ending.applied) == ("dead", "outcome_unknown", "unknown")
+
+
+@pytest.mark.parametrize(("window", "attempts"), [(None, 1), (7 * 86_400, 2)])
+async def test_a_retry_is_not_made_once_its_key_may_be_forgotten(fleet, tools, window, attempts):
+    @tools.write(key=None, effect="idempotent", idempotency_window=window)
+    async def push(ctx: Context):
+        if ctx.attempt == 1:
+            await admin.pause("push")
+            raise OSError
+
+    async with fleet.new_worker(tools):
+        admin = await fleet.admin()
+        pending = await (await fleet.client()).submit("push")
+        await fleet.holds("EXISTS (SELECT FROM {schema}.calls WHERE failures = 1)")
+    await fleet.sql("UPDATE {schema}.calls SET admitted_at = now() - '2 days'::interval")
+    await admin.resume("push")
+    await fleet.serve(tools)
+    result = await pending.result()
+    assert (result.applied, result.attempts) == ("yes" if window else "unknown", attempts)
