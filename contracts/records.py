@@ -1,6 +1,7 @@
 """Reading a call from a record's bytes, and telling whether two sends are one call."""
 
 import hashlib
+import hmac
 from typing import Any
 
 from pydantic import ValidationError
@@ -120,9 +121,9 @@ def same_call(first: Call, second: Call) -> bool:
     return _essence(first) == _essence(second)
 
 
-def call_digest(call: Call) -> str:
+def call_digest(call: Call, secret: bytes) -> str:
     """Equal where `same_call` is true. It is in the locations that gateways have handed out."""
-    return hashlib.sha256(dumps(_essence(call)).encode()).hexdigest()[:24]
+    return hmac.digest(secret, dumps(_essence(call)).encode(), "sha256").hex()[:24]
 
 
 def _essence(call: Call) -> tuple[str, str | None, str]:

@@ -15,7 +15,7 @@ from ...infra.kafka.names import Names
 from ...infra.kafka.offsets import Share, unread
 from ...infra.ledger import Db, Ledger, Row
 from ...infra.ledger.database import POOL_SIZE
-from ...infra.ledger.migrate import version
+from ...infra.ledger.migrate import migrate, version
 from ...infra.settings import Settings
 from ...workers.secrets import Secrets
 
@@ -56,6 +56,7 @@ class Session:
             exists = await version(self._ledger, db)
         if not exists:
             raise ToolrailError(f"No worker has run in namespace {self._ledger.namespace!r} yet.")
+        await migrate(self._ledger, create=self._settings.create)
 
     async def __aexit__(self, *exception: object) -> None:
         await self._exit.aclose()

@@ -4,7 +4,7 @@ Two calls may be sent under one id before either is admitted, and only the first
 location that a sender is given also says what it sent, and any gateway can tell the two apart.
 """
 
-import hashlib
+import hmac
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -23,7 +23,7 @@ from .gateway import Gateway
 from .parameters import Segment
 from .problems import Problem
 
-_MARKED = re.compile(rf"([^~]+)~({TOOL_NAME.pattern})~([0-9a-f]{{8}})([0-9a-f]{{24}})")
+_MARKED = re.compile(rf"([^~]+)~({TOOL_NAME.pattern})~([0-9a-f]{{12}})([0-9a-f]{{24}})")
 
 
 class Taken(Problem):
@@ -40,13 +40,13 @@ class Location:
     id: str
     # All empty where it names whichever call has the id.
     tool: str = ""
-    sender: str = ""  # a hash of the principal's id
+    sender: str = ""  # a hash of the ledger's secret, and then of the principal's id
     digest: str = ""
 
     @classmethod
-    def of(cls, toolset: str, call: Call) -> Self:
-        sender = _hashed(call.principal.id if call.principal else None)
-        return cls(toolset, call.id, tool_name(call.tool), sender, call_digest(call))
+    def of(cls, toolset: str, call: Call, secret: bytes) -> Self:
+        sender = _sender(call.principal.id if call.principal else None, secret)
+        return cls(toolset, call.id, tool_name(call.tool), sender, call_digest(call, secret))
 
     @property
     def path(self) -> str:
@@ -58,9 +58,15 @@ class Location:
 
     async def find(self, gateway: Gateway, caller: Caller, tenant: str | None) -> Row | None:
         """Its row, if the caller may see it. Raises Taken."""
+        secret = gateway.location_secret
+        if self.digest and not self.sender.startswith(_name_of(secret)):
+            plain = Location(self.toolset, self.id).path
+            raise Problem(
+                410, "other_ledger", f"That location is of another ledger. Ask at {plain}."
+            )
         row = await gateway.look_up(caller, self.toolset, self.id, tenant)
-        if row and self.digest and not await self._names(row, gateway, caller):
-            is_own = self.sender == _hashed(caller.principal.id)
+        if row and self.digest and not self._names(row, caller, secret):
+            is_own = self.sender == _sender(caller.principal.id, secret)
             # For the fleet's operator who names no tenant, it may be another tenant's call.
             is_sure = caller.tenant(tenant) is not None or "submit" in caller.roles
             if is_sure and (is_own or caller.sees(row)):
@@ -68,17 +74,11 @@ class Location:
             return None
         return row if row and caller.sees(row) else None
 
-    async def _names(self, row: Row, gateway: Gateway, caller: Caller) -> bool:
-        if self.sender != _hashed(decoded(row["principal"])) or not caller.sees(row):
+    def _names(self, row: Row, caller: Caller, secret: bytes) -> bool:
+        if self.sender != _sender(decoded(row["principal"]), secret) or not caller.sees(row):
             return False
-        if not caller.owns(row) and await gateway.lookups.has_secrets(row):
-            # Otherwise they could try guesses of its secrets, by making up locations.
-            detail = (
-                f"That location is for its sender. Ask at {Location(self.toolset, self.id).path}."
-            )
-            raise Problem(403, "other_principal", detail)
         first = answerable(row["original"] or row["record"])
-        return first is not None and call_digest(first) == self.digest
+        return first is not None and call_digest(first, secret) == self.digest
 
     def _conflict(self, row: Row) -> Result:
         return Result(
@@ -93,8 +93,13 @@ class Location:
         )
 
 
-def _hashed(principal: str | None) -> str:
-    return hashlib.sha256((principal or "").encode(errors="replace")).hexdigest()[:8]
+def _name_of(secret: bytes) -> str:
+    return hmac.digest(secret, b"name", "sha256").hex()[:4]
+
+
+def _sender(principal: str | None, secret: bytes) -> str:
+    text = f"principal {principal or ''}".encode(errors="replace")
+    return _name_of(secret) + hmac.digest(secret, text, "sha256").hex()[:8]
 
 
 async def _location(toolset: Segment, id: Segment) -> Location:

@@ -8,7 +8,6 @@ from ...infra.ledger import Row
 from ..admin import Admin, NotFound
 from ..admin.session import Session
 from ..admin.story import Story
-from ..admin.views import shown_call
 from .caller import Caller
 
 
@@ -28,8 +27,9 @@ class Lookups(Session):
         except NotFound:
             return None
 
-    async def has_secrets(self, call: Row) -> bool:
-        return shown_call(call, await self._secrets()).redactor is not None
+    async def location_secret(self) -> bytes:
+        [(secret,)] = await self._fetch(self._ledger.sql.location_secret)
+        return bytes(secret)
 
     async def toolsets(self) -> list[str]:
         return [row["name"] for row in await self._fetch(self._ledger.sql.toolsets)]

@@ -131,7 +131,8 @@ async def send(gateway: Gateway, calls: list[Call], wait: float) -> list[Result 
         try:
             answers[number] = (await pending.result(wait=0)).model_copy(update={"reply": None})
         except StillPending:
-            answers[number] = unfinished(Location.of(toolsets[number] or "", call), "sent")
+            place = Location.of(toolsets[number] or "", call, gateway.location_secret)
+            answers[number] = unfinished(place, "sent")
     return [answers[number] for number in range(len(calls))]
 
 
@@ -154,16 +155,22 @@ async def _from_ledger(gateway: Gateway, calls: list[Call]) -> dict[int, Result 
     return {
         number: answer
         for (number, _), row in zip(places, rows, strict=True)
-        if row and (answer := _known(calls[number], row, offered=bool(toolsets[number])))
+        if row
+        and (
+            answer := _known(
+                calls[number], row, gateway.location_secret, offered=bool(toolsets[number])
+            )
+        )
     }
 
 
-def _known(call: Call, row: Row, *, offered: bool) -> Result | Unfinished | None:
+def _known(call: Call, row: Row, secret: bytes, *, offered: bool) -> Result | Unfinished | None:
     first = answerable(row["original"] or row["record"])
     if first and same_call(first, call):
         if row["result"]:
             return stored_result(row, call)
-        return None if offered else unfinished(Location.of(row["toolset"], call), row["state"])
+        place = Location.of(row["toolset"], call, secret)
+        return None if offered else unfinished(place, row["state"])
     if not offered:
         return None
     conflict = refused(call, None, Error(code="id_conflict", message=CONFLICT))

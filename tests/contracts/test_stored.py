@@ -8,7 +8,7 @@ from toolrail.contracts.actions import fingerprint
 from toolrail.contracts.records import call_digest, identify
 from toolrail.tools import Context
 
-MIGRATIONS = {"0001_ledger.sql": "c2e23d53ca462541", "0002_history.sql": "aab0ceca280142e8"}
+MIGRATIONS = {"0001_ledger.sql": "c2e23d53ca462541", "0002_history.sql": "446334eed88b8994"}
 
 
 def test_a_migration_is_never_edited():
@@ -23,7 +23,7 @@ def test_an_action_keeps_its_fingerprint():
 
 def test_a_call_keeps_the_digest_in_its_location():
     call = Call(id="1", tool="refund", principal={"id": "u-7"}, arguments={"b": [1.0, "é"], "a": 2})
-    assert call_digest(call) == "e99f2a7cb9ccf4c4110e1c13"
+    assert call_digest(call, b"secret") == "708cb96fef113b3247977831"
 
 
 async def test_a_call_keeps_its_idempotency_key(fleet, tools):

@@ -5,9 +5,13 @@ import asyncio
 import pytest
 
 from tests.support.fleet import until
+from toolrail.infra.kafka.connection import Connection
 from toolrail.infra.ledger import Ledger
+from toolrail.infra.settings import Settings
 from toolrail.tools import Context, RetryPolicy
+from toolrail.workers.marks import Marks
 from toolrail.workers.ownership import Ownership
+from toolrail.workers.recovery import Recovery
 
 CALL, RESULT, COMMIT = b'"arguments"', b'"finished_at"', b"COMMIT"
 SOMEONE_WAITS = "EXISTS (SELECT FROM pg_locks WHERE NOT granted)"
@@ -94,10 +98,12 @@ async def test_a_new_owner_waits_for_the_old_owners_insert(fleet, proxy, client)
     sprung = proxy.trap(CALL, action="hold_reply")
     pending = await client.submit("charge", {})
     await sprung.wait()
-    async with Ledger(
-        fleet.postgres, fleet.namespace, label="rival", patience_seconds=30
-    ) as ledger:
-        rival = Ownership(ledger, "kit", worker=7)
+    ledger = Ledger(fleet.postgres, fleet.namespace, label="rival", patience_seconds=30)
+    async with ledger, Connection(Settings.load(kafka=fleet.kafka)) as kafka:
+        marks = Marks(ledger, kafka, "kit", f"{fleet.namespace}.kit.marks")
+        unused = dict.fromkeys(("reader", "admission", "recorder"))
+        recovery = Recovery(ledger=ledger, kafka=kafka, toolset="kit", marks=marks, **unused)
+        rival = Ownership(ledger, "kit", 7, recovery)
         rival.assign({0}, 1)
         taking = asyncio.create_task(rival.run(is_member=None))
         await fleet.holds(SOMEONE_WAITS)
@@ -164,7 +170,7 @@ async def test_a_suspect_starts_only_once_the_last_attempt_is_stored(fleet, tool
     pendings = [await client.submit("push", {"key": key}) for key in "ab"]
     await fleet.holds("(SELECT count(*) = 2 FROM {schema}.calls)")
     await fleet.sql("UPDATE {schema}.calls SET crashes = 2")
-    await fleet.sql("UPDATE {schema}.partitions SET epoch = 1, worker = 7")
+    await fleet.sql("UPDATE {schema}.partitions SET epoch = epoch + 1, worker = 7")
     await fleet.shared_by(1)
     await admin.resume("push")
     await signals["started"].wait()

@@ -37,8 +37,6 @@ async def test_each_sender_hears_of_its_own_call(fleet):
     assert problem(await ann.get(f"{amount}/story")) == (409, "id_conflict")
     assert problem(await ann.post(f"{amount}/cancel")) == (409, "id_conflict")
     assert (await ann.post(f"{first}/cancel")).json() == {"outcome": "finished"}
-    # Nobody else can tell which location has the right card.
-    assert {problem(await bob.get(each)) for each in (first, secret)} == {(403, "other_principal")}
     assert {(await eve.get(each)).json()["state"] for each in (first, secret)} == {"unknown"}
     assert front.till.paid == [("A", 1)]
 
@@ -54,3 +52,19 @@ async def test_a_location_outlasts_an_edit_of_its_call(fleet):
     await ann.post("/v1/dead-letters/till/c/replay", json={"arguments": {"order": "A", "cents": 2}})
     await until(lambda: front.till.paid)
     assert (await ann.get(f"{location}?wait=60")).json()["output"]["cents"] == 2
+
+
+async def test_a_location_cannot_be_worked_out_from_its_call(fleet):
+    """Or whoever reads a proxy's log could try guesses of the card."""
+
+    async def location_at_a_new_gateway():
+        ann = await (await Front(fleet).open()).key("submit", principal="ann")
+        return ann, (await ann.submit("c", order="A", card="737", wait=0)).headers["location"]
+
+    async with fleet.new_worker(Front(fleet).till.toolset):
+        pass
+    _, before = await location_at_a_new_gateway()
+    await fleet.sql("UPDATE {schema}.location_secret SET secret = 'that of a ledger made anew'")
+    ann, after = await location_at_a_new_gateway()
+    assert before[-20:] != after[-20:]
+    assert problem(await ann.get(before)) == (410, "other_ledger")

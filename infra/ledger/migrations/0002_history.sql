@@ -35,3 +35,9 @@ CREATE FUNCTION {schema}.skip_numbers(seen bigint) RETURNS bigint
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog AS $$
     SELECT setval('{schema}.numbers', greatest(nextval('{schema}.numbers'), seen) + (1::bigint << 36))
 $$;
+
+-- Keys the hashes in the gateways' locations, so that a URL in a log tells nothing of its call.
+CREATE TABLE {schema}.location_secret (secret bytea PRIMARY KEY);
+
+INSERT INTO {schema}.location_secret
+VALUES (uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid()));

@@ -21,3 +21,6 @@ WHERE l.digest = $1 AND l.expires_at > now() AND k.revoked_at IS NULL;
 
 -- name: log_out
 DELETE FROM {schema}.logins WHERE digest = $1;
+
+-- name: location_secret
+SELECT secret FROM {schema}.location_secret;
