@@ -9,6 +9,7 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor, Future
 from dataclasses import replace
+from types import CoroutineType
 from typing import Any
 
 from ..contracts.messages import Error
@@ -76,28 +77,28 @@ class Attempt:
         before = CURRENT.set(leftovers)
         try:
             outcome = await guard(self) if self.tool.is_guarded else None
-            if outcome is None:
-                outcome = Unstarted() if self._interruption else await self._invoke()
+            if outcome is None and not self._interruption:
+                self.invoked, tool = True, self.tool
+                if tool.is_async and tool.has_async_body:  # as most are, so without `_run`'s cost
+                    output = self._encode(await self._await(tool.invoke, ctx, arguments))
+                else:
+                    output = await self._run(
+                        lambda ctx: tool.invoke(ctx, arguments),
+                        self._encode,
+                        on_loop=tool.is_async,
+                        awaits=tool.has_async_body,
+                    )
+                outcome = Returned(output)
         except BaseException as error:
             outcome = await self._end(self._outcome_of(error), error)
         else:
             if self._interruption:
-                outcome = await self._end(outcome, None)
+                outcome = await self._end(outcome or Unstarted(), None)
         timer.cancel()
         leftovers.close()
         CURRENT.reset(before)
+        assert outcome
         return outcome
-
-    async def _invoke(self) -> Returned:
-        self.invoked, tool = True, self.tool
-        return Returned(
-            await self._run(
-                lambda ctx: tool.invoke(ctx, self.arguments),
-                self._encode,
-                on_loop=tool.is_async,
-                awaits=tool.has_async_body,
-            )
-        )
 
     async def _end(self, outcome: Outcome, error: BaseException | None) -> Outcome:
         """A tool that was interrupted or has raised may have left work running."""
@@ -218,10 +219,12 @@ class Attempt:
             raise TypeError("a `def` used ctx.db on the event loop; make it an `async def`")
         return value
 
-    async def _await(self, start: Callable[[Any], Any], argument: Any) -> Any:
+    async def _await(self, start: Callable[..., Any], *arguments: Any) -> Any:
         self._cancellable = True
         try:
-            value, last = start(argument), None
+            value, last = start(*arguments), None
+            if type(value) is CoroutineType:
+                value = await value
             while value is not last and lazy.is_pending(value):  # some give themselves if awaited
                 last = value
                 if isinstance(value, Future):
@@ -255,7 +258,7 @@ class Attempt:
             elif inspect.iscoroutine(value):
                 value.close()
             raise asyncio.CancelledError
-        return finish(await self._await(lambda _: value, None))  # a lambda around an `async def`
+        return finish(await self._await(lambda: value))  # a lambda around an `async def`
 
 
 def _answer(value: Any) -> Any:

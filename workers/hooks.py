@@ -21,8 +21,8 @@ _JOINS = (_SHIELD, "gather.", "as_completed.", "_AsCompletedIterator.")
 
 def install(loop: asyncio.AbstractEventLoop) -> None:
     """Cheap enough for every attempt, since anyone may replace the loop's task factory."""
-    if not isinstance(factory := loop.get_task_factory(), _TaskFactory):
-        loop.set_task_factory(_TaskFactory(factory))
+    if (factory := loop.get_task_factory()) is not _new_task and not hasattr(factory, "watches"):
+        loop.set_task_factory(_watching(factory) if factory else _new_task)
         _wrap_libraries()
 
 
@@ -31,18 +31,24 @@ def _current() -> Leftovers | None:
     return leftovers if leftovers and leftovers.is_open else None
 
 
-class _TaskFactory:
-    def __init__(self, earlier: Callable[..., Any] | None) -> None:
-        self._earlier = earlier
+def _new_task(loop: asyncio.AbstractEventLoop, coro: Any, /, **options: Any) -> Any:
+    task = asyncio.Task(coro, loop=loop, **options)
+    if (leftovers := CURRENT.get()) and leftovers.is_open:
+        _watch(task, leftovers)
+    return task
 
-    def __call__(self, loop: asyncio.AbstractEventLoop, coro: Any, /, **options: Any) -> Any:
-        if self._earlier:
-            task = self._earlier(loop, coro, **options)
-        else:
-            task = asyncio.Task(coro, loop=loop, **options)
-        if (leftovers := CURRENT.get()) and leftovers.is_open:
+
+def _watching(factory: Callable[..., Any]) -> Any:
+    """For a loop that has a task factory of its own, as Sentry gives it."""
+
+    def new_task(*values: Any, **options: Any) -> Any:
+        task = factory(*values, **options)
+        if leftovers := _current():
             _watch(task, leftovers)
         return task
+
+    vars(new_task)["watches"] = True
+    return new_task
 
 
 def _watch(task: Task, leftovers: Leftovers) -> None:

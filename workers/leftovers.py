@@ -13,6 +13,7 @@ from asyncio.subprocess import Process
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextvars import ContextVar
+from functools import cached_property
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -36,19 +37,28 @@ class Started(NamedTuple):
 class Leftovers:
     """Those of one attempt."""
 
-    __slots__ = ("_awaited", "_jobs", "_started", "_tasks", "is_open")
+    is_open = True
 
-    def __init__(self) -> None:
-        self.is_open = True
-        self._tasks: list[Task] = []
-        self._awaited: dict[Task, Awaited] = {}
-        self._jobs: list[Future[Any]] = []
-        self._started: list[Started] = []
+    # Each is made when it is first needed, which for most attempts is never.
+    @cached_property
+    def _tasks(self) -> list[Task]:
+        return []
+
+    @cached_property
+    def _awaited(self) -> dict[Task, Awaited]:
+        return {}
+
+    @cached_property
+    def _jobs(self) -> list[Future[Any]]:
+        return []
+
+    @cached_property
+    def _started(self) -> list[Started]:
+        return []
 
     def close(self) -> None:
         """Background tasks keep their context, and with it this object."""
-        self.is_open = False
-        self._tasks, self._awaited, self._jobs, self._started = [], {}, [], []
+        self.__dict__ = {"is_open": False}
 
     def add_task(self, task: Task) -> None:
         if len(self._tasks) <= MAX_KEPT_TASKS:

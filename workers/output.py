@@ -3,7 +3,8 @@
 import contextlib
 import json
 import traceback
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from pydantic_core import from_json, to_json
 
@@ -24,7 +25,8 @@ MAX_DIGITS = 4300
 _AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
-class Encoded(NamedTuple):
+@dataclass(slots=True)
+class Encoded:
     """The JSON that the ledger can keep, and why the result can't carry it, if so."""
 
     text: bytes | None
@@ -45,18 +47,21 @@ def _row_as_object(value: Any) -> dict[str, Any]:
 
 def encode_output(output: Any) -> tuple[bytes | None, str]:
     """Give the text and the problem of an output, which may be encoded already."""
-    return (output if type(output) is Encoded else encoded(output))[:2]
+    done = output if type(output) is Encoded else encoded(output)
+    return done.text, done.problem
 
 
 def encoded(output: Any) -> Encoded:
     try:
         text = encode(output)
+        if (text.find(b"NaN") >= 0 or text.find(b"Infinity") >= 0) and not _has_long_number(text):
+            text = encode(json.loads(text))  # a model's own settings can leave NaN bare
+        if len(text) <= 2 * MAX_DEPTH:  # too short to break any limit
+            return Encoded(text)
         if len(text) > MAX_STORED_OUTPUT_BYTES:
             return Encoded(None, f"It has {len(text):,} bytes, which is too many to keep.")
         if _has_long_number(text):
             return Encoded(None, f"It has a number of more than {MAX_DIGITS:,} digits.")
-        if b"NaN" in text or b"Infinity" in text:  # a model's own settings can leave them bare
-            text = encode(json.loads(text))
         if len(text) > MAX_OUTPUT_BYTES:
             return Encoded(text, f"It has {len(text):,} bytes. The ledger keeps it.")
         if may_nest(text, MAX_DEPTH) and deeper_than(from_json(text), MAX_DEPTH):

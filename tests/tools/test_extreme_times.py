@@ -35,11 +35,11 @@ async def everything_is_shown(fleet, admin, ids):
 @pytest.mark.parametrize("deadline", LATE, ids=["UTC", "west"])
 async def test_a_deadline_at_the_end_of_time(fleet, tools, deadline):
     @tools.write(key=None, autonomy="confirm")
-    async def ask(ctx: Context):
+    async def ask(ctx: Context, id: str):
         return ctx.deadline == deadline
 
     @tools.write(key=None, retry=RetryPolicy(attempts=1))
-    async def fail(ctx: Context):
+    async def fail(ctx: Context, id: str):
         if ctx.attempt == 1:
             raise TryAgain
 
@@ -47,7 +47,7 @@ async def test_a_deadline_at_the_end_of_time(fleet, tools, deadline):
     client, admin = await fleet.client(), await fleet.admin()
     asked, dead = ["approve", "deny", "cancel"], ["resolve", "discard", "one", "bulk"]
     for id in asked + dead:
-        await client.submit("ask" if id in asked else "fail", id=id, deadline=deadline)
+        await client.submit("ask" if id in asked else "fail", {"id": id}, id=id, deadline=deadline)
         await reach(admin, id, "awaiting" if id in asked else "dead")
     await everything_is_shown(fleet, admin, asked + dead)
     assert (await admin.story("one")).deadline == LATE[0]

@@ -262,3 +262,23 @@ async def test_a_read_that_gives_up_on_a_thread_answers_at_once(fleet, tools, wo
 
     await fleet.serve(tools)
     assert (await (await fleet.client()).call("look")).error.code == "slow"
+
+
+async def test_the_event_loops_own_task_factory_is_kept(fleet, tools, work):
+    made = []
+
+    def factory(loop, coroutine, **options):
+        made.append(getattr(coroutine, "__name__", ""))
+        return asyncio.Task(coroutine, loop=loop, **options)
+
+    @tools.write(key="{way}", timeout=0.5)
+    async def save(way: str):
+        await work.do(way)
+
+    await fleet.serve(tools)
+    client = await fleet.client()
+    await client.call("ping")
+    asyncio.get_running_loop().set_task_factory(factory)
+    await submit(client, "save", ["shield"])
+    await assert_held(client, work, ["shield"])
+    assert "linger" in made
