@@ -102,7 +102,7 @@ async def run(fleet, *words):
 async def test_every_stored_call_and_run_is_finished_with_each_effect_once(released):
     client = await released.client()
     assert {tool.name for tool in await client.tools()} == set(bank.tools)  # as they were stored
-    await released.serve(bank, lease_seconds=3)
+    await released.serve(bank, lease_seconds=3, stuck_seconds=5)
     admin = await released.admin()
 
     await assert_outcomes(released, admin, BY_ITSELF)

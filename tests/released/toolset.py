@@ -11,6 +11,8 @@ from toolrail.tools import Context, Limit, RetryPolicy, ToolError, Toolset, TryA
 
 # Set only while the data is written. By the time that it is opened, the trouble is over.
 TROUBLED = "BANK_TROUBLED"
+# The killed worker's attempts keep their keys for as long as their time-out, so it is short later.
+TIMEOUT = 600 if TROUBLED in os.environ else 10
 
 
 async def lifespan(pool):
@@ -49,28 +51,32 @@ async def change(ctx, account, trouble, idempotency_key=None):
     return {"changed": account}
 
 
-@bank.read(key=KEY, timeout=600)
+@bank.read(key=KEY, timeout=TIMEOUT)
 async def balance(ctx: Context, account: str, trouble: str = "") -> int:
     """Count an account's changes."""
     await suffer(trouble, "hang")
     return await ctx.db.fetchval("SELECT count(*) FROM effects WHERE account = $1", account)
 
 
-@bank.write(key=KEY, effect="transactional", timeout=600, retry=ONCE)
+@bank.write(key=KEY, effect="transactional", timeout=TIMEOUT, retry=ONCE)
 async def deposit(ctx: Context, account: str, trouble: str = ""):
     """Pay in."""
     return await change(ctx, account, trouble)
 
 
 @bank.write(
-    key=KEY, effect="idempotent", timeout=600, retry=ONCE, limits=[Limit("cards", concurrency=1)]
+    key=KEY,
+    effect="idempotent",
+    timeout=TIMEOUT,
+    retry=ONCE,
+    limits=[Limit("cards", concurrency=1)],
 )
 async def charge(ctx: Context, account: str, trouble: str = ""):
     """Charge a card, at a provider that ignores repeats."""
     return await change(ctx, account, trouble, ctx.idempotency_key)
 
 
-@bank.write(key=KEY, timeout=600)
+@bank.write(key=KEY, timeout=TIMEOUT)
 async def wire(ctx: Context, account: str, trouble: str = ""):
     """Send money, at a provider that repeats whatever it is told."""
     return await change(ctx, account, trouble)
