@@ -9,8 +9,7 @@ from ..contracts.messages import Effect, Principal, ToolSpec
 from ..contracts.names import TOOL_NAME
 from ..contracts.redaction import field_names, sensitive_names
 from .binding import Binding
-from .callables import has_async_body, yields
-from .callables import is_async as is_async
+from .callables import has_async_body, is_async, yields
 from .checks import bounded
 from .context import Context
 from .limits import Limit
