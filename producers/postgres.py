@@ -27,9 +27,10 @@ _PIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_sess
 _LOCK = "SELECT pg_try_advisory_lock(hashtextextended($1, 0))"
 _UNLOCK = "SELECT pg_advisory_unlock(hashtextextended($1, 0))"
 _LOAD = "SELECT array(SELECT record FROM toolrail_run_records WHERE run = $1 ORDER BY number)"
+# Calls are sent on the strength of this commit, whatever the database's default.
 _APPEND = """
     INSERT INTO toolrail_run_records (run, number, record) VALUES ($1, $2, $3)
-    ON CONFLICT DO NOTHING RETURNING true"""
+    ON CONFLICT DO NOTHING RETURNING set_config('synchronous_commit', 'on', true)"""
 
 
 class PostgresStore:

@@ -17,7 +17,7 @@ from .guards import Guards
 from .lease import Lease
 from .limits import Limits
 from .lost import LostAttempts
-from .marks import Marks
+from .marks import MarkReader, Marks
 from .metrics import Metrics
 from .ownership import Ownership
 from .paging import Paging
@@ -84,22 +84,25 @@ def assemble(
         "paging": paging,
     }
     admission = Admission(**shared, reader=reader, claims=claims, recorder=recorder)
-    marks = Marks(ledger, kafka, name, names.marks(name))
-    recovery = Recovery(
-        ledger=ledger,
-        kafka=kafka,
-        toolset=name,
-        marks=marks,
-        reader=reader,
-        admission=admission,
-        recorder=recorder,
-    )
     lost = LostAttempts(
         ledger=ledger,
         toolset=name,
         worker=worker,
         backlog=backlog,
+        running=attempts.running,
         grace_seconds=settings.lease_seconds + settings.stuck_seconds + settings.drain_seconds,
+    )
+    marks = Marks(ledger, name, worker)
+    recovery = Recovery(
+        ledger=ledger,
+        kafka=kafka,
+        toolset=name,
+        marks=MarkReader(ledger, kafka, name),
+        own_marks=marks.written,
+        lost=lost,
+        reader=reader,
+        admission=admission,
+        recorder=recorder,
     )
     writer = Writer(
         **shared,

@@ -111,6 +111,8 @@ class Attempt:
     def conclude(self, outcome: Outcome) -> Ending:
         ending = conclude(self.entry, outcome, self.tool, probe=self.grant.probe)
         ending.witnessed, ending.approved, ending.informed = True, self.approved, self.informed
+        if self.invoked and isinstance(outcome, Refused):  # as a read that is cancelled midway
+            ending.attempts = self.entry.attempts
         if self.checks and not isinstance(outcome, Unstarted):
             ending.events.insert(0, ("checked", ", ".join(self.checks)))
         return ending

@@ -45,18 +45,16 @@ class Lease:
         with self._ledger.explained():
             await asyncio.wrap_future(self._first)
 
-    async def stop(self, *, give_up: bool, all_stored: bool) -> None:
+    async def stop(self, *, give_up: bool) -> None:
         """Without `give_up` it is left to expire, as it must while a tool's thread still runs."""
         self._stopping.set()
         await asyncio.to_thread(self._thread.join, MAX_RENEW_SECONDS)
         if not give_up:
             return
-        claims_left = True
         with contextlib.suppress(*DB_ERRORS):
             async with asyncio.timeout(MAX_RENEW_SECONDS):
                 await self._ledger.fetch(self._ledger.sql.end_lease, self._worker)
-                claims_left = not all_stored
-        self._lock_file.let_go(needed=claims_left)
+        self._lock_file.let_go()
 
     def _main(self) -> None:
         pause = min(self._seconds / 5, MAX_RENEW_SECONDS)

@@ -36,11 +36,9 @@ class LockFile:
         with contextlib.suppress(OSError):
             os.utime(_path(self._worker))
 
-    def let_go(self, *, needed: bool) -> None:
-        """Say that no tool runs here any more. Unless others may still ask, the file goes too."""
+    def let_go(self) -> None:
+        """Say that no tool runs here any more. The file stays, as a restored ledger may ask."""
         if self._descriptor is not None:
-            if not needed:
-                _path(self._worker).unlink(missing_ok=True)
             os.close(self._descriptor)
             self._descriptor = None
 

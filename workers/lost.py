@@ -4,7 +4,7 @@ A worker that is only cut off goes on with an outside write, so nothing else on 
 The key is freed when that worker reports back, is known to be dead, or must have stopped the tool.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from ..infra.ledger import Db, Ledger
@@ -19,6 +19,7 @@ class LostAttempts:
     toolset: str
     worker: int
     backlog: Backlog
+    running: Container[int]  # the tokens of this worker's attempts
     grace_seconds: float  # past its time-out, by when a worker has ended with any stuck attempt
 
     async def add(self, db: Db, attempts: Iterable[tuple[Entry, int]]) -> None:
@@ -26,12 +27,21 @@ class LostAttempts:
         rows = [
             (entry.ident, token, encoded(entry.key), f"{entry.tool}@{entry.version}")
             for entry, token in attempts
-            if entry.key is not None and entry.effect not in ("read", "transactional")
+            if _outlives_worker(entry)
         ]
         if rows:
             values = *zip(*rows, strict=True), self.grace_seconds, self.worker
             await db.execute(self.ledger.sql.add_lost_attempts, self.toolset, *values)
             await self.review(db)
+
+    async def suspect(self, db: Db, calls: list[Entry], busy_at: dict[int, float]) -> None:
+        """After a restore, any worker that was busy lately may be running any of these calls."""
+        rows = [(encoded(e.key), f"{e.tool}@{e.version}") for e in calls if _outlives_worker(e)]
+        workers = {worker: at for worker, at in busy_at.items() if not has_died(worker)}
+        if rows and workers:
+            values = *zip(*rows, strict=True), list(workers), list(workers.values())
+            query = self.ledger.sql.add_suspected_attempts
+            await db.execute(query, self.toolset, *values, self.grace_seconds)
 
     async def end(self, db: Db, tokens: list[int]) -> None:
         if tokens:
@@ -43,9 +53,15 @@ class LostAttempts:
         dead = set(filter(has_died, {row["worker"] for row in rows}))
         over, shut = [], dict[bytes, bytes | None]()
         for token, key, retry, worker, overdue in rows:
-            if overdue or worker in dead:
+            # A restore brings back rows of attempts that have ended since.
+            if overdue or worker in dead or (worker == self.worker and token not in self.running):
                 over.append(token)
             else:
                 shut[key] = retry if shut.get(key, retry) == retry else None
         await self.end(db, over)
         self.backlog.shut = shut
+
+
+def _outlives_worker(entry: Entry) -> bool:
+    """Whether a lost attempt of it could come between the calls of a key."""
+    return entry.key is not None and entry.effect not in ("read", "transactional")

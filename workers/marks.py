@@ -8,13 +8,14 @@ import math
 import time
 from collections.abc import AsyncIterator, Collection, Iterable
 
-from aiokafka import AIOKafkaConsumer
+from aiokafka import AIOKafkaConsumer, ConsumerRecord
 from pydantic import BaseModel
 
 from ..infra.kafka.connection import Connection
+from ..infra.kafka.names import Names
 from ..infra.kafka.ranges import bounds, open_reader, read_range
 from ..infra.kafka.sending import Record
-from ..infra.ledger import Ledger
+from ..infra.ledger import Db, Ledger
 from ..infra.ledger.session import Session
 from .entry import Entry
 from .ownership import Owned
@@ -27,17 +28,19 @@ LATEST_MARKS = 500  # enough to hold the last of every worker that was busy
 class Mark(BaseModel):
     partition: int
     epoch: int
+    worker: int
     revision: int = 0  # of a replayed write that has started, whose ident is the record's key
 
 
 class Marks:
-    def __init__(self, ledger: Ledger, kafka: Connection, toolset: str, topic: str) -> None:
+    """Those that one worker writes."""
+
+    def __init__(self, ledger: Ledger, toolset: str, worker: int) -> None:
         self._ledger = ledger
-        self._kafka = kafka
         self._toolset = toolset
-        self._topic = topic
-        self._consumer: AIOKafkaConsumer | None = None
-        self._written: dict[int, int] = {}  # by this worker, whether or not Kafka has them yet
+        self._worker = worker
+        self._topic = Names(ledger.namespace).marks(toolset)
+        self.written: dict[int, int] = {}  # epochs, whether or not Kafka has them yet
         self._unmarked: Collection[Owned] = ()
         self._replays: dict[bytes, int] = {}
         self._rest_until = 0.0
@@ -66,7 +69,7 @@ class Marks:
                 records = self._records(*min(map(tuple, rows)))
                 parcels = await keep_due(self._ledger, db, records, DUE_SECONDS)
         for number, epoch in rows:
-            unmarked[number].epoch = self._written[number] = epoch
+            unmarked[number].epoch = self.written[number] = epoch
         self._rest_until = time.monotonic() + MARK_SECONDS
         if self._unmarked is noted:
             self._unmarked = ()
@@ -74,27 +77,40 @@ class Marks:
             self._replays.clear()
         return parcels
 
+    def _records(self, partition: int, epoch: int) -> list[Record]:
+        revisions = {b"%d" % partition: 0}
+        revisions |= {ident.hex().encode(): revision for ident, revision in self._replays.items()}
+        marks = {
+            key: Mark(partition=partition, epoch=epoch, worker=self._worker, revision=revision)
+            for key, revision in revisions.items()
+        }
+        return [Record(self._topic, 0, k, m.model_dump_json().encode()) for k, m in marks.items()]
+
+
+class MarkReader:
+    def __init__(self, ledger: Ledger, kafka: Connection, toolset: str) -> None:
+        self._ledger = ledger
+        self._kafka = kafka
+        self._toolset = toolset
+        self._topic = Names(ledger.namespace).marks(toolset)
+        self._consumer: AIOKafkaConsumer | None = None
+
     async def latest(self) -> dict[int, int]:
         """For some partitions, an epoch that the ledger has surely had."""
-        epochs = dict(self._written)
+        epochs: dict[int, int] = {}
         async for _, mark in self.read(LATEST_MARKS):
             epochs[mark.partition] = max(mark.epoch, epochs.get(mark.partition, 0))
         return epochs
 
-    async def read(self, most: int | None = None) -> AsyncIterator[tuple[bytes, Mark]]:
-        """The marks that Kafka has, or so many of the last, each with its key."""
+    async def is_behind(self, db: Db, epochs: dict[int, int]) -> bool:
+        marks = list(epochs), list(epochs.values())
+        return bool(await db.fetchval(self._ledger.sql.is_behind, self._toolset, *marks))
+
+    async def read(self, most: int | None = None) -> AsyncIterator[tuple[ConsumerRecord, Mark]]:
+        """The marks that Kafka has, or so many of the last."""
         self._consumer = self._consumer or await open_reader(self._kafka, {self._topic: 1})
         ((partition, offsets),) = (await bounds(self._consumer)).items()
         start = max(offsets.start, offsets.stop - most) if most else offsets.start
         async for records in read_range(self._consumer, partition, start, offsets.stop):
             for record in records:
-                yield record.key, Mark.model_validate_json(record.value)
-
-    def _records(self, partition: int, epoch: int) -> list[Record]:
-        revisions = {b"%d" % partition: 0}
-        revisions |= {ident.hex().encode(): revision for ident, revision in self._replays.items()}
-        marks = {
-            key: Mark(partition=partition, epoch=epoch, revision=revision)
-            for key, revision in revisions.items()
-        }
-        return [Record(self._topic, 0, k, m.model_dump_json().encode()) for k, m in marks.items()]
+                yield record, Mark.model_validate_json(record.value)

@@ -100,7 +100,7 @@ class Ownership:
 
     async def _take(self, *, wait: bool) -> bool:
         """Raise the epochs that are missing, and say whether any is left for another try."""
-        marked = await self._recovery.marks.latest()
+        marked = await self._recovery.marked_epochs()
         with contextlib.suppress(_Behind):
             return await self._take_unless_behind(marked, wait=wait)
         await self._recovery.run(marked)
@@ -116,7 +116,7 @@ class Ownership:
                     f"The ledger no longer knows {toolset}. Start the worker again."
                 )
             # Before any epoch is raised, which would hide that it had gone back.
-            if await self._recovery.is_needed(db, marked):
+            if await self._recovery.marks.is_behind(db, marked):
                 raise _Behind
             count = max(routing, self._topic_partitions)
             missing = [n for n in range(count) if self._is_mine(n) and n not in self.owned]

@@ -27,7 +27,8 @@ from ..infra.telemetry import traces
 from .admission import Admission
 from .endings import conclude
 from .entry import Entry
-from .marks import Marks
+from .lost import LostAttempts
+from .marks import MarkReader
 from .outcomes import Dead
 from .output import encode
 from .publisher import keep_due
@@ -71,14 +72,16 @@ class Recovery:
     ledger: Ledger
     kafka: Connection
     toolset: str
-    marks: Marks
+    marks: MarkReader
+    own_marks: dict[int, int]  # those of this worker, which Kafka may not have yet
+    lost: LostAttempts
     reader: Reader
     admission: Admission
     recorder: Recorder
 
-    async def is_needed(self, db: Db, epochs: dict[int, int]) -> bool:
-        marks = list(epochs), list(epochs.values())
-        return bool(await db.fetchval(self.ledger.sql.is_behind, self.toolset, *marks))
+    async def marked_epochs(self) -> dict[int, int]:
+        epochs = await self.marks.latest()
+        return epochs | {n: max(epoch, epochs.get(n, 0)) for n, epoch in self.own_marks.items()}
 
     async def run(self, epochs: dict[int, int]) -> None:
         """Does nothing if another worker has done it meanwhile."""
@@ -89,7 +92,7 @@ class Recovery:
                 await db.execute(f"{ledger.settings}; {sql.no_idle_limit}")
                 routing = await db.fetchval(sql.hold_toolset, self.toolset)
                 await db.execute(sql.hold_partitions, self.toolset)
-                if await self.is_needed(db, epochs):
+                if await self.marks.is_behind(db, epochs):
                     await self._recover(db, epochs, routing)
         except (*DB_ERRORS, *KAFKA_ERRORS) as error:
             log.warning("can't bring the ledger up to date, and will try again: %r", error)
@@ -105,22 +108,23 @@ class Recovery:
         async with self.ledger.transaction() as brief:
             await brief.execute(sql.lock_name, f"{self.ledger.namespace}.numbers")
             await brief.execute(sql.skip_numbers, max(epochs.values()))
+        await db.execute(sql.release_claims, self.toolset)
         specs = [row["spec"] for row in await db.fetch(sql.tools_of, self.toolset)]
         self.reader.place([], specs)
         async for records in self._unread(progress):
             await self._insert(db, records, specs, routing)
-        replays = [
-            News(bytes.fromhex(key.decode()), mark.revision)
-            async for key, mark in self.marks.read()
-            if mark.revision
-        ]
+        replays, busy_at = list[News](), dict[int, float]()
+        async for record, mark in self.marks.read():
+            busy_at[mark.worker] = max(record.timestamp / 1000, busy_at.get(mark.worker, 0))
+            if mark.revision:
+                replays.append(News(bytes.fromhex(record.key.decode()), mark.revision))
         await self._take(db, replays)
         known_ms = max((row["appended_ms"] for row in progress.values()), default=0)
         async for news in self._published(max(0, known_ms - SKEW_MS)):
             await self._take(db, news)
         # With nothing left of the ledger, nothing says that the tools' tables went back with it.
         was_restored = any(row["epoch"] for row in progress.values())
-        count = await self._give_up(db, _ROLLED_BACK if was_restored else _UNKNOWN)
+        count = await self._give_up(db, _ROLLED_BACK if was_restored else _UNKNOWN, busy_at)
         await db.execute(sql.add_partitions, self.toolset, max(epochs) + 1)
         await db.execute(sql.set_routing, self.toolset, routing)
         log.error("%d writes of %s are in doubt. See `toolrail dlq summary`.", count, self.toolset)
@@ -202,7 +206,7 @@ class Recovery:
         outcome = news.text, code, result.applied, result.attempts, result.finished_at
         return news.ident, news.revision, state, *outcome
 
-    async def _give_up(self, db: Db, if_transactional: Dead) -> int:
+    async def _give_up(self, db: Db, if_transactional: Dead, busy_at: dict[int, float]) -> int:
         """Make a dead letter of every write that still has no outcome, and count them."""
         query, after, count = self.ledger.sql.revise_open_writes, b"", 0
         while rows := await db.fetch(query, self.toolset, after, PAGE_CALLS):
@@ -214,6 +218,7 @@ class Recovery:
                     ending.hold_if_dead()
             await self.recorder.store(db, endings, records, [])
             await keep_due(self.ledger, db, records, 0)
+            await self.lost.suspect(db, [ending.entry for ending in endings], busy_at)
             after, count = max(row["ident"] for row in rows), count + len(rows)
         return count
 

@@ -176,7 +176,7 @@ class Worker:
     async def _end_lease(self, lease: Lease) -> None:
         writer = self._writer
         running = bool(writer and writer.attempts.running)
-        await lease.stop(give_up=not running, all_stored=not writer or writer.is_idle)
+        await lease.stop(give_up=not running)
 
     def _spawn(
         self, stack: contextlib.AsyncExitStack, work: Coroutine[Any, Any, None]

@@ -5,11 +5,13 @@ import getpass
 from collections.abc import AsyncIterator
 
 from ...contracts.jsontext import printable
-from ...infra.errors import ToolrailError
+from ...infra.errors import ToolrailError, Unreachable
 from ...infra.kafka.names import Names
 from ...infra.kafka.sending import Record
+from ...infra.kafka.topics import partition_counts
 from ...infra.ledger import Db, Row
 from ...workers.endings import Ending
+from ...workers.marks import MarkReader
 from ...workers.output import unicode
 from ...workers.publisher import keep_due
 from ...workers.recorder import Recorder
@@ -46,12 +48,32 @@ async def deciding(
 ) -> AsyncIterator[Decision]:
     """Refuses if the call has changed since it was `seen`."""
     secrets = await session._secrets()
+    if await _was_restored(session, seen["toolset"]):
+        raise ToolrailError(
+            "The ledger has lost commits, so that call may have gone further than it shows. "
+            f"Start a worker of {seen['toolset']} first. Nothing was changed."
+        )
     async with session._transaction() as db:
         rows = await db.fetch(session._ledger.sql.lock_call, seen["ident"])
         kept = ("state", "revision", "token") if same_state else ()
         if not rows or any(rows[0][column] != seen[column] for column in kept):
             raise ToolrailError("Someone else has just dealt with that call. Nothing was changed.")
         yield Decision(session, db, rows[0], secrets, actor(by))
+
+
+async def _was_restored(session: Session, toolset: str) -> bool:
+    """A worker that is running has noticed by itself. An outage of Kafka stops no decision."""
+    ledger = session._ledger
+    if await session._fetch(ledger.sql.running_worker, toolset):
+        return False
+    with contextlib.suppress(Unreachable):
+        async with session._kafka() as kafka:
+            if await partition_counts(kafka, [Names(ledger.namespace).marks(toolset)]):
+                marks = MarkReader(ledger, kafka, toolset)
+                epochs = await marks.latest()
+                async with session._transaction() as db:
+                    return await marks.is_behind(db, epochs)
+    return False
 
 
 def actor(by: str | None) -> str:

@@ -33,7 +33,8 @@ async def test_the_doctor_is_content_once_its_advice_is_followed(fleet):
         fleet.cli("provision", TARGET, "--replication", 1, "--json"), fleet.cli("migrate", "--json")
     )
     calls = {"topic": f"{fleet.namespace}.billing.calls", "partitions": 2, "created": True}
-    assert [topic for topic in own.json if topic["created"]] == [calls]
+    marks = {"topic": f"{fleet.namespace}.billing.marks", "partitions": 1, "created": True}
+    assert [topic for topic in own.json if topic["created"]] == [calls, marks]
     assert first.json["previous_version"] == 0
     assert again.json["previous_version"] == again.json["version"] == first.json["version"]
 

@@ -43,9 +43,9 @@ def test_settings_and_metrics_exist():
     assert scaled_on in {name for name, _ in metrics._GAUGES.values()}
 
 
-def test_the_asyncapi_document_is_current_and_has_every_topic():
+def test_the_asyncapi_document_is_current_and_has_every_topic_of_a_backend():
     text = (ROOT / "docs/schemas/asyncapi.json").read_text()
     assert text == render_asyncapi(), "run `make schemas`"
     topics = toolset_topics(Names("{namespace}"), "{toolset}", 1, 1)
     addresses = {channel["address"] for channel in json.loads(text)["channels"].values()}
-    assert addresses == {topic.name for topic in topics}
+    assert addresses == {topic.name for topic in topics if not topic.name.endswith(".marks")}

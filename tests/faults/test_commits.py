@@ -9,7 +9,7 @@ from toolrail.infra.kafka.connection import Connection
 from toolrail.infra.ledger import Ledger
 from toolrail.infra.settings import Settings
 from toolrail.tools import Context, RetryPolicy
-from toolrail.workers.marks import Marks
+from toolrail.workers.marks import MarkReader
 from toolrail.workers.ownership import Ownership
 from toolrail.workers.recovery import Recovery
 
@@ -100,8 +100,8 @@ async def test_a_new_owner_waits_for_the_old_owners_insert(fleet, proxy, client)
     await sprung.wait()
     ledger = Ledger(fleet.postgres, fleet.namespace, label="rival", patience_seconds=30)
     async with ledger, Connection(Settings.load(kafka=fleet.kafka)) as kafka:
-        marks = Marks(ledger, kafka, "kit", f"{fleet.namespace}.kit.marks")
-        unused = dict.fromkeys(("reader", "admission", "recorder"))
+        marks = MarkReader(ledger, kafka, "kit")
+        unused = dict.fromkeys(("reader", "admission", "recorder", "lost")) | {"own_marks": {}}
         recovery = Recovery(ledger=ledger, kafka=kafka, toolset="kit", marks=marks, **unused)
         rival = Ownership(ledger, "kit", 7, recovery)
         rival.assign({0}, 1)

@@ -6,7 +6,8 @@ import pytest
 
 from tests.support.backup import back_up, restore
 from tests.support.fleet import until
-from toolrail.tools import Context, RetryPolicy, ToolError, Toolset, TryAgain
+from toolrail.producers import ToolrailError
+from toolrail.tools import Context, Limit, RetryPolicy, ToolError, Toolset, TryAgain
 
 
 @pytest.fixture
@@ -28,6 +29,7 @@ async def bank(fleet, signals):
     options = {"key": "{key}", "retry": RetryPolicy(attempts=1)}
     bank.write(**options)(charge)
     bank.write(name="push", effect="idempotent", **options)(charge)
+    bank.write(name="limited", limits=[Limit("one at a time", concurrency=1)], **options)(charge)
     bank.write(name="paused", **options)(charge)
     bank.write(name="ask", autonomy="confirm", **options)(charge)
 
@@ -129,23 +131,61 @@ async def test_a_letter_that_was_replayed_since_the_backup_is_not_safe_any_more(
     ]
 
 
-async def test_a_key_waits_for_an_attempt_that_the_restore_forgot(fleet, bank, signals):
+@pytest.mark.parametrize("its_worker", ["recovers", "is cut off"])
+async def test_a_key_waits_for_an_attempt_that_the_restore_forgot(fleet, bank, signals, its_worker):
+    await stop(bank)
+    proxy = await fleet.proxy()
+    await fleet.serve(bank, postgres=proxy.url, lease_seconds=1.5)
     backup = await back_up(fleet)
     (slow,) = await bank.client.submit_many([call("slow", how="slow", key="k")])
     await until(lambda: bank.ran)
     await until(lambda: is_marked_since(fleet, backup))
+    if its_worker == "is cut off":
+        proxy.refusing = True
+        proxy.cut()
     await restore(fleet, backup)
+    if its_worker == "is cut off":
+        await fleet.serve(bank)
     assert (await slow.result()).applied == "unknown"
     (later,) = await bank.client.submit_many([call("later", key="k")])
     await bank.client.call_many([call("free")])
     await fleet.holds("EXISTS (SELECT FROM {schema}.calls WHERE id = 'later')")
     assert bank.ran == ["slow", "free"]
     signals["go"].set()
+    proxy.resume()
     assert (await later.result()).status == "ok"
 
 
 async def is_marked_since(fleet, backup):
     return any(str(mark["epoch"]).encode() not in backup for mark in await fleet.dump("kit.marks"))
+
+
+async def test_a_backup_of_a_running_call_costs_no_permit(fleet, bank, signals):
+    (slow,) = await bank.client.submit_many([call("slow", "limited", "slow")])
+    await until(lambda: bank.ran)
+    backup = await back_up(fleet)
+    signals["go"].set()
+    await slow.result()
+    await until(lambda: is_marked_since(fleet, backup))
+    await restore(fleet, backup)
+    await until(lambda: bank.admin.calls(state="done"))
+    assert await outcomes(bank, call("next", "limited")) == [("ok", "yes", 0)]
+
+
+async def test_nothing_is_decided_on_what_a_restored_ledger_shows(fleet, bank):
+    (asked,) = await bank.client.submit_many([call("asked", "ask")])
+    await until(lambda: bank.admin.calls(state="awaiting"))
+    backup = await back_up(fleet)
+    await bank.admin.approve("asked")
+    await asked.result()
+    await stop(bank)
+    await restore(fleet, backup)
+    await fleet.holds("(SELECT bool_and(expires_at < now() + '8 s') FROM {schema}.workers)")
+    for decide in (bank.admin.deny, bank.admin.cancel):
+        with pytest.raises(ToolrailError, match="Start a worker"):
+            await decide("asked")
+    await fleet.serve(bank)
+    assert await bank.admin.cancel("asked") == "finished"
 
 
 async def test_a_ledger_that_is_moved_whole_puts_nothing_in_doubt(fleet, bank):

@@ -141,7 +141,7 @@ async def test_an_ending_that_does_not_take_hold_frees_nothing(fleet, site, pair
     site.proxy.resume()
     await fleet.holds("EXISTS (SELECT FROM {schema}.events WHERE kind = 'late_result')")
     assert await site.states() == {"first": "running", "second": "waiting"}
-    assert not await fleet.sql("SELECT FROM {schema}.outbox")
+    assert not await fleet.sql("SELECT FROM {schema}.outbox WHERE topics[1] LIKE '%.results'")
     assert not await fleet.dump("results")
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.fleet import until
-from toolrail.producers import StillPending, ToolrailError
+from toolrail.producers import ToolrailError
 from toolrail.tools import Breaker, Limit
 
 NOVEL = {"effect": "novel", "on_dead": "novel", "novel": 1}
@@ -98,7 +98,7 @@ async def test_an_operator_reads_unknown_fields_and_no_unknown_status(fleet, too
         await admin.story("paid")
 
 
-async def test_a_client_reads_unknown_fields_and_skips_unknown_values(fleet, tools, ran, caplog):
+async def test_a_client_reads_unknown_fields_and_guesses_at_no_unknown_value(fleet, tools, ran):
     async with fleet.new_worker(tools):
         pass  # the test answers in its place
     client, producer, heard = await fleet.client(), await fleet.producer(), []
@@ -115,11 +115,6 @@ async def test_a_client_reads_unknown_fields_and_skips_unknown_values(fleet, too
     await send("notices", kind="retrying")
     await until(lambda: heard)
     await send("results", status="novel")
-    await until(lambda: f"record in {fleet.namespace}.results" in caplog.text)
-    with pytest.raises(StillPending):
-        await pending.result(wait=0)
-    await send("results", status="ok", output="later")
-    assert ([each.kind for each in heard], (await pending.result()).output) == (
-        ["retrying"],
-        "later",
-    )
+    result = await pending.result()
+    assert (result.error.code, result.applied) == ("unreadable_result", "unknown")
+    assert [each.kind for each in heard] == ["retrying"]

@@ -129,7 +129,7 @@ async def test_an_approval_outlasts_a_replay_but_not_an_edit(fleet, desk, ran):
         pending = await desk.ask(id, 13, "always")
         await desk.admin.approve(id)
         assert (await pending.result()).status == "dead"
-    await desk.admin.replay_one("plain")
+    await desk.admin.replay_one("plain", include_overtaken=True)  # the other is its equal
     assert (await desk.run("plain", 13, "always")).status == "ok"
     await desk.admin.replay_one("edited", arguments={"cents": 14})
     pending = await desk.ask("edited", 13, "always")
@@ -188,6 +188,7 @@ async def test_cancelling_tells_the_truth(fleet, tools, ran, signals):
     assert ((await last.result()).status, len(ran)) == ("ok", 5)
     report = await desk.admin.replay(include_unknown=True)
     assert (report.replayed, report.skipped_cancelled) == (0, 1)
+    assert (await pendings["read"].result()).attempts == 1
     assert await cancel("return") == "finished"
     with pytest.raises(ToolrailError, match="no worker has admitted it yet"):
         await cancel("nobody")

@@ -4,13 +4,27 @@
 INSERT INTO {schema}.lost_attempts (token, toolset, key, retry, worker, ends_by)
 SELECT new.token, $1, new.key, CASE WHEN t.effect = 'idempotent' THEN new.ident END,
     coalesce(c.worker, $7),
-    coalesce(c.started_at, now())
-        + make_interval(secs => coalesce((t.policy ->> 'timeout')::float8, 0) + $6)
+    coalesce(c.started_at, now()) + make_interval(secs => {timeout} + $6)
 FROM unnest($2::bytea[], $3::bigint[], $4::bytea[], $5::text[]) AS new (ident, token, key, tool)
 LEFT JOIN {schema}.tools AS t ON t.name || '@' || t.version = new.tool
 LEFT JOIN {schema}.calls AS c ON {by_ident} AND c.token = new.token
 WHERE c.state IS DISTINCT FROM 'running'
 ON CONFLICT DO NOTHING;
+
+-- name: add_suspected_attempts
+-- One for each of the calls and each of the workers $4, which were last busy at $5.
+INSERT INTO {schema}.lost_attempts (token, toolset, key, worker, ends_by)
+SELECT nextval('{schema}.numbers'), $1, key, worker, ends_by FROM (
+    SELECT new.key, busy.worker, max(to_timestamp(busy.at + {timeout} + $6)) AS ends_by
+    FROM unnest($2::bytea[], $3::text[]) AS new (key, tool)
+    LEFT JOIN {schema}.tools AS t ON t.name || '@' || t.version = new.tool,
+    unnest($4::bigint[], $5::float8[]) AS busy (worker, at)
+    GROUP BY new.key, busy.worker
+) AS suspected
+WHERE ends_by > now();
+
+-- name: timeout
+coalesce((t.policy ->> 'timeout')::float8, 0);
 
 -- name: lost_attempts
 SELECT token, key, retry, worker, ends_by < now() AS overdue

@@ -7,6 +7,16 @@ SELECT nextval('{schema}.numbers');
 -- name: progress
 SELECT number, epoch, next_offset, appended_ms FROM {schema}.partitions WHERE toolset = $1;
 
+-- name: release_claims
+-- A worker that lives on will never end what the backup has as running, nor return its permits.
+WITH returned AS (
+    DELETE FROM {schema}.permits WHERE token IN (
+        SELECT token FROM {schema}.calls WHERE toolset = $1 AND state = 'running'
+    )
+)
+UPDATE {schema}.calls SET state = 'waiting'
+WHERE toolset = $1 AND state = 'running' AND effect = 'read';
+
 -- name: backdate
 UPDATE {schema}.calls AS c SET admitted_at = to_timestamp(new.seconds)
 FROM unnest($1::bytea[], $2::float8[]) AS new (ident, seconds) WHERE {by_ident};

@@ -46,3 +46,9 @@ SELECT pg_advisory_lock($1);
 -- The newest comes last.
 SELECT id, tools FROM {schema}.workers
 WHERE toolset = $1 AND expires_at > now() ORDER BY started_at, id;
+
+-- name: running_worker
+-- One that has renewed its lease just now, which the row of one in a backup has not.
+SELECT FROM {schema}.workers
+WHERE toolset = $1 AND expires_at - make_interval(secs => lease_seconds) > now() - interval '1.5 s'
+LIMIT 1;
