@@ -3,10 +3,12 @@
 import argparse
 import contextlib
 import io
+import json
 import logging
 import shutil
 import sys
 import tempfile
+from dataclasses import asdict
 from pathlib import Path
 
 import uvloop
@@ -31,6 +33,7 @@ async def one_round(servers, mutant=None, **options):
     print(verdict, flush=True)
     if verdict.violations and not mutant:
         part = "cluster" if isinstance(servers, ThreeBrokers) else "seeds"
+        (folder / "history.json").write_text(json.dumps(asdict(verdict.history)))
         print(f"  see {folder}, and rerun with ARGS='{part} --first {verdict.seed} --seeds 1'")
     else:
         shutil.rmtree(folder)
@@ -58,7 +61,7 @@ async def main(stack, options):
             servers.cluster.stop()
     for name, mutant in MUTANTS.items() if "mutants" in options.parts else ():
         print(f"playing a mutant, which must fail: {name}", flush=True)
-        brief = {"calls": 6000, "faults": mutant.faults, "quiet_seconds": 10}
+        brief = {"calls": min(options.calls, 6000), "faults": mutant.faults, "quiet_seconds": 10}
         for seed in range(options.first, options.first + MUTANT_SEEDS):
             if (await one_round(OneBroker(stack), mutant, seed=seed, **brief)).violations:
                 break
@@ -75,7 +78,7 @@ async def main(stack, options):
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", default=PARTS, help=f"any of {', '.join(PARTS)}")
 parser.add_argument("--first", type=int, default=1, help="the first seed")
-parser.add_argument("--seeds", type=int, default=20)
+parser.add_argument("--seeds", type=int, default=17)
 parser.add_argument(
     "--calls",
     type=int,

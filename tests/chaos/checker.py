@@ -1,16 +1,21 @@
 """Judges a recorded history against the promises. It imports nothing from toolrail."""
 
-import bisect
+import itertools
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
 
-OUTSIDE = ("charge", "push", "limited")  # their effects are beyond the ledger's reach
+AT_MOST_ONCE = ("charge", "charge_in_thread")
+IDEMPOTENT = ("push", "push_in_thread", "limited")
+OUTSIDE = AT_MOST_ONCE + IDEMPOTENT  # their effects are beyond the ledger's reach
 ADDS = ("add", "add_if_approved", "add_or_hold")
 # A rate-limited attempt may start 0.05 s late, and the scheduler can add to that.
 LATE_SECONDS = 0.1
 # A worker that thaws may go on with an attempt for this long before it sees that its lease is gone.
 THAW_SECONDS = 1
+NEVER = math.inf
 
 
 @dataclass
@@ -22,7 +27,14 @@ class Attempt:
     idempotency_key: str
     start: float
     end: float = math.inf
-    effects: int = 0
+    effects: int = 0  # outside, or as committed rows
+    undone_by: float = NEVER  # the number of the restore that took its row away
+
+
+class Restore(NamedTuple):
+    dumped_at: float  # what happened before this is in the backup
+    began: float
+    ended: float
 
 
 @dataclass
@@ -32,11 +44,15 @@ class History:
     dead_letters: list[dict]
     unanswered: list[str]  # ids of sends whose own sender heard nothing
     attempts: list[Attempt]
-    additions: list[tuple[str, int]]  # the id and the token of each committed row
+    additions: list[tuple[str, int, int | None]]  # each row ever committed: id, token, undone_by
     limit: tuple[float, int, int]  # rate, burst and concurrency
+    booted_at: float  # results have the wall clock's times, and all else counts from this
     approved: dict[str, float] = field(default_factory=dict)  # when, by id
+    insisted: list[tuple[float, float]] = field(default_factory=list)  # replays of the overtaken
     kills: dict[int, float] = field(default_factory=dict)  # by pid
     freezes: list[tuple[int, float, float]] = field(default_factory=list)
+    outages: list[tuple[int, float, float]] = field(default_factory=list)  # these may cost a lease
+    restores: list[Restore] = field(default_factory=list)
     runs: list[dict] = field(default_factory=list)  # of the agent loop, seven writes each
 
 
@@ -50,29 +66,33 @@ class _Judge:
         self.calls = {}
         for call in history.calls:
             self.calls.setdefault(call["id"], call)
-        self.final, self.first = {}, {}
+        self.final, self.results = {}, defaultdict(list)
         for result in sorted(history.results, key=lambda result: result["revision"]):
             if result["status"] != "rejected":
                 self.final[result["id"]] = result
-                self.first.setdefault(result["id"], result)
+                self.results[result["id"]].append(result)
+        rows = defaultdict(list)
+        for id, token, undone_by in history.additions:
+            rows[id, token].append(NEVER if undone_by is None else undone_by)
         self.attempts = defaultdict(list)
         for attempt in sorted(history.attempts, key=lambda attempt: attempt.token):
             attempt.end = min(attempt.end, history.kills.get(attempt.pid, math.inf))
+            if undone_by := rows.get((attempt.id, attempt.token)):
+                attempt.effects, attempt.undone_by = len(undone_by), max(undone_by)
             self.attempts[attempt.id].append(attempt)
-        self.rows = defaultdict(list)
-        for id, token in history.additions:
-            self.rows[id].append(token)
 
     def all(self):
         yield from self.every_call_is_answered()
         yield from self.a_revision_has_one_outcome()
         for id in self.calls.keys() & self.final.keys():
             yield from (f"{id}: {text}" for text in self.an_id_acts_once(id))
+            yield from (f"{id}: {text}" for text in self.applied_is_true(id))
         lanes = defaultdict(list)
         for id, call in self.calls.items():
             lanes[call["arguments"]["key"]].append(id)
         for key, ids in lanes.items():
             yield from (f"key {key}: {text}" for text in self.one_order(ids))
+            yield from (f"key {key}: {text}" for text in self.no_replay_undoes_a_write(ids))
             yield from (f"key {key}: {text}" for text in self.reads_see_earlier_writes(ids))
         yield from self.limits_hold()
         for run in self.history.runs:
@@ -80,9 +100,15 @@ class _Judge:
 
     def a_run_is_true(self, run):
         sent = {id: call for id, call in self.calls.items() if call.get("run_id") == run["run_id"]}
-        applied = [id for id in sent if self.rows[id] or any(a.effects for a in self.attempts[id])]
-        steps = Counter(sent[id]["arguments"]["n"] for id in applied)
-        if any(count > 1 for count in steps.values()):
+        applied = [id for id in sent if self.effective(id)]
+        steps = {sent[id]["arguments"]["n"] for id in applied}
+        # A step may be done anew once a restore has undone it, or if the operator insists.
+        lasting = Counter(
+            sent[id]["arguments"]["n"]
+            for id in sent
+            if any(a.undone_by == NEVER and not self.was_insisted_on(a) for a in self.effective(id))
+        )
+        if any(count > 1 for count in lasting.values()):
             yield f"doubled: a step took effect under two ids, among {applied}"
         if run["status"] != "done":
             yield f"it ended as {run['status']}: {run['reason']}"
@@ -116,26 +142,44 @@ class _Judge:
 
     def an_id_acts_once(self, id):
         tool, result, attempts = self.calls[id]["tool"], self.final[id], self.attempts[id]
-        applied = result["applied"]
-        effects = len(self.rows[id]) if tool in ADDS else sum(each.effects for each in attempts)
-        if effects > 1 and tool in (*ADDS, "charge"):
-            yield f"doubled: took effect {effects} times"
-        if (applied == "yes" and not effects) or (applied == "no" and effects):
-            yield f"applied is {applied}, but it took effect {effects} times"
-        if applied == "unknown" and tool in ADDS:
-            yield "a transactional write's outcome is unknown"
-        if (applied is None) != (tool == "count"):
-            yield f"applied is {applied} for {tool}"
+        effective = sorted(self.effective(id), key=lambda attempt: attempt.start)
+        if tool not in IDEMPOTENT and (
+            any(each.effects > 1 for each in effective)
+            or any(a.undone_by >= b.undone_by for a, b in itertools.pairwise(effective))
+        ):
+            yield f"doubled: took effect {sum(each.effects for each in effective)} times"
         if len({each.idempotency_key for each in attempts}) > 1:
             yield "its idempotency key changed"
-        if len(attempts) > result["attempts"]:
-            yield f"{len(attempts)} attempts ran, but {result['attempts']} were counted"
+        if (ran := sum(not self.was_forgotten(each) for each in attempts)) > result["attempts"]:
+            yield f"{ran} attempts ran, but {result['attempts']} were counted"
         approved_at = self.history.approved.get(id, math.inf)
         if tool == "add_if_approved" and any(each.start < approved_at for each in attempts):
             yield "it ran unapproved"
-        counted = self.rows[id] or [each.token for each in attempts[-1:]]
-        if applied == "yes" and result["output"] not in counted:
-            yield "its output is not that of the attempt that counted"
+        for each in attempts if tool != "count" else ():
+            died = self.death_before(each)
+            if died and died["revision"] == result["revision"] and not self.was_lost(each):
+                yield "it ran unasked, after it had died"
+
+    def applied_is_true(self, id):
+        """Each result was true when it was given, and the last one still is."""
+        tool, final, effective = self.calls[id]["tool"], self.final[id], self.effective(id)
+        for result in self.results[id]:
+            applied, at = result["applied"], self.time_of(result)
+            if (applied is None) != (tool == "count"):
+                yield f"applied is {applied} for {tool}"
+            if applied == "unknown" and tool in ADDS:
+                yield "a transactional write's outcome is unknown"
+            if applied == "yes" and result["output"] not in [each.token for each in effective]:
+                yield f"applied is yes in revision {result['revision']}, with no such effect"
+            if applied == "no" and any(self.stands(each, at) for each in effective):
+                yield f"applied is no in revision {result['revision']}, but it had taken effect"
+        lasting = [each for each in effective if each.undone_by == NEVER]
+        if final["applied"] == ("no" if lasting else "yes"):
+            yield f"applied is {final['applied']} in the end, with {len(lasting)} lasting effects"
+        elif final["applied"] == "yes":
+            counted = lasting if tool in ADDS else self.attempts[id][-1:]
+            if final["output"] not in [each.token for each in counted]:
+                yield "its output is not that of the attempt that counted"
 
     def one_order(self, ids):
         """Fencing tokens must follow the topic's order, and time must follow the tokens."""
@@ -146,43 +190,45 @@ class _Judge:
                 yield f"reordered: {after.id} has a lower fencing token than {before.id}"
         attempts.sort(key=lambda attempt: attempt.token)
         for before, after in self.must_follow(attempts, lambda attempt: attempt.end):
-            if (early := before.end - after.start) > 0:
+            if after.end < before.start:
+                yield f"a token fell: {before.id} ran after {after.id}, with a lower one"
+            elif (early := before.end - after.start) > 0:
                 yield f"overlap: {after.id} began {early:.4f} s before {before.id} ended"
 
     def must_follow(self, attempts, measure):
         """Pair each attempt with the furthest of those before it that it may not run beside."""
-        last_write = last = None
-        for attempt in attempts:
-            writes = self.calls[attempt.id]["tool"] != "count"
-            if before := last if writes else last_write:
-                yield before, attempt
-            last = max(last or attempt, attempt, key=measure)
-            if writes:
-                last_write = max(last_write or attempt, attempt, key=measure)
+        for index, attempt in enumerate(attempts):
+            if rivals := [each for each in attempts[:index] if self.excludes(each, attempt)]:
+                yield max(rivals, key=measure), attempt
 
-    def was_moved(self, attempt):
-        """A call that a person approves or replays joins the back, unless it has held its key."""
-        tool, first = self.calls[attempt.id]["tool"], self.first.get(attempt.id)
-        replayed = first and first["status"] == "dead" and attempt.number > first["attempts"]
-        return tool == "add_if_approved" or (replayed and tool != "add_or_hold")
+    def excludes(self, before, after):
+        tool = self.calls[before.id]["tool"]
+        if before.id == after.id and tool in IDEMPOTENT:
+            return not self.was_lost(before)
+        return not tool == self.calls[after.id]["tool"] == "count"
 
-    def binding_attempts(self, id):
-        """Those that could leave a trace. A frozen process's are a stated limit."""
-        tool, attempts = self.calls[id]["tool"], self.attempts[id]
-        if tool in OUTSIDE:
-            return [each for each in attempts if not self.was_frozen(each)]
-        if tool in ADDS:
-            return [each for each in attempts if each.token in self.rows[id]]
-        return attempts[-1:] if self.final.get(id, {}).get("status") == "ok" else []
+    def no_replay_undoes_a_write(self, ids):
+        """Unless the operator insisted, none runs after a newer write that took effect."""
+        for index, id in enumerate(ids):
+            for attempt in self.attempts[id] if self.calls[id]["tool"] != "count" else ():
+                if self.was_replayed(attempt) and not self.was_insisted_on(attempt):
+                    for newer in ids[index + 1 :]:
+                        if any(self.stands(each, attempt.start) for each in self.effective(newer)):
+                            yield f"overtaken: {id} was replayed after {newer} had applied"
+                            break
 
     def reads_see_earlier_writes(self, ids):
-        additions = sorted(token for id in ids for token in self.rows[id])
+        additions = [a for id in ids if self.calls[id]["tool"] in ADDS for a in self.effective(id)]
         for id in ids:
             seen = self.final.get(id, {}).get("output")
             if self.calls[id]["tool"] == "count" and seen is not None:
-                earlier = bisect.bisect(additions, self.attempts[id][-1].token)
-                if seen != [earlier, earlier]:
-                    yield f"{id} saw {seen} additions, not {earlier}"
+                read = self.attempts[id][-1]
+                earlier = [each for each in additions if each.token < read.token]
+                # These differ only for a read that ran during a restore.
+                least = sum(self.outlasts(each, read.end, "began") for each in earlier)
+                most = sum(self.outlasts(each, read.start, "ended") for each in earlier)
+                if not set(seen) <= {least, most}:
+                    yield f"{id} saw {seen} additions, not {least}"
 
     def limits_hold(self):
         rate, burst, concurrency = self.history.limit
@@ -207,7 +253,67 @@ class _Judge:
                 yield f"limit: {running} attempts at once at {time:.3f}"
                 break
 
+    def effective(self, id):
+        return [attempt for attempt in self.attempts[id] if attempt.effects]
+
+    def binding_attempts(self, id):
+        """Those that could leave a trace."""
+        tool, attempts = self.calls[id]["tool"], self.attempts[id]
+        if tool in OUTSIDE:
+            return attempts
+        if tool in ADDS:
+            return self.effective(id)
+        return attempts[-1:] if self.final.get(id, {}).get("status") == "ok" else []
+
+    def stands(self, attempt, at):
+        """Whether it had run by then, and no restore had begun to undo it."""
+        return attempt.start < at and self.outlasts(attempt, at, "began")
+
+    def outlasts(self, attempt, at, edge):
+        undone_by = attempt.undone_by
+        return undone_by == NEVER or at < getattr(self.history.restores[undone_by], edge)
+
+    def time_of(self, result):
+        return datetime.fromisoformat(result["finished_at"]).timestamp() - self.history.booted_at
+
+    def deaths_before(self, attempt):
+        dead = [each for each in self.results[attempt.id] if each["status"] == "dead"]
+        return [each for each in dead if self.time_of(each) < attempt.start]
+
+    def death_before(self, attempt):
+        return next(reversed(self.deaths_before(attempt)), None)
+
+    def was_replayed(self, attempt):
+        died = self.death_before(attempt)
+        return died and died["revision"] < self.final[attempt.id]["revision"]
+
+    def was_insisted_on(self, attempt):
+        died = self.death_before(attempt)
+        return died and any(
+            self.time_of(died) < ended and began < attempt.start
+            for began, ended in self.history.insisted
+        )
+
+    def was_moved(self, attempt):
+        """A call that a person approves or replays joins the back, unless it has held its key."""
+        tool = self.calls[attempt.id]["tool"]
+        if tool == "add_or_hold":  # it held nothing while it seemed to have applied
+            return any(r["error"]["code"] == "rolled_back" for r in self.deaths_before(attempt))
+        return tool == "add_if_approved" or self.was_replayed(attempt)
+
+    def was_forgotten(self, attempt):
+        """It was counted after a backup, by a ledger that then went back."""
+        restores = self.history.restores
+        return any(each.dumped_at < attempt.start < each.ended + THAW_SECONDS for each in restores)
+
+    def was_lost(self, attempt):
+        return any(
+            pid == attempt.pid and attempt.start < ended and attempt.end > began
+            for pid, began, ended in self.history.outages
+        )
+
     def was_frozen(self, attempt):
+        """Its permit was given to another, so it counts against no limit."""
         return any(
             pid == attempt.pid and attempt.start < thawed + THAW_SECONDS and attempt.end > frozen
             for pid, frozen, thawed in self.history.freezes

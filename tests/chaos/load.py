@@ -4,18 +4,23 @@ import asyncio
 import contextlib
 import json
 import time
+from random import Random
 
 from aiokafka.errors import KafkaError
 
 from toolrail.contracts.keys import partition_for
 from toolrail.producers import StillPending, ToolrailError
 
-TOOLS = {"count": 40, "add": 15, "push": 20, "charge": 15, "limited": 5}
+OUTSIDE = {"push": 14, "push_in_thread": 6, "charge": 6, "charge_in_thread": 9}
+TOOLS = OUTSIDE | {"count": 40, "add": 15, "limited": 5}
 OPERATED_TOOLS = TOOLS | {"add_if_approved": 1, "add_or_hold": 4}
 FAULTS = {"": 88, "busy": 5, "raise": 5, "refuse": 2}
 BATCH, MAX_BATCH = 25, 500
 PARTITIONS = 12
 GAP_SECONDS = 0.01  # between calls that are sent singly, so that most turns are one statement
+LONG_MS = 6000  # three leases, so that the key has a new owner well before the write ends
+LONG_SHARE = 0.003  # of the outside writes, so that one or two are running at any time
+LONG_KEYS = 32  # enough that each of four workers is likely to get every kind
 
 
 def make_calls(random, count, tools):
@@ -30,7 +35,21 @@ def make_calls(random, count, tools):
             "times": random.choice([1, 1, 2, 4]),
             "n": number,
         }
-        calls.append({"id": f"c{number}", "tool": pick(random, tools), "arguments": arguments})
+        tool = pick(random, tools)
+        if tool in OUTSIDE and random.random() < LONG_SHARE:
+            arguments |= {"ms": LONG_MS, "fault": ""}
+        calls.append({"id": f"c{number}", "tool": tool, "arguments": arguments})
+    return calls
+
+
+def make_long_writes(random, first):
+    """Each has a key of its own, on which two quick calls wait for it."""
+    calls = []
+    for index, long in enumerate([*OUTSIDE] * (LONG_KEYS // len(OUTSIDE))):
+        for tool, ms in (long, LONG_MS), (pick(random, TOOLS), 4), (pick(random, OUTSIDE), 4):
+            number = first + len(calls)
+            arguments = {"key": f"long-{first}-{index}", "ms": ms, "fault": "", "times": 1}
+            calls.append({"id": f"l{number}", "tool": tool, "arguments": arguments | {"n": number}})
     return calls
 
 
@@ -41,13 +60,18 @@ def pick(random, weights):
 class Load:
     def __init__(self, fleet, random, count, tools, *, singly):
         self._fleet = fleet
+        self._long_random = Random(random.random())  # or timing would decide what is resent
         self._singly = singly
         self._random = random
         self.calls = make_calls(random, count, tools)
+        self.extra = []  # sent for a fault
         self.sent = 0
         self._pendings = []
 
-    async def send(self, client, stray, may_send):
+    async def connect(self):
+        self._client, self._stray = await self._fleet.client(), await self._fleet.producer()
+
+    async def send(self, may_send):
         """Send everything, with resends. `may_send` gives how many should have gone by now."""
         while self.sent < len(self.calls):
             while self.sent >= may_send():
@@ -59,10 +83,17 @@ class Load:
             batch += self._random.choices(recent, k=len(batch) // 12)
             proper = [call for call in batch if not is_astray(call)]
             for part in [[call] for call in proper] if self._singly else [proper]:
-                self._pendings += await until_sent(lambda calls=part: client.submit_many(calls))
+                await self._submit(part)
                 await asyncio.sleep(GAP_SECONDS * self._singly)
             for call in filter(is_astray, batch):
-                await until_sent(lambda call=call: self._send_astray(stray, call))
+                await until_sent(lambda call=call: self._send_astray(call))
+
+    async def send_long_writes(self):
+        """Give their ids."""
+        calls = make_long_writes(self._long_random, len(self.extra))
+        self.extra += calls
+        await self._submit(calls)
+        return {call["id"] for call in calls if call["arguments"]["ms"] == LONG_MS}
 
     async def unanswered(self, quiet_seconds):
         """Wait until every send is answered, or until nothing has been for a long while."""
@@ -75,10 +106,14 @@ class Load:
                 waiting, progress_at = left, time.monotonic()
         return [pending.id for pending in waiting]
 
-    async def _send_astray(self, producer, call):
+    async def _submit(self, calls):
+        pendings = await until_sent(lambda: self._client.submit_many(calls))
+        self._pendings += pendings
+
+    async def _send_astray(self, call):
         partition = (partition_for(call["arguments"]["key"], PARTITIONS) + 1) % PARTITIONS
         topic = f"{self._fleet.namespace}.chaos.calls"
-        await producer.send_and_wait(topic, json.dumps(call).encode(), partition=partition)
+        await self._stray.send_and_wait(topic, json.dumps(call).encode(), partition=partition)
 
 
 def is_astray(call):

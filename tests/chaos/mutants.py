@@ -48,4 +48,11 @@ MUTANTS = {
         ],
         [],
     ),
+    "a restore goes unnoticed": Mutant(
+        [("infra/ledger/sql/partitions.sql", "coalesce(p.epoch, 0) < mark.epoch", "false")],
+        ["restore_stopped", "restore_running"],
+    ),
+    "a lost attempt frees its key": Mutant(
+        [("workers/lost.py", "self.backlog.shut = shut", "pass")], ["cut_off"] * 2
+    ),
 }

@@ -6,18 +6,41 @@ import time
 
 from toolrail.producers import ToolrailError
 
+INSIST_SHARE = 0.07  # of the replays, which is one in about three seconds
 
-async def operate(admin, random, load, approved):
-    """`approved` gets the time at which each approval was first tried."""
-    while True:
-        await asyncio.sleep(0.2)
-        with contextlib.suppress(ToolrailError):  # the ledger is down, or the call has moved on
-            await admin.replay()
-            for call in [each async for each in admin.approvals()]:
-                if random.random() < 0.8:
-                    approved.setdefault(call.id, time.monotonic())
-                    await admin.approve(call.id, tenant="")
-                else:
-                    await admin.deny(call.id, tenant="")
-            for call in random.choices(load.calls[max(0, load.sent - 50) : load.sent + 1], k=3):
-                await admin.cancel(call["id"], tenant="")
+
+class Operator:
+    def __init__(self, admin, random, load):
+        self._admin, self._random, self._load = admin, random, load
+        self.approved = {}  # when each approval was first tried, by id
+        self.insisted = []  # the start and the end of each replay that included overtaken letters
+
+    async def work(self):
+        while True:
+            await asyncio.sleep(0.2)
+            with contextlib.suppress(ToolrailError):  # the ledger is down, or the call has moved on
+                await self._admin.replay()
+                if self._random.random() < INSIST_SHARE:
+                    await self._insist()
+                await self._decide()
+                await self._cancel()
+
+    async def _insist(self):
+        began = time.monotonic()
+        try:
+            await self._admin.replay(include_overtaken=True)
+        finally:
+            self.insisted.append((began, time.monotonic()))
+
+    async def _decide(self):
+        for call in [each async for each in self._admin.approvals()]:
+            if self._random.random() < 0.8:
+                self.approved.setdefault(call.id, time.monotonic())
+                await self._admin.approve(call.id, tenant="")
+            else:
+                await self._admin.deny(call.id, tenant="")
+
+    async def _cancel(self):
+        sent = self._load.sent
+        for call in self._random.choices(self._load.calls[max(0, sent - 50) : sent + 1], k=3):
+            await self._admin.cancel(call["id"], tenant="")

@@ -1,18 +1,18 @@
 """One round: a load and faults from a seed, then calm, and then the checker's verdict."""
 
 import asyncio
-import json
 import random
 import time
 from collections import Counter
 from dataclasses import dataclass
 
 from tests.chaos import toolset
-from tests.chaos.checker import Attempt, History, violations
-from tests.chaos.faults import WEIGHTS, Faults
+from tests.chaos.checker import History, violations
+from tests.chaos.faults import LONG_FAULTS, WEIGHTS, Faults
 from tests.chaos.load import OPERATED_TOOLS, TOOLS, Load, pick
-from tests.chaos.operator import operate
+from tests.chaos.operator import Operator
 from tests.chaos.runs import play_runs
+from tests.chaos.traces import create_tables, read_additions, read_attempts
 
 
 @dataclass
@@ -55,22 +55,21 @@ async def play(
     print(f"seed {seed}: {' '.join(plan)}", flush=True)
     tools = OPERATED_TOOLS if operated else TOOLS
     load = Load(fleet, random.Random(f"load {seed}"), calls, tools, singly=singly)
-    pace, approved = Pace(calls, len(plan)), {}
-    inflict = Faults(fleet, servers, chance, pace.burst, env)
+    pace = Pace(calls, len(plan))
+    inflict = Faults(fleet, servers, chance, load, pace.burst, env)
     await asyncio.gather(*(inflict.add() for _ in range(workers)))
-    await fleet.sql("CREATE TABLE {schema}.additions (key text, id text, token bigint)")
-    await fleet.sql("CREATE INDEX ON {schema}.additions (key)")
+    await create_tables(fleet)
+    operator = Operator(await fleet.admin(), random.Random(f"operator {seed}"), load)
     scripts = random.Random(f"runs {seed}")
     agents = play_runs(await fleet.client(), fleet.folder, scripts, load, quiet_seconds)
-    senders = await fleet.client(), await fleet.producer()  # before a fault can stop the broker
+    await load.connect()  # before a fault can stop the broker
     async with asyncio.TaskGroup() as tasks:
         running = tasks.create_task(agents)
-        sending = tasks.create_task(load.send(*senders, pace.allowed))
+        sending = tasks.create_task(load.send(pace.allowed))
         if operated:
-            work = operate(await fleet.admin(), random.Random(f"operator {seed}"), load, approved)
-            operator = tasks.create_task(work)
+            operating = tasks.create_task(operator.work())
         for name in plan:
-            pace.next_fault()
+            pace.next_fault(is_long=name in LONG_FAULTS)
             await asyncio.sleep(chance.uniform(0.2, 0.8))
             await getattr(inflict, name)()
         pace.finish()
@@ -79,13 +78,14 @@ async def play(
         unanswered = await load.unanswered(quiet_seconds)
         await converge(fleet, quiet_seconds)
         if operated:
-            operator.cancel()
+            operating.cancel()
     await converge(fleet, quiet_seconds)  # its last replay
-    history = await record(fleet, inflict, unanswered, approved)
+    history = await record(fleet, inflict, unanswered, operator)
     history.runs = runs
     found = violations(history)
     found += [f"worker {w.pid} ended by itself" for w in inflict.workers if not w.alive]
-    if missing := {call["id"] for call in load.calls} - {call["id"] for call in history.calls}:
+    sent = {call["id"] for call in load.calls + load.extra}
+    if missing := sent - {call["id"] for call in history.calls}:
         found.append(f"Kafka lost {len(missing)} acknowledged calls")
     return Verdict(seed, plan, history, found)
 
@@ -93,14 +93,16 @@ async def play(
 class Pace:
     """Spreads the calls over the faults, so that each fault meets a worker at work."""
 
-    SECONDS_PER_FAULT = 4
+    SECONDS_PER_FAULT, SECONDS_PER_LONG_FAULT = 4, 7
     BURST_CALLS = 400
 
     def __init__(self, calls, faults):
         self._calls, self._share = calls, calls / max(faults, 1)
         self._faults, self._ahead, self._since = 0, 0, time.monotonic()
+        self._seconds = self.SECONDS_PER_FAULT
 
-    def next_fault(self):
+    def next_fault(self, *, is_long):
+        self._seconds = self.SECONDS_PER_LONG_FAULT if is_long else self.SECONDS_PER_FAULT
         self._faults, self._since = self._faults + 1, time.monotonic()
 
     def burst(self):
@@ -110,7 +112,7 @@ class Pace:
         self._faults = self._calls
 
     def allowed(self):
-        part = min((time.monotonic() - self._since) / self.SECONDS_PER_FAULT, 1)
+        part = min((time.monotonic() - self._since) / self._seconds, 1)
         return (self._faults - 1 + part) * self._share + self._ahead
 
 
@@ -124,28 +126,20 @@ async def converge(fleet, seconds):
         await asyncio.sleep(0.1)
 
 
-async def record(fleet, inflict, unanswered, approved):
-    attempts = {}
-    for path in fleet.folder.glob("history-*.jsonl"):
-        for line in path.read_text().splitlines():
-            kind, id, number, token, idempotency_key, pid, at = json.loads(line)
-            if kind == "start":
-                attempts[id, token, pid] = Attempt(id, number, token, pid, idempotency_key, at)
-            elif kind == "effect":
-                attempts[id, token, pid].effects += 1
-            else:
-                attempts[id, token, pid].end = at
+async def record(fleet, inflict, unanswered, operator):
     return History(
         calls=await fleet.dump("chaos.calls"),
         results=await fleet.dump("results"),
         dead_letters=await fleet.dump("dead-letters"),
         unanswered=unanswered,
-        attempts=list(attempts.values()),
-        additions=[
-            tuple(row) for row in await fleet.sql("SELECT id, token FROM {schema}.additions")
-        ],
+        attempts=read_attempts(fleet.folder),
+        additions=await read_additions(fleet),
         limit=(toolset.RATE, toolset.BURST, toolset.CONCURRENCY),
-        approved=approved,
+        booted_at=time.time() - time.monotonic(),
+        approved=operator.approved,
+        insisted=operator.insisted,
         kills=inflict.kills,
         freezes=inflict.freezes,
+        outages=inflict.outages,
+        restores=inflict.restores,
     )

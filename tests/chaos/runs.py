@@ -8,7 +8,7 @@ from pydantic_core import to_jsonable_python
 from toolrail.producers import Agent, Budget, FolderStore, ToolCall, Turn
 
 STEPS, CALLS_PER_RUN = 7, 200
-TOOLS = ("add", "charge", "push")
+TOOLS = ("add", "charge_in_thread", "push")
 
 
 class Stubborn:

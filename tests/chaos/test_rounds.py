@@ -18,6 +18,13 @@ async def test_a_round_with_every_fault_of_a_worker(fleet, stack):
     assert not verdict.violations, str(verdict)
 
 
+async def test_a_round_with_long_writes_and_a_ledger_that_goes_back(fleet, stack):
+    faults = ["cut_off", "restore_running", "restore_stopped"]
+    verdict = await play(fleet, OneBroker(stack), seed=4, calls=1500, faults=faults, workers=2)
+    assert not verdict.violations, str(verdict)
+    assert any(undone_by is not None for _, _, undone_by in verdict.history.additions)
+
+
 async def test_the_checker_catches_a_retry_that_leaves_its_lane(fleet, stack, tmp_path):
     envs = {name: mutant.install(tmp_path / name) for name, mutant in MUTANTS.items()}
     env = envs["a retry leaves its lane"]

@@ -11,6 +11,8 @@ from toolrail.tools import Context, Limit, RetryPolicy, ToolError, Toolset, TryA
 RATE, BURST, CONCURRENCY = 100, 5, 4
 
 TABLE = f"{os.environ.get('TOOLRAIL_NAMESPACE')}.additions"
+# The same rows in another schema, which no restore touches.
+WITNESS = f"{os.environ.get('TOOLRAIL_NAMESPACE')}_witness.additions"
 OPTIONS = {"key": "{key}", "retry": RetryPolicy(attempts=4, base=0.02, cap=0.2), "timeout": 20}
 
 
@@ -64,7 +66,8 @@ async def count(ctx: Context, key: str, ms: int, fault: str, times: int, n: int)
 @chaos.write(effect="transactional", **OPTIONS)
 async def add(ctx: Context, key: str, ms: int, fault: str, times: int, n: int) -> int:
     with attempt(ctx, fault, times):
-        insert = f"INSERT INTO {TABLE} (key, id, token) VALUES ($1, $2, $3)"
+        insert = f"""WITH added AS (INSERT INTO {TABLE} VALUES ($1, $2, $3) RETURNING id, token)
+            INSERT INTO {WITNESS} SELECT * FROM added"""
         await ctx.db.execute(insert, key, ctx.call_id, ctx.fencing_token)
         await asyncio.sleep(ms / 1000)
         return ctx.fencing_token
@@ -78,8 +81,7 @@ async def outside(ctx: Context, key: str, ms: int, fault: str, times: int, n: in
         return ctx.fencing_token
 
 
-@chaos.write(effect="at_most_once", **OPTIONS)
-def charge(ctx: Context, key: str, ms: int, fault: str, times: int, n: int) -> int:
+def in_thread(ctx: Context, key: str, ms: int, fault: str, times: int, n: int) -> int:
     with attempt(ctx, fault, times):
         time.sleep(ms / 2000)
         note(ctx, "effect")
@@ -88,7 +90,10 @@ def charge(ctx: Context, key: str, ms: int, fault: str, times: int, n: int) -> i
 
 
 limit = Limit("provider", rate=f"{RATE}/s", burst=BURST, concurrency=CONCURRENCY)
+chaos.write(name="charge", effect="at_most_once", **OPTIONS)(outside)
+chaos.write(name="charge_in_thread", effect="at_most_once", **OPTIONS)(in_thread)
 chaos.write(name="push", effect="idempotent", **OPTIONS)(outside)
+chaos.write(name="push_in_thread", effect="idempotent", **OPTIONS)(in_thread)
 chaos.write(name="limited", effect="idempotent", limits=[limit], **OPTIONS)(outside)
 chaos.write(name="add_if_approved", effect="transactional", autonomy="confirm", **OPTIONS)(add)
 chaos.write(name="add_or_hold", effect="transactional", on_dead="hold", **OPTIONS)(add)
