@@ -48,7 +48,7 @@ class History:
     limit: tuple[float, int, int]  # rate, burst and concurrency
     booted_at: float  # results have the wall clock's times, and all else counts from this
     approved: dict[str, float] = field(default_factory=dict)  # when, by id
-    insisted: list[tuple[float, float]] = field(default_factory=list)  # replays of the overtaken
+    insisted: list[tuple[str, float, float]] = field(default_factory=list)  # overtaken, by key
     kills: dict[int, float] = field(default_factory=dict)  # by pid
     freezes: list[tuple[int, float, float]] = field(default_factory=list)
     outages: list[tuple[int, float, float]] = field(default_factory=list)  # these may cost a lease
@@ -101,14 +101,8 @@ class _Judge:
     def a_run_is_true(self, run):
         sent = {id: call for id, call in self.calls.items() if call.get("run_id") == run["run_id"]}
         applied = [id for id in sent if self.effective(id)]
-        steps = {sent[id]["arguments"]["n"] for id in applied}
-        # A step may be done anew once a restore has undone it, or if the operator insists.
-        lasting = Counter(
-            sent[id]["arguments"]["n"]
-            for id in sent
-            if any(a.undone_by == NEVER and not self.was_insisted_on(a) for a in self.effective(id))
-        )
-        if any(count > 1 for count in lasting.values()):
+        steps = Counter(sent[id]["arguments"]["n"] for id in applied)
+        if any(count > 1 for count in steps.values()):
             yield f"doubled: a step took effect under two ids, among {applied}"
         if run["status"] != "done":
             yield f"it ended as {run['status']}: {run['reason']}"
@@ -288,10 +282,10 @@ class _Judge:
         return died and died["revision"] < self.final[attempt.id]["revision"]
 
     def was_insisted_on(self, attempt):
-        died = self.death_before(attempt)
+        died, its_key = self.death_before(attempt), self.calls[attempt.id]["arguments"]["key"]
         return died and any(
-            self.time_of(died) < ended and began < attempt.start
-            for began, ended in self.history.insisted
+            key == its_key and self.time_of(died) < ended and began < attempt.start
+            for key, began, ended in self.history.insisted
         )
 
     def was_moved(self, attempt):

@@ -14,6 +14,7 @@ from tests.support.proxy import Proxy
 
 LEASE_SECONDS = 2
 MAX_WORKERS = 4
+RESTORE_PATIENCE_SECONDS = 3
 # How often each is chosen.
 WEIGHTS = {
     "kill": 4,
@@ -29,8 +30,9 @@ WEIGHTS = {
     "restart_kafka": 1,
     "restore_stopped": 1,
     "restore_running": 1,
+    "restore_cut_off": 1,
 }
-LONG_FAULTS = ("cut_off", "restore_stopped", "restore_running")
+LONG_FAULTS = ("cut_off", "restore_stopped", "restore_running", "restore_cut_off")
 
 
 class Faults:
@@ -151,6 +153,16 @@ class Faults:
         with self._outage(*self.workers), self._unreachable(_refuse, *shut_out):
             await self._restore(dumped_at, backup)
 
+    async def restore_cut_off(self):
+        """As after a failover: one worker, with long writes, finds the ledger after the others."""
+        if len(self.workers) < 2:
+            await self.add()
+        dumped_at, backup = await self._back_up()
+        with self._unreachable(_refuse, await self._start_long_writes()):
+            with self._outage(*self.workers):
+                await self._restore(dumped_at, backup)
+            await asyncio.sleep(2.5 * LEASE_SECONDS)
+
     async def _back_up(self):
         """Return once the backup is out of date."""
         dumped_at, backup = time.monotonic(), await back_up(self._fleet)
@@ -160,7 +172,13 @@ class Faults:
     async def _restore(self, dumped_at, backup):
         note = NOTE_UNDONE.format(schema=self._fleet.namespace, restore=len(self.restores))
         began = time.monotonic()
-        await restore(self._fleet, backup + note.encode())
+        restoring = asyncio.create_task(restore(self._fleet, backup + note.encode()))
+        await asyncio.wait([restoring], timeout=RESTORE_PATIENCE_SECONDS)
+        while not restoring.done():  # it keeps losing deadlocks to the workers
+            for proxy in self.workers.values():
+                proxy.cut()
+            await asyncio.wait([restoring], timeout=0.5)
+        await restoring
         self.restores.append(Restore(dumped_at, began, time.monotonic()))
 
     async def _start_long_writes(self):

@@ -6,31 +6,31 @@ import time
 
 from toolrail.producers import ToolrailError
 
-INSIST_SHARE = 0.07  # of the replays, which is one in about three seconds
+INSIST_SHARE = 0.5  # of the times that a replay names a key whose letters are overtaken
 
 
 class Operator:
     def __init__(self, admin, random, load):
         self._admin, self._random, self._load = admin, random, load
         self.approved = {}  # when each approval was first tried, by id
-        self.insisted = []  # the start and the end of each replay that included overtaken letters
+        self.insisted = []  # each replay that included overtaken letters: key, start and end
 
     async def work(self):
         while True:
             await asyncio.sleep(0.2)
             with contextlib.suppress(ToolrailError):  # the ledger is down, or the call has moved on
-                await self._admin.replay()
-                if self._random.random() < INSIST_SHARE:
-                    await self._insist()
+                for key in (await self._admin.replay()).overtaken_keys:
+                    if self._random.random() < INSIST_SHARE:
+                        await self._insist(key)
                 await self._decide()
                 await self._cancel()
 
-    async def _insist(self):
+    async def _insist(self, key):
         began = time.monotonic()
         try:
-            await self._admin.replay(include_overtaken=True)
+            await self._admin.replay(key=key, include_overtaken=True)
         finally:
-            self.insisted.append((began, time.monotonic()))
+            self.insisted.append((key, began, time.monotonic()))
 
     async def _decide(self):
         for call in [each async for each in self._admin.approvals()]:
