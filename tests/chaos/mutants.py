@@ -50,9 +50,9 @@ MUTANTS = {
     ),
     "a restore goes unnoticed": Mutant(
         [("infra/ledger/sql/partitions.sql", "coalesce(p.epoch, 0) < mark.epoch", "false")],
-        ["restore_stopped", "restore_running"],
+        ["restore_stopped"],
     ),
     "a lost attempt frees its key": Mutant(
-        [("workers/lost.py", "self.backlog.shut = shut", "pass")], ["cut_off"] * 2
+        [("workers/lost.py", "self.backlog.shut = shut", "pass")], ["cut_off"]
     ),
 }

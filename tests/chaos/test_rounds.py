@@ -19,7 +19,7 @@ async def test_a_round_with_every_fault_of_a_worker(fleet, stack):
 
 
 async def test_a_round_with_long_writes_and_a_ledger_that_goes_back(fleet, stack):
-    faults = ["cut_off", "restore_running", "restore_stopped"]
+    faults = ["cut_off", "restore_running", "restore_cut_off", "restore_stopped"]
     verdict = await play(fleet, OneBroker(stack), seed=4, calls=1500, faults=faults, workers=2)
     assert not verdict.violations, str(verdict)
     assert any(undone_by is not None for _, _, undone_by in verdict.history.additions)
