@@ -17,6 +17,7 @@ from ..contracts.messages import REPEATED, Call, Notice, Result
 from ..infra.errors import Unreachable
 from .client import Client
 from .pending import NotSent, Pending
+from .wording import awaits_operator
 
 log = logging.getLogger("toolrail")
 
@@ -69,7 +70,8 @@ def _repeated(result: Result) -> str | None:
 
 def is_final(result: Result) -> bool:
     """Whether it tells the model what became of its write, so that a repeat is meant as new."""
-    return result.applied in ("yes", "no") and result.status != "rejected"
+    is_known = result.applied in ("yes", "no") and result.status != "rejected"
+    return is_known and not awaits_operator(result)
 
 
 async def send_receipts(client: Client, answered: Iterable[tuple[Call, Result]]) -> None:

@@ -17,6 +17,11 @@ _APPLIED = {
 }
 
 
+def awaits_operator(result: Result) -> bool:
+    """Whether it is a dead letter that may be replayed, and that must not be sent again."""
+    return result.status == "dead" and not (result.error and result.error.retryable)
+
+
 def as_text(output: Any) -> str:
     return output if isinstance(output, str) else json.dumps(output, ensure_ascii=False)
 

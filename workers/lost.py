@@ -4,10 +4,11 @@ A worker that is only cut off goes on with an outside write, so nothing else on 
 The key is freed when that worker reports back, is known to be dead, or must have stopped the tool.
 """
 
-from collections.abc import Container, Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from ..infra.ledger import Db, Ledger
+from .attempt import Attempt
 from .backlog import Backlog
 from .entry import Entry, encoded
 from .liveness import has_died
@@ -19,7 +20,7 @@ class LostAttempts:
     toolset: str
     worker: int
     backlog: Backlog
-    running: Container[int]  # the tokens of this worker's attempts
+    running: Mapping[int, Attempt]
     grace_seconds: float  # past its time-out, by when a worker has ended with any stuck attempt
 
     async def add(self, db: Db, attempts: Iterable[tuple[Entry, int]]) -> None:
@@ -51,10 +52,11 @@ class LostAttempts:
         """Free the keys whose attempts are over, and tell the backlog of the others."""
         rows = await db.fetch(self.ledger.sql.lost_attempts, self.toolset)
         dead = set(filter(has_died, {row["worker"] for row in rows}))
+        busy = {attempt.entry.lane for attempt in self.running.values()}
         over, shut = [], dict[bytes, bytes | None]()
         for token, key, retry, worker, overdue in rows:
-            # A restore brings back rows of attempts that have ended since.
-            if overdue or worker in dead or (worker == self.worker and token not in self.running):
+            # After a restore this worker may have rows for attempts that it is not running.
+            if overdue or worker in dead or (worker == self.worker and key not in busy):
                 over.append(token)
             else:
                 shut[key] = retry if shut.get(key, retry) == retry else None

@@ -25,11 +25,11 @@ from ..infra.kafka.topics import all_topics
 from ..infra.ledger import DB_ERRORS, Db, Ledger, Row
 from ..infra.telemetry import traces
 from .admission import Admission
-from .endings import conclude
+from .endings import Ending, conclude
 from .entry import Entry
 from .lost import LostAttempts
 from .marks import MarkReader
-from .outcomes import Dead
+from .outcomes import Dead, Refused
 from .output import encode
 from .publisher import keep_due
 from .reader import Reader
@@ -54,6 +54,13 @@ _ROLLED_BACK = Dead(
         code="rolled_back",
         message="The database went back to an earlier time, so this call has no effect now, "
         "whatever an earlier result said. Do not send it again: an operator can replay it.",
+    )
+)
+_PASSED = Refused(
+    Error(
+        code="expired",
+        message="The ledger has lost this read's result, and a later write may have run since.",
+        retryable=True,
     )
 )
 
@@ -124,7 +131,16 @@ class Recovery:
             await self._take(db, news)
         # With nothing left of the ledger, nothing says that the tools' tables went back with it.
         was_restored = any(row["epoch"] for row in progress.values())
-        count = await self._give_up(db, _ROLLED_BACK if was_restored else _UNKNOWN, busy_at)
+        count, if_transactional = 0, _ROLLED_BACK if was_restored else _UNKNOWN
+        async for writes in self._open(db, reads=False):
+            outcomes = (
+                if_transactional if e.effect == "transactional" else _UNKNOWN for e in writes
+            )
+            await self._end(db, map(conclude, writes, outcomes))
+            await self.lost.suspect(db, writes, busy_at)
+            count += len(writes)
+        async for reads in self._open(db, reads=True):
+            await self._end(db, (conclude(entry, _PASSED) for entry in reads))
         await db.execute(sql.add_partitions, self.toolset, max(epochs) + 1)
         await db.execute(sql.set_routing, self.toolset, routing)
         log.error("%d writes of %s are in doubt. See `toolrail dlq summary`.", count, self.toolset)
@@ -206,21 +222,20 @@ class Recovery:
         outcome = news.text, code, result.applied, result.attempts, result.finished_at
         return news.ident, news.revision, state, *outcome
 
-    async def _give_up(self, db: Db, if_transactional: Dead, busy_at: dict[int, float]) -> int:
-        """Make a dead letter of every write that still has no outcome, and count them."""
-        query, after, count = self.ledger.sql.revise_open_writes, b"", 0
-        while rows := await db.fetch(query, self.toolset, after, PAGE_CALLS):
-            endings, records = [], list[Record]()
-            for entry in map(Entry.of, rows):
-                outcome = if_transactional if entry.effect == "transactional" else _UNKNOWN
-                endings.append(ending := conclude(entry, outcome))
-                if (entry.tool, entry.version) in self.reader.holders:
-                    ending.hold_if_dead()
-            await self.recorder.store(db, endings, records, [])
-            await keep_due(self.ledger, db, records, 0)
-            await self.lost.suspect(db, [ending.entry for ending in endings], busy_at)
-            after, count = max(row["ident"] for row in rows), count + len(rows)
-        return count
+    async def _open(self, db: Db, *, reads: bool) -> AsyncIterator[list[Entry]]:
+        """The writes that still have no outcome, or the reads that would now see too much."""
+        query, after = self.ledger.sql.revise_open_calls, b""
+        while rows := await db.fetch(query, self.toolset, after, PAGE_CALLS, reads):
+            yield list(map(Entry.of, rows))
+            after = max(row["ident"] for row in rows)
+
+    async def _end(self, db: Db, given: Iterable[Ending]) -> None:
+        endings, records = list(given), list[Record]()
+        for ending in endings:
+            if (ending.entry.tool, ending.entry.version) in self.reader.holders:
+                ending.hold_if_dead()
+        await self.recorder.store(db, endings, records, [])
+        await keep_due(self.ledger, db, records, 0)
 
     @contextlib.asynccontextmanager
     async def _reading(self, is_wanted: Callable[[str], bool]) -> AsyncIterator[AIOKafkaConsumer]:

@@ -54,7 +54,7 @@ class Survey:
         )
         findings.endings += map(self._give_up, late)
         self.paging.nudged = row["nudged"]
-        if row["lost"] or owned is not self._owned:  # a restore may have forgotten these
+        if owned is not self._owned:  # a restore may have forgotten these
             await self.lost.add(db, [(a.entry, a.token) for a in self.attempts.running.values()])
         if row["lost"] or self.backlog.shut:
             await self.lost.review(db)

@@ -54,6 +54,7 @@ async def deciding(
             f"Start a worker of {seen['toolset']} first. Nothing was changed."
         )
     async with session._transaction() as db:
+        await db.execute(session._ledger.sql.routing, seen["toolset"])  # waits out a recovery
         rows = await db.fetch(session._ledger.sql.lock_call, seen["ident"])
         kept = ("state", "revision", "token") if same_state else ()
         if not rows or any(rows[0][column] != seen[column] for column in kept):
@@ -62,9 +63,9 @@ async def deciding(
 
 
 async def _was_restored(session: Session, toolset: str) -> bool:
-    """A worker that is running has noticed by itself. An outage of Kafka stops no decision."""
+    """A worker that owns a partition notices by itself. An outage of Kafka stops no decision."""
     ledger = session._ledger
-    if await session._fetch(ledger.sql.running_worker, toolset):
+    if await session._fetch(ledger.sql.working_owner, toolset):
         return False
     with contextlib.suppress(Unreachable):
         async with session._kafka() as kafka:

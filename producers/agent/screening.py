@@ -49,7 +49,8 @@ async def _fault(
             message = f"This tool is not offered now. Nothing was run. The tools are: {allowed}."
         return Error(code="unknown_tool", message=message)
     for old in (old for each in states for old in each.tries.values()):
-        if old.is_doubtful and old.call.tool == made.call.tool and old.key == made.key:
+        is_open = old.is_doubtful or old.awaits_operator
+        if is_open and old.call.tool == made.call.tool and old.key == made.key:
             return Error(code="earlier_write_open", message=_OPEN)
     if options.check:
         try:

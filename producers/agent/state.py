@@ -14,6 +14,7 @@ from ...contracts.keys import KeyReader, MissingPrincipal
 from ...contracts.messages import Call, CatalogEntry, Result
 from ...contracts.names import tool_name
 from ...contracts.problems import InvalidArguments
+from ..wording import awaits_operator
 from .model import Step
 from .records import Asked, Heard, Record, Sent, Started, Stopped, Told
 from .run import Run, call_id, wire_run_id
@@ -49,6 +50,10 @@ class Try:
     def is_doubtful(self) -> bool:
         unknown = self.result is not None and self.result.applied == "unknown"
         return self.is_write and (self.unanswered or self.is_pending or unknown)
+
+    @property
+    def awaits_operator(self) -> bool:
+        return self.is_write and self.result is not None and awaits_operator(self.result)
 
     @property
     def is_mistake(self) -> bool:

@@ -7,6 +7,7 @@ import pytest
 from tests.support.backup import back_up, restore
 from tests.support.fleet import until
 from toolrail.producers import ToolrailError
+from toolrail.producers.postgres import PostgresStore
 from toolrail.tools import Context, Limit, RetryPolicy, ToolError, Toolset, TryAgain
 
 
@@ -80,7 +81,9 @@ async def test_nothing_runs_again_and_new_calls_flow(fleet, bank, loss, caplog):
     others.append(call("not added", "add", "refuse"))
     before = await client.call_many([*charges, *others, open_then[0]])
     await stop(bank)
-    unread, unread_read = await client.submit_many([call("unread"), call("unread read", "look")])
+    passed, unread, unread_read = await client.submit_many(
+        [call("passed", "look", key="unread"), call("unread"), call("last", "look", key="unread")]
+    )
     ran, highest = bank.ran[:], max(bank.tokens)
     await restore(fleet, backup if loss == "restored" else None)
 
@@ -104,6 +107,7 @@ async def test_nothing_runs_again_and_new_calls_flow(fleet, bank, loss, caplog):
     ]
     assert (await unread.result()).applied == "unknown"
     assert (await unread_read.result()).status == "ok"
+    assert (await passed.result()).error.code == "expired"
     letters = await fleet.read("dead-letters", 4)
     assert {letter["id"] for letter in letters} == {"waiting", "asked", "add", "unread"}
     assert bank.ran == [*ran, "new"]
@@ -231,3 +235,18 @@ async def test_the_ledgers_commits_are_flushed_whatever_the_databases_default(fl
     assert (await fleet.cli("calls", "cancel", "asked", postgres=url)).code == 0
     seen = {row[0] for row in await fleet.sql("SELECT setting FROM {schema}.seen")}
     assert seen == {setting if setting == "remote_apply" else "on"}
+
+
+async def test_a_run_is_flushed_whatever_the_databases_default(fleet):
+    await fleet.sql("CREATE SCHEMA {schema}")
+    url = f"{fleet.postgres}?synchronous_commit=off&search_path={fleet.namespace}"
+    async with PostgresStore(url) as store:
+        await store.load("run")
+        await fleet.db.execute(
+            f"""CREATE FUNCTION {fleet.namespace}.check() RETURNS trigger LANGUAGE plpgsql AS $$
+            BEGIN ASSERT current_setting('synchronous_commit') = 'on'; RETURN NULL; END $$;
+            CREATE CONSTRAINT TRIGGER flushed AFTER INSERT ON {fleet.namespace}.toolrail_run_records
+            INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION {fleet.namespace}.check()"""
+        )
+        await store.append("run", 0, "{}")
+        assert await store.load("run") == ["{}"]

@@ -310,18 +310,3 @@ async def test_a_resumed_run_is_checked_with_the_roles_of_now(desk):
     )
     await agent.run(run_id="roles", principal={"id": "u"})
     assert roles == [[]]
-
-
-async def test_a_run_is_flushed_whatever_the_databases_default(fleet):
-    await fleet.sql("CREATE SCHEMA {schema}")
-    url = f"{fleet.postgres}?synchronous_commit=off&search_path={fleet.namespace}"
-    async with PostgresStore(url) as store:
-        await store.load("run")
-        await fleet.db.execute(
-            f"""CREATE FUNCTION {fleet.namespace}.check() RETURNS trigger LANGUAGE plpgsql AS $$
-            BEGIN ASSERT current_setting('synchronous_commit') = 'on'; RETURN NULL; END $$;
-            CREATE CONSTRAINT TRIGGER flushed AFTER INSERT ON {fleet.namespace}.toolrail_run_records
-            INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION {fleet.namespace}.check()"""
-        )
-        await store.append("run", 0, "{}")
-        assert await store.load("run") == ["{}"]

@@ -36,12 +36,14 @@ FROM unnest(
 ) AS new (ident, revision, state, result, code, applied, attempts, finished_at)
 WHERE {by_ident};
 
--- name: revise_open_writes
--- The next $3 after ident $2. Their senders may have heard of the revision that they have.
+-- name: revise_open_calls
+-- The next $3 after ident $2: writes, or with $4 the reads that a later write has passed.
+-- Their senders may have heard of the revision that they have.
 UPDATE {schema}.calls AS c SET revision = revision + 1
 WHERE ident = ANY(ARRAY(
-    SELECT ident FROM {schema}.calls
-    WHERE ident > $2 AND toolset = $1 AND result IS NULL AND effect IS DISTINCT FROM 'read'
+    SELECT ident FROM {schema}.calls AS earlier
+    WHERE ident > $2 AND toolset = $1 AND result IS NULL
+        AND CASE WHEN $4 THEN {changed_since} ELSE effect IS DISTINCT FROM 'read' END
     ORDER BY ident LIMIT $3
 ))
 RETURNING {entry}, c.record;

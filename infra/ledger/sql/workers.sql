@@ -47,8 +47,9 @@ SELECT pg_advisory_lock($1);
 SELECT id, tools FROM {schema}.workers
 WHERE toolset = $1 AND expires_at > now() ORDER BY started_at, id;
 
--- name: running_worker
--- One that has renewed its lease just now, which the row of one in a backup has not.
-SELECT FROM {schema}.workers
-WHERE toolset = $1 AND expires_at - make_interval(secs => lease_seconds) > now() - interval '1.5 s'
+-- name: working_owner
+-- One that has a partition, and has renewed its lease just now, which one in a backup has not.
+SELECT FROM {schema}.partitions AS p JOIN {schema}.workers AS w ON w.id = p.worker
+WHERE p.toolset = $1
+    AND w.expires_at - make_interval(secs => w.lease_seconds) > now() - interval '1.5 s'
 LIMIT 1;
