@@ -67,6 +67,8 @@ def encode_call(call: Call, reply: dict[str, Any]) -> tuple[bytes, Any]:
     """Give the record, and the arguments as JSON's own types. Raises Unsendable."""
     fields = {name: value for name, value in vars(call).items() if value is not None}
     fields["reply"] = reply
+    if not call.metadata:
+        del fields["metadata"]
     if call.principal:
         fields["principal"] = vars(call.principal)
     if call.deadline:

@@ -66,13 +66,19 @@ class Admission:
         """Insert the calls together with the offsets that follow them."""
         arrivals = [arrival for batch in batches for arrival in batch.arrivals]
         await self._place_foreign(turn, arrivals)
-        *earlier, last = in_steps(arrivals)
-        for step in earlier:
-            await self._admit(turn, step, [])
-        await self._admit(turn, last, batches)
+        if not any(arrival.is_from_model for arrival in arrivals):
+            await self._admit(turn, arrivals, batches)
+            return
+        steps = list(in_steps(arrivals))
+        for step in steps:
+            calls = await refuse_repeats(self.ledger, turn.db, step)
+            queued = await self._admit(turn, calls, batches if step is steps[-1] else [])
+            await await_receipts(self.ledger, turn.db, queued)
 
-    async def _admit(self, turn: Turn, step: list[Arrival], batches: list[Batch]) -> None:
-        arrivals = await refuse_repeats(self.ledger, turn.db, step)
+    async def _admit(
+        self, turn: Turn, arrivals: list[Arrival], batches: list[Batch]
+    ) -> list[Entry]:
+        """Give the new calls that were not refused."""
         # Each is taken for new, as nearly all are. The insert then says which were not.
         new: dict[bytes, Ending | None] = {}
         first = []
@@ -97,9 +103,9 @@ class Admission:
                 turn.ended.append(ending)
             else:
                 turn.unclaimed.pop(entry, None)
-        await await_receipts(self.ledger, turn.db, (e for e in admitted if not new[e.ident]))
         if len(admitted) < len(arrivals):
             await self._answer(turn, [a.entry for a in arrivals if a.entry not in admitted])
+        return [entry for entry in admitted if not new[entry.ident]]
 
     async def adopt(self, turn: Turn) -> None:
         """Read handed-over calls anew, and put each at the back of its lane."""

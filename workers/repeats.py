@@ -38,8 +38,7 @@ def in_steps(arrivals: list[Arrival]) -> Iterator[list[Arrival]]:
 
 async def refuse_repeats(ledger: Ledger, db: Db, arrivals: list[Arrival]) -> list[Arrival]:
     """Take the receipts of one step, refuse its repeats, and give the arrivals that are calls."""
-    if not (from_models := [each for each in arrivals if each.is_from_model]):
-        return arrivals
+    from_models = [each for each in arrivals if each.is_from_model]
     if receipts := [each.entry for each in from_models if each.entry.sent().receipt]:
         rows = [(entry.ident, encoded(entry.principal)) for entry in receipts]
         await db.execute(ledger.sql.take_receipts, *zip(*rows, strict=True))

@@ -134,7 +134,7 @@ class Writer:
 
     async def _mark(self, session: Session) -> None:
         if self.marks.is_owed:
-            self.publisher.send_due(await self.marks.write(session))
+            self.publisher.send_due(await self.marks.write(session), more_soon=True)
 
     async def _look_around(self, session: Session) -> list[Ending]:
         async with self.ledger.transaction(session.db):
