@@ -22,6 +22,7 @@ from .ownership import Owned
 from .publisher import DUE_SECONDS, Parcel, keep_due
 
 MARK_SECONDS = 0.2  # between the marks of a busy worker. Each costs a commit and a send.
+QUIET_SECONDS = 0.05  # the first work after a longer pause is marked at once
 LATEST_MARKS = 500  # enough to hold the last of every worker that was busy
 
 
@@ -43,7 +44,7 @@ class Marks:
         self.written: dict[int, int] = {}  # epochs, whether or not Kafka has them yet
         self._unmarked: Collection[Owned] = ()
         self._replays: dict[bytes, int] = {}
-        self._rest_until = 0.0
+        self._rest_until = self._noted_at = 0.0
 
     @property
     def is_owed(self) -> bool:
@@ -56,7 +57,10 @@ class Marks:
 
     def note(self, owned: dict[int, Owned], started: Iterable[Entry] = ()) -> None:
         """Something was committed in these partitions."""
-        self._unmarked = owned.values() or self._unmarked
+        now = time.monotonic()
+        if now > self._noted_at + QUIET_SECONDS:
+            self._rest_until = now
+        self._unmarked, self._noted_at = owned.values() or self._unmarked, now
         self._replays.update((e.ident, e.revision) for e in started if e.revision and e.writes)
 
     async def write(self, session: Session) -> list[Parcel]:

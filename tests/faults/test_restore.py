@@ -140,10 +140,10 @@ async def test_a_key_waits_for_an_attempt_that_the_restore_forgot(fleet, bank, s
     await stop(bank)
     proxy = await fleet.proxy()
     await fleet.serve(bank, postgres=proxy.url, lease_seconds=1.5)
-    backup = await back_up(fleet)
+    backup, epoch = await back_up(fleet), await last_epoch(fleet)
     (slow,) = await bank.client.submit_many([call("slow", how="slow", key="k")])
     await until(lambda: bank.ran)
-    await until(lambda: is_marked_since(fleet, backup))
+    await marked_since(fleet, epoch)
     if its_worker == "is cut off":
         proxy.refusing = True
         proxy.cut()
@@ -160,17 +160,21 @@ async def test_a_key_waits_for_an_attempt_that_the_restore_forgot(fleet, bank, s
     assert (await later.result()).status == "ok"
 
 
-async def is_marked_since(fleet, backup):
-    return any(str(mark["epoch"]).encode() not in backup for mark in await fleet.dump("kit.marks"))
+async def last_epoch(fleet):
+    return (await fleet.sql("SELECT max(epoch) FROM {schema}.partitions"))[0][0]
+
+
+async def marked_since(fleet, epoch):
+    await fleet.read("kit.marks", 1, where=lambda mark: mark["epoch"] > epoch)
 
 
 async def test_a_backup_of_a_running_call_costs_no_permit(fleet, bank, signals):
     (slow,) = await bank.client.submit_many([call("slow", "limited", "slow")])
     await until(lambda: bank.ran)
-    backup = await back_up(fleet)
+    backup, epoch = await back_up(fleet), await last_epoch(fleet)
     signals["go"].set()
     await slow.result()
-    await until(lambda: is_marked_since(fleet, backup))
+    await marked_since(fleet, epoch)
     await restore(fleet, backup)
     await until(lambda: bank.admin.calls(state="done"))
     assert await outcomes(bank, call("next", "limited")) == [("ok", "yes", 0)]

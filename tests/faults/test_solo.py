@@ -68,7 +68,7 @@ async def test_a_lone_call_is_admitted_and_claimed_by_one_statement(fleet, site)
 
 async def test_a_write_makes_way_for_the_next_by_one_statement(fleet, site, pair, signals):
     await ending(site, signals, "hold_reply")
-    await fleet.holds("EXISTS (SELECT FROM {schema}.outbox)")
+    await fleet.holds("EXISTS (SELECT FROM {schema}.outbox WHERE topics[1] LIKE '%.results')")
     assert await site.states() == {"first": "done", "second": "running"}
     site.proxy.resume()
     assert [(await each.result()).attempts for each in pair] == [1, 1]

@@ -54,7 +54,8 @@ async def test_a_replay_runs_each_letter_once_and_in_order(fleet, outage):
 
 async def test_the_commands_list_show_and_replay(fleet, outage):
     client = await fleet.client()
-    await client.call_many([pay("safe"), pay("doubtful", "d", doubt=True)])
+    for call in (pay("safe"), pay("doubtful", "d", doubt=True)):
+        await client.call_many([call])
     exported, listed, shown, unasked, missing = await asyncio.gather(
         fleet.cli("dlq", "export", "--code", "outcome_unknown", "--since", "2h"),
         fleet.cli("dlq", "list", "--json"),

@@ -9,7 +9,7 @@ from tests.support.desk import dead_address
 from tests.support.fleet import until
 from toolrail.infra.errors import ToolrailError
 from toolrail.ops import Admin
-from toolrail.tools import Breaker, Limit, RetryPolicy, TryAgain
+from toolrail.tools import Breaker, Limit, RetryPolicy, Toolset, TryAgain
 
 ANN, BOB = {"id": "ann", "tenant": "acme"}, {"id": "bob", "tenant": "acme"}
 CARD = "4242-4242-4242-4242"
@@ -65,12 +65,14 @@ async def test_calls_are_listed_newest_first_and_filtered(fleet, tools):
 
 async def test_an_id_or_a_run_is_found_without_a_scan(fleet, tools, monkeypatch):
     @tools.write(key=None)
-    async def pay():
+    async def pay(n: int = 0):
         raise OSError("reset")
 
     await fleet.serve(tools)
     client, admin = await fleet.client(), await fleet.admin()
-    await client.call_many({"tool": "pay", "run_id": f"r{n}", "id": f"c{n}"} for n in range(200))
+    await client.call_many(
+        {"tool": "pay", "arguments": {"n": n}, "run_id": f"r{n}", "id": f"c{n}"} for n in range(200)
+    )
     await client.call("pay", id="c1", principal=ANN)
     transaction, read = admin._ledger.transaction, []
     count = """SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
@@ -184,6 +186,10 @@ async def test_each_wait_has_its_reason_and_shows_in_the_status(fleet, tools, si
     @tools.write(key=None, autonomy="escalate", preview=lambda *_: "Wipe it all")
     async def wipe(): ...
 
+    withdrawn = Toolset("kit", partitions=1)
+    withdrawn.read(version=2)(rare)
+    async with fleet.new_worker(withdrawn):
+        pass
     await fleet.serve(tools)
     client, admin = await fleet.client(), await fleet.admin()
     await client.call("rare", principal=ANN)
