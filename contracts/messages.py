@@ -81,8 +81,8 @@ class Call(_Sent):
     )
     receipt: bool | None = Field(
         default=None,
-        description="True says that the model has this call's final answer. "
-        "Such a record runs nothing and gets no reply.",
+        description="True says that the model has this call's final answer, and false that its "
+        "sender has stopped waiting without one. Such a record runs nothing and gets no reply.",
     )
 
     @property

@@ -18,13 +18,14 @@ from .client import Client
 from .order import Place, in_order
 from .outgoing import make_call
 from .pending import NotSent
-from .repeats import Followed, is_final, send_receipts
+from .repeats import Followed, give_up, is_final, send_receipts
 from .wording import NO_REPEAT, UNANSWERED, result_text
 
 Context = TypeVar("Context")
 Who = Principal | Mapping[str, Any] | None
 
 WAIT_SECONDS = 120  # as Agent's
+_GIVE_UP_SECONDS = 1  # in an outage of Kafka the model must still hear in time
 _MAX_DETAILS_CHARS = 16_000  # as Agent's
 
 _AWAITING = "The call still waits for a person's approval, and will run if it is approved."
@@ -110,7 +111,9 @@ class Bridge(Generic[Context]):
                 asked.set_result(notice)
 
         if entry.effect != "read":
-            call = call.model_copy(update={"model_turn": place.turn})
+            # With no run of its own, it would be taken to repeat another conversation's write.
+            whose = {"model_turn": place.turn, "run_id": call.run_id or place.turn}
+            call = call.model_copy(update=whose)
         with contextlib.closing(Followed(client, call, on_notice)) as followed:
             try:
                 async with in_order(client, place, call, self.wait):
@@ -122,7 +125,11 @@ class Bridge(Generic[Context]):
             except NotSent as refusal:
                 return refusal.result
             except TimeoutError:  # as is StillPending, when the client closes
+                await asyncio.wait([give_up(client, [followed.call])], timeout=_GIVE_UP_SECONDS)
                 return None
+            except asyncio.CancelledError:
+                give_up(client, [followed.call])
+                raise
         if isinstance(heard, Result):
             await send_receipts(client, [(followed.call, heard)])
         return heard

@@ -195,7 +195,7 @@ class Client:
                     _abandon(pendings)
                     raise NotSent(result) from None
                 pending._settle(result)
-            if call.receipt:  # it gets no reply
+            if call.receipt is not None:  # it gets no reply
                 pending._settle(None)
         return pendings, [call.id for call, _ in addressed], send(self._sender, addressed)
 

@@ -22,6 +22,7 @@ from .wording import awaits_operator
 log = logging.getLogger("toolrail")
 
 _RESEND_SECONDS = 1  # so that a refusal which comes at once doesn't spin
+_sending: set[asyncio.Task[None]] = set()
 
 
 class Followed:
@@ -86,6 +87,24 @@ async def send_receipts(client: Client, answered: Iterable[tuple[Call, Result]])
             await client._submit_or_answer(receipts)
         except Unreachable as error:
             log.warning("a receipt may be lost, and an equal write taken for a repeat: %s", error)
+
+
+def give_up(client: Client, calls: Iterable[Call]) -> asyncio.Task[None]:
+    """Say that nobody waits for these any more, so that another run's equal write is a repeat."""
+    receipts = [
+        call.model_copy(update={"receipt": False, "metadata": {}})
+        for call in calls
+        if call.model_turn
+    ]
+
+    async def send() -> None:
+        with contextlib.suppress(Unreachable, RuntimeError):  # or the client has closed
+            await client._submit_or_answer(receipts)
+
+    task = asyncio.create_task(send())  # so that a task which is being cancelled can say it too
+    _sending.add(task)
+    task.add_done_callback(_sending.discard)
+    return task
 
 
 @dataclass

@@ -36,7 +36,7 @@ class Arrival:
     @property
     def is_from_model(self) -> bool:
         call = self.entry.sent()
-        return bool(call.model_turn or call.receipt)
+        return call.model_turn is not None or call.receipt is not None
 
 
 class Reader:

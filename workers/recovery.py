@@ -170,7 +170,7 @@ class Recovery:
         first_number = await db.fetchval(sql.next_numbers)
         for seq, (record, arrival) in enumerate(zip(records, arrivals, strict=True), first_number):
             entry, refusal = arrival.entry, arrival.refusal
-            is_call = not entry.sent().receipt and not (
+            is_call = entry.sent().receipt is None and not (
                 refusal and refusal.error.code == "malformed"
             )
             if is_call and (entry.writes or not refusal):

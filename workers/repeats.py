@@ -2,9 +2,9 @@
 
 A door that faces a model gives each write its `model_turn`, and sends a receipt once it has handed
 over the final answer. Until then an equal write of another turn is taken for the same call.
+One of another run is not, while the first run still waits: both are meant.
 """
 
-import time
 from collections.abc import Iterable, Iterator
 
 from ..contracts.messages import REPEATED, Error
@@ -14,6 +14,7 @@ from .outcomes import Refused
 from .reader import Arrival
 
 REPEAT_SECONDS = 600  # from the first call's end to the sending of its repeat
+WAIT_SECONDS = 120  # as the doors wait by default, for one that dies without a word
 
 _REPEAT = Error(
     code=REPEATED,
@@ -39,19 +40,20 @@ def in_steps(arrivals: list[Arrival]) -> Iterator[list[Arrival]]:
 async def refuse_repeats(ledger: Ledger, db: Db, arrivals: list[Arrival]) -> list[Arrival]:
     """Take the receipts of one step, refuse its repeats, and give the arrivals that are calls."""
     from_models = [each for each in arrivals if each.is_from_model]
-    if receipts := [each.entry for each in from_models if each.entry.sent().receipt]:
-        rows = [(entry.ident, encoded(entry.principal)) for entry in receipts]
+    if receipts := [each.entry for each in from_models if each.entry.sent().receipt is not None]:
+        rows = [(e.ident, encoded(e.principal), e.sent().receipt) for e in receipts]
         await db.execute(ledger.sql.take_receipts, *zip(*rows, strict=True))
     writes = {
         each.entry.ident: each
         for each in from_models
-        if each.entry.writes and not each.refusal and not each.entry.sent().receipt
+        if each.entry.writes and not each.refusal and each.entry.sent().receipt is None
     }
     if writes:
         asked = [_question(each) for each in writes.values()]
-        for ident, id in await db.fetch(ledger.sql.find_repeated, *zip(*asked, strict=True)):
+        values = *zip(*asked, strict=True), REPEAT_SECONDS, WAIT_SECONDS
+        for ident, id in await db.fetch(ledger.sql.find_repeated, *values):
             writes[ident].refusal = Refused(_REPEAT, duplicate_of=id.decode())
-    return [each for each in arrivals if not each.entry.sent().receipt]
+    return [each for each in arrivals if each.entry.sent().receipt is None]
 
 
 async def await_receipts(ledger: Ledger, db: Db, admitted: Iterable[Entry]) -> None:
@@ -65,6 +67,6 @@ async def await_receipts(ledger: Ledger, db: Db, admitted: Iterable[Entry]) -> N
 
 
 def _question(arrival: Arrival) -> tuple[object, ...]:
-    entry, waited = arrival.entry, max(0, time.time() - arrival.sent_at)
-    model_turn = encoded(entry.sent().model_turn)
-    return entry.ident, entry.action, entry.version, model_turn, REPEAT_SECONDS + waited
+    entry, call = arrival.entry, arrival.entry.sent()
+    whose = encoded(call.model_turn), encoded(call.run_id)
+    return entry.ident, entry.action, entry.version, *whose, arrival.sent_at

@@ -104,7 +104,7 @@ def _call(fields: Any, caller: Caller, key: str | None, name: str) -> Call:
         if not caller.acts_for_users:
             fields.pop("principal", None)
         call = validate_call(fields)
-        if call.model_turn or call.receipt:  # a receipt has no result to wait for
+        if call.model_turn or call.receipt is not None:  # a receipt has no result to wait for
             raise ValueError("model_turn and receipt are not taken over HTTP")
     except ValueError as error:
         detail = f"{name} can't be read: {error}. Nothing was sent."

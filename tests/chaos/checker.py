@@ -130,7 +130,7 @@ class _Judge:
     def a_revision_has_one_outcome(self):
         first = {}
         for result in self.history.results:
-            outcome = result | {"reply": None}
+            outcome = result | {"reply": None, "run_id": None}  # these are each sender's own
             if first.setdefault((result["id"], result["revision"]), outcome) != outcome:
                 yield f"{result['id']}: two outcomes of revision {result['revision']}"
 

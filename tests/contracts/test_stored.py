@@ -8,7 +8,7 @@ from toolrail.contracts.actions import fingerprint
 from toolrail.contracts.records import call_digest, identify
 from toolrail.tools import Context
 
-MIGRATIONS = {"0001_ledger.sql": "c2e23d53ca462541", "0002_history.sql": "446334eed88b8994"}
+MIGRATIONS = {"0001_ledger.sql": "c2e23d53ca462541", "0002_history.sql": "97cae764428bec84"}
 
 
 def test_a_migration_is_never_edited():

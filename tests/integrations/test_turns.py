@@ -304,3 +304,26 @@ async def test_a_number_keeps_its_digits_when_the_sdk_traces_no_arguments(till):
 async def test_an_agent_saves_and_sends_the_digits_of_a_parsed_call(till):
     turn = [("price", loads('{"amount": 12345678901234567.89}'))]
     assert await by_agent(till, turn) == ["12345678901234567.89"]
+
+
+@doors
+async def test_two_conversations_that_wait_at_once_both_mean_their_writes(till, play, page):
+    hold = [("hold", {"page": page})]
+    first = asyncio.create_task(play(till, hold))
+    await until(lambda: till.pages[page])
+    second = asyncio.create_task(play(till, hold))
+    both = "(SELECT count(*) = 2 FROM {schema}.calls WHERE key = $1)"
+    await till.fleet.holds(both, f"page:{page}".encode())
+    till.gates[page].set()
+    await asyncio.gather(first, second)
+    assert till.pages[page] == ["held"] * 2
+
+
+async def test_a_write_whose_run_was_cancelled_is_repeated_by_the_next_run(till, page):
+    hold = [("hold", {"page": page})]
+    first = asyncio.create_task(by_pydantic_ai(till, hold))
+    await until(lambda: till.pages[page])
+    first.cancel()
+    await asyncio.wait([first])
+    till.gates[page].set()
+    assert (await by_pydantic_ai(till, hold), till.pages[page]) == (["released"], ["held"])

@@ -49,7 +49,7 @@ def send(request, fleet, tools):
                 await fleet.holds("(SELECT next_offset = $1 FROM {schema}.partitions)", number)
         if request.param == "in one batch":
             await fleet.serve(tools)
-        ids = {each["id"] for each in calls if each["tool"] != "ask" and not each.get("receipt")}
+        ids = {each["id"] for each in calls if each["tool"] != "ask" and "receipt" not in each}
         results = await fleet.results(len(ids))
         repeats = {id: r for id, r in results.items() if r.get("duplicate_of")}
         assert {r["error"]["code"] for r in repeats.values()} <= {"repeated"}
@@ -79,6 +79,15 @@ async def test_a_repeat_is_the_first_call_until_the_model_has_its_answer(send, t
 async def test_equal_calls_of_one_turn_are_distinct_and_pair_off(send):
     turns = [call(f"a{n}", "1") for n in range(2)] + [call(f"b{n}", "2") for n in range(3)]
     assert await send(*turns) == {"b0": "a0", "b1": "a1"}
+
+
+async def test_another_runs_write_is_a_repeat_only_once_the_first_run_has_given_up(send):
+    assert await send(
+        call("ann", "1", run_id="ann"),
+        call("bob", "2", run_id="bob"),
+        call("bob", "2", run_id="bob", receipt=False),
+        call("bob again", "3", run_id="bob's next"),
+    ) == {"bob again": "bob"}
 
 
 async def test_only_the_same_write_with_none_between_is_a_repeat(send):

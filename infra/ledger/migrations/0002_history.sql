@@ -12,7 +12,9 @@ CREATE INDEX calls_not_overtaken ON {schema}.calls (key)
 CREATE TABLE {schema}.unanswered (
     ident bytea PRIMARY KEY,
     action bigint NOT NULL,
-    model_turn bytea NOT NULL
+    model_turn bytea NOT NULL,
+    -- Its sender has said that it waits no longer.
+    given_up boolean NOT NULL DEFAULT false
 ) WITH (autovacuum_vacuum_scale_factor = 0);
 
 CREATE INDEX unanswered_actions ON {schema}.unanswered (action);

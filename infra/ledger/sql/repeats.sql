@@ -39,10 +39,12 @@ EXISTS (
 
 -- name: find_repeated
 -- For each new call, the oldest unanswered write that it repeats, which then belongs to its turn.
--- That write is open, or ended less than `seconds` ago. No two of the calls have the same action.
+-- That write is open, or ended less than $7 seconds before the new one was sent. One of another
+-- run counts only once its sender can't be waiting for it, which is taken to be so after $8 seconds.
+-- No two of the calls have the same action.
 UPDATE {schema}.unanswered AS taken SET model_turn = new.model_turn
-FROM unnest($1::bytea[], $2::bigint[], $3::integer[], $4::bytea[], $5::float8[])
-    AS new (ident, action, version, model_turn, seconds),
+FROM unnest($1::bytea[], $2::bigint[], $3::integer[], $4::bytea[], $5::bytea[], $6::float8[])
+    AS new (ident, action, version, model_turn, run_id, sent_at),
 LATERAL (
     SELECT earlier.ident, earlier.id
     FROM {schema}.unanswered AS u,
@@ -50,7 +52,13 @@ LATERAL (
     WHERE u.action = new.action AND u.model_turn <> new.model_turn
         AND earlier.action = new.action AND earlier.version = new.version
         AND earlier.code IS DISTINCT FROM 'repeated'
-        AND (earlier.state <> 'done' OR earlier.finished_at > now() - make_interval(secs => new.seconds))
+        AND (earlier.state <> 'done' OR earlier.finished_at > to_timestamp(new.sent_at - $7))
+        AND (
+            (earlier.run_id <> new.run_id) IS NOT TRUE OR u.given_up
+            OR earlier.state IN ('dead', 'held') OR earlier.revision > 0
+            OR EXISTS (SELECT FROM {schema}.approvals WHERE ident = earlier.ident)
+            OR earlier.admitted_at < to_timestamp(new.sent_at - $8)
+        )
         AND NOT EXISTS (SELECT FROM {schema}.calls AS c WHERE {by_ident})
         AND NOT {changed_since} AND NOT {open_write_since}
     ORDER BY earlier.seq LIMIT 1
@@ -63,7 +71,12 @@ INSERT INTO {schema}.unanswered (ident, action, model_turn)
 SELECT * FROM unnest($1::bytea[], $2::bigint[], $3::bytea[]) ON CONFLICT DO NOTHING;
 
 -- name: take_receipts
-DELETE FROM {schema}.unanswered WHERE ident = ANY(ARRAY(
-    SELECT c.ident FROM unnest($1::bytea[], $2::bytea[]) AS new (ident, principal)
+WITH receipts AS (
+    SELECT c.ident, new.answered
+    FROM unnest($1::bytea[], $2::bytea[], $3::boolean[]) AS new (ident, principal, answered)
     JOIN {schema}.calls AS c ON {by_ident} AND c.principal IS NOT DISTINCT FROM new.principal
-));
+), answered AS (
+    DELETE FROM {schema}.unanswered WHERE ident = ANY(ARRAY(SELECT ident FROM receipts WHERE answered))
+)
+UPDATE {schema}.unanswered SET given_up = true
+WHERE ident = ANY(ARRAY(SELECT ident FROM receipts GROUP BY ident HAVING NOT bool_or(answered)));
