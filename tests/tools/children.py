@@ -23,7 +23,9 @@ kit = Toolset("kit", lifespan=lifespan, partitions=1)
 def sleep(ready):
     try:
         ready.set()
-        time.sleep(600)
+        # A signal that comes just before a sleep is acted on only after it, so each is short.
+        for _ in range(12_000):
+            time.sleep(0.05)
     except KeyboardInterrupt:
         os._exit(7)
 
