@@ -18,14 +18,13 @@ from .client import Client
 from .order import Place, in_order
 from .outgoing import make_call
 from .pending import NotSent
-from .repeats import Followed, give_up, is_final, send_receipts
+from .repeats import GIVE_UP_SECONDS, Followed, give_up, is_final, send_receipts
 from .wording import NO_REPEAT, UNANSWERED, result_text
 
 Context = TypeVar("Context")
 Who = Principal | Mapping[str, Any] | None
 
 WAIT_SECONDS = 120  # as Agent's
-_GIVE_UP_SECONDS = 1  # in an outage of Kafka the model must still hear in time
 _MAX_DETAILS_CHARS = 16_000  # as Agent's
 
 _AWAITING = "The call still waits for a person's approval, and will run if it is approved."
@@ -125,7 +124,7 @@ class Bridge(Generic[Context]):
             except NotSent as refusal:
                 return refusal.result
             except TimeoutError:  # as is StillPending, when the client closes
-                await asyncio.wait([give_up(client, [followed.call])], timeout=_GIVE_UP_SECONDS)
+                await asyncio.wait([give_up(client, [followed.call])], timeout=GIVE_UP_SECONDS)
                 return None
             except asyncio.CancelledError:
                 give_up(client, [followed.call])

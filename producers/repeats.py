@@ -21,6 +21,7 @@ from .wording import awaits_operator
 
 log = logging.getLogger("toolrail")
 
+GIVE_UP_SECONDS = 1  # to wait for `give_up`: in an outage the model must still hear in time
 _RESEND_SECONDS = 1  # so that a refusal which comes at once doesn't spin
 _sending: set[asyncio.Task[None]] = set()
 
@@ -75,10 +76,14 @@ def is_final(result: Result) -> bool:
     return is_known and not awaits_operator(result)
 
 
+def _receipt(call: Call, *, answered: bool) -> Call:
+    return call.model_copy(update={"receipt": answered, "metadata": {}})
+
+
 async def send_receipts(client: Client, answered: Iterable[tuple[Call, Result]]) -> None:
     """Call this before the results are handed over, so that the next call comes after it."""
     receipts = [
-        call.model_copy(update={"receipt": True, "metadata": {}})
+        _receipt(call, answered=True)
         for call, result in answered
         if is_final(result) and result.reply  # with no reply, it is the client's own refusal
     ]
@@ -91,11 +96,7 @@ async def send_receipts(client: Client, answered: Iterable[tuple[Call, Result]])
 
 def give_up(client: Client, calls: Iterable[Call]) -> asyncio.Task[None]:
     """Say that nobody waits for these any more, so that another run's equal write is a repeat."""
-    receipts = [
-        call.model_copy(update={"receipt": False, "metadata": {}})
-        for call in calls
-        if call.model_turn
-    ]
+    receipts = [_receipt(call, answered=False) for call in calls if call.model_turn]
 
     async def send() -> None:
         with contextlib.suppress(Unreachable, RuntimeError):  # or the client has closed

@@ -95,7 +95,7 @@ class Worker:
         with ledger.explained(), kafka.explained():
             await catalog.register()
         lease = Lease(ledger, self._id, toolset, settings.lease_seconds)
-        stack.push_async_callback(self._end_lease, lease)
+        stack.push_async_callback(lambda: lease.stop(give_up=not self._is_running_tools()))
         await lease.start()
         threads = ThreadPoolExecutor(settings.slots * len(toolset.tools), "toolrail-tool")
         stack.callback(threads.shutdown, wait=False)
@@ -173,10 +173,8 @@ class Worker:
             log.warning("other workers must finish what could not be stored or published")
         await leaving
 
-    async def _end_lease(self, lease: Lease) -> None:
-        writer = self._writer
-        running = bool(writer and writer.attempts.running)
-        await lease.stop(give_up=not running)
+    def _is_running_tools(self) -> bool:
+        return bool(self._writer and self._writer.attempts.running)
 
     def _spawn(
         self, stack: contextlib.AsyncExitStack, work: Coroutine[Any, Any, None]

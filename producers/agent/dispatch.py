@@ -9,7 +9,7 @@ from opentelemetry.trace import Span
 
 from ...contracts.messages import Call, CatalogEntry, Notice, Result
 from ..pending import NotSent, Pending, StillPending
-from ..repeats import Followed, give_up, send_receipts
+from ..repeats import GIVE_UP_SECONDS, Followed, give_up, send_receipts
 from ..spans import sent_under
 from .journal import Journal
 from .options import Options, awaited
@@ -79,7 +79,7 @@ class Dispatch:
             if self._journal.state.parked.intersection(late):
                 raise Stop("failed", "No worker said what became of an approval. Resume later.")
             left = [self._followed[id].call for id in late if id in self._followed]
-            await asyncio.wait([give_up(self._options.client, left)], timeout=1)
+            await asyncio.wait([give_up(self._options.client, left)], timeout=GIVE_UP_SECONDS)
             await self._journal.add(Heard(unanswered=late))
 
     async def _submit(self, calls: list[Call], new: tuple[str, ...]) -> list[Pending]:
