@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 
 from ..contracts.messages import REPEATED, Call, Notice, Result
 from ..infra.errors import Unreachable
+from ..infra.retrying import retrying
 from .client import Client
 from .pending import NotSent, Pending
 from .wording import awaits_operator
@@ -22,7 +23,6 @@ from .wording import awaits_operator
 log = logging.getLogger("toolrail")
 
 GIVE_UP_SECONDS = 1  # to wait for `give_up`: in an outage the model must still hear in time
-_RESEND_SECONDS = 1  # so that a refusal which comes at once doesn't spin
 _sending: set[asyncio.Task[None]] = set()
 
 
@@ -35,15 +35,10 @@ class Followed:
 
     async def send(self) -> None:
         """Try until Kafka has the call. Raises NotSent."""
-        while True:
-            try:
+        async for attempt in retrying(Unreachable, what=f"send call {self.call.id!r}", base=0.5):
+            with attempt:
                 sent = await self._client.submit_many([self.call], on_notice=self._on_notice)
-            except Unreachable as error:
-                log.warning("sending call %r again: %s", self.call.id, error)
-                await asyncio.sleep(_RESEND_SECONDS)
-            else:
-                [self.pending] = sent
-                return
+        [self.pending] = sent
 
     async def result(self) -> Result:
         """Once it is sent. Raises StillPending if the client closes."""

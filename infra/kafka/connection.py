@@ -7,23 +7,28 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 from aiokafka import AIOKafkaConsumer
+from aiokafka.client import CoordinationType
 from aiokafka.errors import (
     GroupAuthorizationFailedError,
     KafkaConnectionError,
     KafkaError,
     NodeNotReadyError,
     TopicAuthorizationFailedError,
+    UnknownMemberIdError,
+    for_code,
 )
 from aiokafka.protocol.api import Request
+from aiokafka.protocol.coordination import FindCoordinatorRequest
+from aiokafka.protocol.group import LeaveGroupRequest
 from faststream import AckPolicy
-from faststream.kafka import KafkaBroker
+from faststream.kafka import KafkaBroker, TopicPartition
 
 from ..errors import Unreachable
 from ..settings import Settings
+from . import aiokafka_fixes
 from .probe import probe
 from .security import Security
 from .sending import Errors, Record, Sending
-from .sockets import guard_writes
 
 KAFKA_ERRORS = (KafkaError, OSError)
 
@@ -37,12 +42,12 @@ class Connection:
 
     def __init__(self, settings: Settings, *, ordered: bool = False) -> None:
         """With `ordered`, a partition takes no record before those that were sent earlier."""
-        guard_writes()
         servers = settings.kafka_servers
         self.address = ",".join(servers)
         self.security = Security(settings)
         self._ordered = ordered
         self._sending: Sending | None = None
+        self._subscribers: set[Any] = set()
         self._broker = KafkaBroker(
             servers,
             security=self.security.for_faststream,
@@ -69,8 +74,9 @@ class Connection:
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 await probe(self.address, self.security, ordered=self._ordered)
-                await self._broker.connect()
-                self._sending = Sending(self._started_producer(), ordered=self._ordered)
+                await aiokafka_fixes.connect(self._broker)
+                producer = aiokafka_fixes.producer_of(self._broker)
+                self._sending = Sending(producer, ordered=self._ordered)
         except (*KAFKA_ERRORS, ValueError) as error:
             await self.stop()
             if isinstance(error, Unreachable):
@@ -97,35 +103,68 @@ class Connection:
 
         aiokafka would try only one, and a cluster goes on listing a dead broker for some seconds.
         """
-        nodes = [broker.nodeId for broker in self.admin._client.cluster.brokers()]
+        client = aiokafka_fixes.admin_client_of(self._broker)
+        nodes = [broker.nodeId for broker in client.cluster.brokers()]
         last, *others = random.sample(nodes, len(nodes)) or [None]
         async with asyncio.timeout(SEND_SECONDS):
             for node in others:
                 with contextlib.suppress(NodeNotReadyError, KafkaConnectionError):
-                    return await self.admin._send_request(request, node)
-            return await self.admin._send_request(request, last)
+                    return await client.send(node, request)
+            return await client.send(last, request)
+
+    async def remove_member(self, group: str, member: str) -> None:
+        """Leave a group in a dead member's name, so that its partitions move at once."""
+        async with asyncio.timeout(SEND_SECONDS):
+            answer = await self.ask(FindCoordinatorRequest(group, CoordinationType.GROUP))
+            if not answer.error_code:
+                client = aiokafka_fixes.admin_client_of(self._broker)
+                answer = await client.send(answer.coordinator_id, LeaveGroupRequest(group, member))
+        if answer.error_code not in (0, UnknownMemberIdError.errno):
+            raise for_code(answer.error_code)(group)
 
     @property
     def has_gap(self) -> bool:
         """Once Kafka has refused a batch, an ordered producer's numbering is broken for good."""
         return self._sending is not None and self._sending.refused
 
-    async def consumer(self, *topics: str, **options: Any) -> AIOKafkaConsumer:
+    async def consumer(
+        self, *topics: str, partitions: Iterable[Any] = (), **options: Any
+    ) -> AIOKafkaConsumer:
         """Start a consumer for the caller to poll.
 
         A FastStream handler would skip a batch that fails to parse, and sleep between polls.
         """
         subscriber = self._broker.subscriber(
             *topics,
+            partitions=[TopicPartition(each.topic, each.partition) for each in partitions],
             auto_offset_reset="earliest",
             isolation_level="read_committed",
             fetch_max_wait_ms=100,  # a seek waits for the fetch that is under way
             ack_policy=AckPolicy.MANUAL if topics else AckPolicy.ACK,
             no_reply=True,
+            persistent=False,
             **options,
         )
-        await subscriber.start()
+        self._subscribers.add(subscriber)
+        try:
+            await subscriber.start()
+        except BaseException:
+            if subscriber.consumer:  # or it might yet join its group, and hold partitions
+                await self.stop_consumer(subscriber.consumer)
+            raise
         return subscriber.consumer
+
+    async def stop_consumer(self, consumer: AIOKafkaConsumer) -> None:
+        """Stop it within seconds. It leaves its group, unless Kafka does not answer."""
+        for subscriber in [each for each in self._subscribers if each.consumer is consumer]:
+            self._release(subscriber)
+        # In a task, since aiokafka's `stop` can swallow a cancellation, and raise one of its own.
+        stopping = asyncio.create_task(consumer.stop())
+        try:
+            await asyncio.wait([stopping], timeout=STOP_SECONDS)
+        finally:
+            if stopping.cancel() or stopping.cancelled() or stopping.exception():
+                await aiokafka_fixes.abandon(consumer, STOP_SECONDS)
 
     def send(self, records: Iterable[Record]) -> asyncio.Future[Errors]:
         """Send in order, and give for each record None once it is stored, or else its error.
@@ -139,35 +178,28 @@ class Connection:
         if self._sending:
             await self._sending.flush()
 
-    def _started_producer(self) -> Any:
-        state = getattr(self._broker.config.producer, "_producer", None)
-        return state.producer if state else None
-
     async def stop(self) -> None:
-        consumers = [getattr(each, "consumer", None) for each in self._broker.subscribers]
-        producer = self._started_producer()
         if self._sending:
             self._sending.close()
+        consumers = filter(None, map(self._release, list(self._subscribers)))
+        await asyncio.gather(*map(self.stop_consumer, consumers), self._stop_broker())
+
+    def _release(self, subscriber: Any) -> AIOKafkaConsumer | None:
+        """Take its consumer from FastStream, whose way to stop one has no time limit."""
+        self._subscribers.remove(subscriber)
+        consumer, subscriber.consumer = subscriber.consumer, None
+        return consumer
+
+    async def _stop_broker(self) -> None:
+        producer = aiokafka_fixes.producer_of(self._broker)
         try:
             async with asyncio.timeout(STOP_SECONDS):
                 await self._broker.stop()
         except KAFKA_ERRORS:
-            for consumer in filter(None, consumers):
-                await _abandon(consumer._client, consumer._coordinator, consumer._fetcher)
             if producer:
-                await _abandon(producer.client, producer._sender)
+                await aiokafka_fixes.abandon(producer, STOP_SECONDS)
             await self._broker.config.admin.disconnect()
 
 
 def refused_by_acl(error: Exception) -> str:
     return f"Kafka's ACLs refuse this user: {error!r}. docs/deploy.md lists those it needs."
-
-
-async def _abandon(client: Any, *parts: Any) -> None:
-    """End the tasks of an aiokafka client that could not stop by itself."""
-    for part in filter(None, parts):
-        for task in vars(part).values():
-            if isinstance(task, asyncio.Task):
-                task.cancel()
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(client.close(), STOP_SECONDS)

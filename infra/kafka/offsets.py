@@ -6,9 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, NamedTuple
 
-from aiokafka import AIOKafkaConsumer
-from aiokafka import TopicPartition as Partition
-from faststream.kafka import TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from .connection import SEND_SECONDS, Connection
 from .topics import partition_counts
@@ -26,17 +24,17 @@ async def unread(
     count = (await partition_counts(kafka, [topic])).get(topic, 0)
     if not count:
         return Share()
-    partitions = [Partition(topic, number) for number in range(count)]
+    partitions = [TopicPartition(topic, number) for number in range(count)]
     async with asyncio.timeout(SEND_SECONDS):
         consumer = await kafka.consumer(
-            partitions=[TopicPartition(*each) for each in partitions],
+            partitions=partitions,
             max_partition_fetch_bytes=1,  # the broker sends one batch all the same
         )
         try:
             starts = await consumer.beginning_offsets(partitions)
             ends = await consumer.end_offsets(partitions)
             # After the ends, or what a busy fleet admits in between would pass for a backlog.
-            marks = {Partition(topic, n): mark for n, *mark in await admitted() if n < count}
+            marks = {TopicPartition(topic, n): mark for n, *mark in await admitted() if n < count}
             asked = {each: appended_ms + 1 for each, (_, appended_ms) in marks.items()}
             later = await consumer.offsets_for_times(asked) if asked else {}
             for each, (next_offset, _) in marks.items():
@@ -45,11 +43,11 @@ async def unread(
                 starts[each] = max(starts[each], min(next_offset, anew))
             return await _between(consumer, starts, ends)
         finally:
-            await consumer.stop()
+            await kafka.stop_consumer(consumer)
 
 
 async def _between(
-    consumer: AIOKafkaConsumer, starts: dict[Partition, int], ends: dict[Partition, int]
+    consumer: AIOKafkaConsumer, starts: dict[TopicPartition, int], ends: dict[TopicPartition, int]
 ) -> Share:
     """A partition with only transactions' markers left counts as empty."""
     left = {each for each in starts if starts[each] < ends[each]}

@@ -5,12 +5,13 @@ import os
 import ssl
 
 from aiokafka import errors
-from aiokafka.conn import AIOKafkaConnection, collect_hosts, create_conn
+from aiokafka.conn import AIOKafkaConnection, collect_hosts
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.transaction import InitProducerIdRequest
 
 from ..errors import Unreachable
 from ..settings import Settings
+from .aiokafka_fixes import create_conn
 from .security import Security
 
 _BAD_TOKEN = "It refused the OAUTHBEARER token. Check its expiry, issuer and audience."

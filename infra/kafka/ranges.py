@@ -3,9 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord
-from aiokafka import TopicPartition as Partition
-from faststream.kafka import TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from .connection import SEND_SECONDS, Connection
 
@@ -21,7 +19,7 @@ async def open_reader(kafka: Connection, counts: Mapping[str, int]) -> AIOKafkaC
     return consumer
 
 
-async def bounds(consumer: AIOKafkaConsumer) -> dict[Partition, range]:
+async def bounds(consumer: AIOKafkaConsumer) -> dict[TopicPartition, range]:
     """The offsets that each partition has now."""
     partitions = list(consumer.assignment())
     async with asyncio.timeout(SEND_SECONDS):
@@ -30,7 +28,9 @@ async def bounds(consumer: AIOKafkaConsumer) -> dict[Partition, range]:
     return {each: range(starts[each], ends[each]) for each in partitions}
 
 
-async def offset_after(consumer: AIOKafkaConsumer, partition: Partition, ms: int) -> int | None:
+async def offset_after(
+    consumer: AIOKafkaConsumer, partition: TopicPartition, ms: int
+) -> int | None:
     """That of the first record which is later than this time."""
     async with asyncio.timeout(SEND_SECONDS):
         found = (await consumer.offsets_for_times({partition: ms + 1}))[partition]
@@ -38,7 +38,7 @@ async def offset_after(consumer: AIOKafkaConsumer, partition: Partition, ms: int
 
 
 async def read_range(
-    consumer: AIOKafkaConsumer, partition: Partition, start: int, end: int
+    consumer: AIOKafkaConsumer, partition: TopicPartition, start: int, end: int
 ) -> AsyncIterator[list[ConsumerRecord]]:
     """The records from `start` to before `end`, a page at a time."""
     if start >= end:

@@ -2,11 +2,10 @@
 
 import asyncio
 import contextlib
-import logging
 from collections import defaultdict, deque
 from collections.abc import Iterator
 
-from faststream.kafka import TopicPartition
+from aiokafka import TopicPartition
 from pydantic import ValidationError
 
 from ...contracts.messages import Call, Notice
@@ -15,13 +14,11 @@ from ...infra.errors import ToolrailError
 from ...infra.kafka.connection import KAFKA_ERRORS, SEND_SECONDS, Connection
 from ...infra.kafka.names import Names
 from ...infra.kafka.topics import ensure_topics, partition_counts, shared_topics
+from ...infra.retrying import retrying
 from ...producers import Client
 from .problems import RETRY_SOON, Problem
 from .settings import GatewaySettings
 
-log = logging.getLogger("toolrail")
-
-RETRY_SECONDS = 1
 MAX_UNREAD_NOTICES = 100  # for one follower. Notices are best effort.
 
 
@@ -66,14 +63,10 @@ class Link:
                 del self._followers[toolset, id]
 
     async def run(self) -> None:
-        while True:
-            try:
+        async for attempt in retrying(ToolrailError, *KAFKA_ERRORS, what="send calls", base=0.5):
+            with attempt:
                 await self._serve()
-            except (ToolrailError, *KAFKA_ERRORS) as error:
-                if not self.tried.is_set():
-                    log.warning("no call can be sent for now: %s", str(error) or repr(error))
             self.tried.set()
-            await asyncio.sleep(RETRY_SECONDS)
 
     async def _serve(self) -> None:
         kafka, topic = Connection(self._settings), self._names.notices
@@ -90,11 +83,9 @@ class Link:
             stack.callback(setattr, self, "_sender", None)
             self.tried.set()
             while True:
-                try:
-                    fetched = await consumer.getmany(timeout_ms=60_000)
-                except (*KAFKA_ERRORS, ValueError):
-                    await asyncio.sleep(RETRY_SECONDS)
-                    continue
+                async for attempt in retrying(*KAFKA_ERRORS, ValueError, what=f"read {topic}"):
+                    with attempt:
+                        fetched = await consumer.getmany(timeout_ms=60_000)
                 for records in fetched.values() if self._followers else ():
                     for record in records:
                         self._hand_out(record.value or b"")
