@@ -59,14 +59,6 @@ class Limit:
                     f'per must be "{{principal.tenant}}" or "{{principal.id}}", not {self.per!r}'
                 )
 
-    def scope(self, tenant: str | None, principal_id: str | None) -> tuple[str | None, ...]:
-        """What tells this limit's buckets apart. An id is only unique within its tenant."""
-        if self.per is None:
-            return ()
-        if "{principal.id}" in self.per:
-            return tenant or None, principal_id
-        return (tenant or None,)
-
 
 def interval_seconds(rate: object) -> float:
     match = _RATE.fullmatch(rate.lower()) if isinstance(rate, str) else None

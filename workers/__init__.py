@@ -1,4 +1,4 @@
-"""Running calls: intake, ledger, lanes, attempt, publish."""
+"""Running calls. loop.py is the place to start reading, and docs/architecture.md the map."""
 
 from .worker import Worker
 

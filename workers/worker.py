@@ -15,20 +15,18 @@ from ..infra.ledger import Ledger
 from ..infra.ledger.migrate import migrate
 from ..infra.settings import WorkerSettings
 from ..tools import Toolset
-from .assembly import assemble
-from .catalog import Catalog
-from .health import Health
-from .intake import Intake
-from .janitor import Janitor
-from .lease import Lease
-from .metrics import Metrics
-from .monitor import monitored
-from .watchdog import Watchdog
-from .writer import Writer
+from .observe.health import Health
+from .observe.metrics import Metrics
+from .observe.monitor import monitored
+from .observe.watchdog import Watchdog
+from .parts import Parts
+from .publish.catalog import Catalog
+from .upkeep import Upkeep
 
 log = logging.getLogger("toolrail")
 
-MIN_PATIENCE_SECONDS = 5  # for one transaction, however short the lease
+MIN_TIMEOUT_SECONDS = 5  # for one transaction, however short the lease
+MARK_SECONDS = 0.25  # for the last mark, which only the owner of a partition can make
 UNWIND_SECONDS = 1  # for tools that were cancelled
 FLUSH_SECONDS = 2  # for the last outcomes to reach the ledger and Kafka
 
@@ -51,7 +49,6 @@ class Worker:
         self._toolset = toolset
         self._settings = WorkerSettings.load(**settings)
         self._id = secrets.randbits(62) + 1
-        self._writer: Writer | None = None
         self._exit = contextlib.AsyncExitStack()
 
     async def __aenter__(self) -> Self:
@@ -77,104 +74,104 @@ class Worker:
         if port := settings.metrics_port:
             instruments = stack.enter_context(monitored(settings.metrics_host, port, health))
             metrics = Metrics(instruments, toolset)
-        kafka, group = Connection(settings), Connection(settings)
+        kafka = Connection(settings)
         ledger = Ledger(
             settings.postgres_url,
             settings.namespace,
             label=f"toolrail:{self._id}",
-            patience_seconds=max(settings.lease_seconds, MIN_PATIENCE_SECONDS),
+            timeout_seconds=max(settings.lease_seconds, MIN_TIMEOUT_SECONDS),
         )
         await stack.enter_async_context(ledger)
-        for connection in (kafka, group):
-            await stack.enter_async_context(connection)
+        await stack.enter_async_context(kafka)
         await migrate(ledger, create=settings.create)
+        catalog = Catalog(toolset, settings, ledger, kafka)
+        with kafka.explained():
+            await catalog.ensure_topics()  # before the lifespan, which may open a client
         pool = await ledger.pool(settings.connections)
         stack.callback(pool.terminate)
         deps = await stack.enter_async_context(toolset.open(pool, namespace=settings.namespace))
-        catalog = Catalog(toolset, settings, ledger, kafka)
         with ledger.explained(), kafka.explained():
             await catalog.register()
-        lease = Lease(ledger, self._id, toolset, settings.lease_seconds)
-        stack.push_async_callback(lambda: lease.stop(give_up=not self._is_running_tools()))
-        await lease.start()
         threads = ThreadPoolExecutor(settings.slots * len(toolset.tools), "toolrail-tool")
         stack.callback(threads.shutdown, wait=False)
-        writer = self._writer = health.writer = assemble(
+        parts = self._parts = health.parts = Parts(
             toolset,
             settings,
             worker=self._id,
             ledger=ledger,
             kafka=kafka,
-            lease=lease,
             pool=pool,
             threads=threads,
             deps=deps,
             metrics=metrics,
+            on_fault=self._fail,
         )
-        writer.attempts.on_fault = self._fail
-        health.watchdog = Watchdog(writer.attempts, settings.stuck_seconds, self._fail)
-        stack.enter_context(health.watchdog)
-        self._spawn(stack, writer.publisher.run())
-        writing = self._spawn(stack, writer.run())
-        stack.push_async_callback(self._drain, writer, writing, group)
-        janitor = Janitor(
+        await self._run(stack, parts)
+        upkeep = Upkeep(
             ledger=ledger,
             toolset=toolset.name,
             worker=self._id,
             catalog=catalog,
-            reader=writer.attempts.reader,
+            peers=parts.peers,
             # A resend that was in time may wait in Kafka for as long as the retention.
             keep_seconds=settings.id_memory_seconds + settings.retention_seconds,
         )
         with ledger.explained(), kafka.explained():
-            await janitor.meet_fleet()
+            await parts.peers.meet()
             await catalog.publish()
-            await self._consume(stack, writer, group)
-        self._spawn(stack, janitor.run())
+            await self._consume(stack, parts)
+        self._spawn(stack, upkeep.run())
         health.started = True
         log.info(
             "ready: toolset %s in namespace %s, with %s",
             *(toolset.name, settings.namespace, ", ".join(toolset.tools)),
         )
 
-    async def _consume(
-        self, stack: contextlib.AsyncExitStack, writer: Writer, group: Connection
-    ) -> None:
-        ownership = writer.ownership
-        intake = Intake(self._toolset.name, self._settings, writer.attempts.reader, ownership)
-        await intake.start(group)
-        stack.callback(intake.leave)
-        self._spawn(stack, ownership.run(intake.is_member))
-        self._spawn(stack, intake.commit_offsets())
-        self._spawn(stack, intake.follow_lease(writer.lease))
-        self._spawn(stack, intake.run(writer.take))
-        self._health.intake = intake
+    async def _run(self, stack: contextlib.AsyncExitStack, parts: Parts) -> None:
+        """Start what goes on until the worker has drained."""
+        loop = parts.loop
+        stack.push_async_callback(lambda: parts.lease.stop(give_up=not parts.running))
+        await parts.lease.start(parts.group.member, parts.group.expel)
+        self._health.watchdog = Watchdog(loop.runner, self._settings.stuck_seconds, self._fail)
+        stack.enter_context(self._health.watchdog)
+        self._spawn(stack, parts.group.expel_lost_members())
+        self._spawn(stack, loop.publisher.run())
+        self._spawn(stack, loop.runner.transactions.watch_locks())
+        looping = self._spawn(stack, loop.run())
+        stack.push_async_callback(self._drain, parts, looping)
+
+    async def _consume(self, stack: contextlib.AsyncExitStack, parts: Parts) -> None:
+        group, partitions = parts.group, parts.loop.partitions
+        await group.join()
+        self._spawn(stack, partitions.run(group.is_member))
+        self._spawn(stack, group.stay_while(parts.is_fit))
+        self._spawn(stack, parts.consumer.report_offsets())
+        self._spawn(stack, parts.consumer.run(parts.loop.on_fetches))
         if self._settings.metrics_port:
-            self._spawn(stack, intake.probe())
-        await _until(lambda: ownership.complete.is_set() or self._fault.done())
+            self._spawn(stack, group.probe())
+        await _until(lambda: partitions.is_complete or self._fault.done())
         if self._fault.done():
             raise self._fault.result()
 
-    async def _drain(self, writer: Writer, writing: asyncio.Task[None], group: Connection) -> None:
+    async def _drain(self, parts: Parts, looping: asyncio.Task[None]) -> None:
         """Leave the group at once. The new owners keep a lane shut until its attempt here ends."""
-        attempts = writer.attempts
-        attempts.closed = True
-        if attempts.running:
-            log.info("stopping: %d attempts may finish first", len(attempts.running))
-        drained_by = time.monotonic() + self._settings.drain_seconds
-        leaving = asyncio.create_task(group.stop())
-        if not await _until(lambda: not attempts.running, self._settings.drain_seconds):
-            log.warning("interrupting %d attempts", len(attempts.running))
-            attempts.interrupt_all()
-            await _until(lambda: not attempts.running, UNWIND_SECONDS)
+        core, runner, seconds = parts.core, parts.loop.runner, self._settings.drain_seconds
+        self._health.draining = runner.is_closed = core.is_draining = True
+        parts.loop.wake()
+        if runner.running:
+            log.info("stopping: %d attempts may finish first", len(runner.running))
+        drained_by = time.monotonic() + seconds
+        await _until(lambda: not core.owes_mark or looping.done(), MARK_SECONDS)
+        leaving = asyncio.create_task(parts.group.leave())
+        if not await _until(lambda: not runner.running, seconds):
+            log.warning("interrupting %d attempts", len(runner.running))
+            runner.interrupt_all()
+            await _until(lambda: not runner.running, UNWIND_SECONDS)
         # An outcome that is only in memory is worth the rest of the wait for the ledger.
-        await _until(lambda: writer.is_idle or writing.done(), drained_by - time.monotonic())
-        if not await _until(lambda: _is_flushed(writer), FLUSH_SECONDS):
+        await _until(lambda: core.is_flushed or looping.done(), drained_by - time.monotonic())
+        if not await _until(lambda: _is_flushed(parts), FLUSH_SECONDS):
             log.warning("other workers must finish what could not be stored or published")
         await leaving
-
-    def _is_running_tools(self) -> bool:
-        return bool(self._writer and self._writer.attempts.running)
 
     def _spawn(
         self, stack: contextlib.AsyncExitStack, work: Coroutine[Any, Any, None]
@@ -199,11 +196,9 @@ class Worker:
             self._fault.set_result(error)
 
 
-def _is_flushed(writer: Writer) -> bool:
-    unstarted = any(not each.interrupted for each in writer.attempts.running.values())
-    return (
-        writer.is_idle and not writer.marks.is_owed and writer.publisher.is_idle and not unstarted
-    )
+def _is_flushed(parts: Parts) -> bool:
+    is_starting = any(not each.interrupted for each in parts.loop.runner.running.values())
+    return parts.core.is_flushed and parts.loop.publisher.is_idle and not is_starting
 
 
 async def _until(check: Callable[[], bool], seconds: float = float("inf")) -> bool:

@@ -5,3 +5,5 @@ from .database import Db as Db
 from .database import Ledger as Ledger
 from .database import Pool as Pool
 from .database import Row as Row
+from .text import decoded as decoded
+from .text import encoded as encoded

@@ -22,7 +22,7 @@ else:
 DB_ERRORS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 CONNECT_SECONDS = 5  # a command should say within seconds that the address is wrong
-POOL_SIZE = 3  # for all but the writer, the lease and the tools
+POOL_SIZE = 3  # for all but the batches, the lease and the tools
 # Behind a pooler the next transaction may get another session, which lacks this one's statements.
 _UNPREPARED: dict[str, Any] = {"statement_cache_size": 0}
 
@@ -30,21 +30,22 @@ _UNPREPARED: dict[str, Any] = {"statement_cache_size": 0}
 class Ledger:
     """One namespace's ledger. `label` is the connections' application_name."""
 
-    def __init__(self, url: str, namespace: str, *, label: str, patience_seconds: float) -> None:
-        """A transaction that takes more than `patience_seconds` is ended, on both sides."""
+    def __init__(self, url: str, namespace: str, *, label: str, timeout_seconds: float) -> None:
+        """A transaction that takes more than `timeout_seconds` is ended, on both sides."""
         self.namespace = namespace
         self.schema = f'"{namespace}"'  # the settings allow no quote in it
         self.sql = Queries(self.schema)
         self.label = label
-        self.patience_seconds = patience_seconds
+        self.timeout_seconds = timeout_seconds
         self.pooled = False  # whether a pooler such as PgBouncer stands before the database
+        self.reads_committed = True  # whether that is the database's default isolation
         self._url = url
-        idle_ms = str(int(patience_seconds * 1000))
+        idle_ms = str(int(timeout_seconds * 1000))
         self.settings = self.sql.settings.replace("$idle_ms", idle_ms)
 
     async def __aenter__(self) -> "Ledger":
         with self.explained():
-            self.pooled = await self._finds_pooler()
+            await self._look_at_session()
             self._pool = await self.pool(
                 POOL_SIZE, min_size=1, reset=_no_reset, init=use_nearest_times
             )
@@ -66,27 +67,17 @@ class Ledger:
         )
 
     @contextlib.asynccontextmanager
-    async def transaction(
-        self, db: Db | None = None, *, opening: str | None = None
-    ) -> AsyncIterator[Db]:
-        """Any exception ends the connection, since a rollback could wait for ever.
-
-        `opening` is run in place of the settings, in a session that has them already.
-        """
-        settings = self.settings if opening is None else opening
-        async with asyncio.timeout(self.patience_seconds), contextlib.AsyncExitStack() as stack:
+    async def transaction(self, db: Db | None = None) -> AsyncIterator[Db]:
+        """Any exception ends the connection, since a rollback could wait for ever."""
+        async with asyncio.timeout(self.timeout_seconds), contextlib.AsyncExitStack() as stack:
             db = db or await stack.enter_async_context(self._pool.acquire())
             try:
-                await db.execute(f"{self.sql.begin}; {settings}")
+                await db.execute(f"{self.sql.begin}; {self.settings}")
                 yield db
                 await db.execute(self.sql.commit)
             except BaseException:
                 terminate(db)
                 raise
-
-    async def adopt_settings(self, db: Db, after: str) -> None:
-        """Run a statement in a transaction that a tool has used, and make it the ledger's."""
-        await db.execute(f"{after}; {self.settings}")
 
     async def fetch(self, query: str, *values: Any) -> list[Row]:
         """Run one query, in a transaction of its own."""
@@ -107,13 +98,14 @@ class Ledger:
                 raise
             raise Unreachable(explain(error)) from error
 
-    async def _finds_pooler(self) -> bool:
+    async def _look_at_session(self) -> None:
         """A pooler greets its client with a process id of its own making."""
         options = self._options(self.label) | _UNPREPARED
         db: asyncpg.Connection[Row] = await asyncpg.connect(self._url, **options)
         try:
-            pid = await db.fetchval(self.sql.backend_pid, timeout=CONNECT_SECONDS)
-            return bool(pid != db.get_server_pid())
+            [(pid, isolation)] = await db.fetch(self.sql.about_session, timeout=CONNECT_SECONDS)
+            self.pooled = pid != db.get_server_pid()
+            self.reads_committed = isolation == "read committed"
         finally:
             db.terminate()
 

@@ -37,17 +37,31 @@ async def migrate(ledger: Ledger, *, create: bool) -> None:
                 f"The ledger in schema {ledger.schema} is missing or out of date, and creating is "
                 "turned off. Run `toolrail migrate`."
             )
-        own = await ledger.connect("migrate")  # a migration may outlast the ledger's patience
+        own = await ledger.connect("migrate")  # a migration may outlast the ledger's time-out
         try:
-            async with own.transaction(isolation="read_committed"):
-                await own.execute(ledger.sql.lock_name, ledger.namespace)
-                applied = await version(ledger, own)
-                # CREATE SCHEMA IF NOT EXISTS takes a right that the schema's owner may not have.
-                if not await own.fetchval(ledger.sql.schema_exists, ledger.schema):
-                    await own.execute(ledger.sql.create_schema)
-                for number, script in scripts.items():
-                    if number > applied:
-                        await own.execute(script.replace("{schema}", ledger.schema))
-                        await own.execute(ledger.sql.note_migration, number)
+            while await _step(ledger, own):
+                pass
         finally:
             own.terminate()
+
+
+async def _step(ledger: Ledger, db: Db) -> bool:
+    """Apply the next migration, or the next page of one that repeats. Say whether any is left."""
+    scripts = migrations()
+    async with db.transaction(isolation="read_committed"):
+        await db.execute(ledger.sql.lock_name, ledger.namespace)
+        number = await version(ledger, db) + 1
+        if number not in scripts:
+            return False
+        # CREATE SCHEMA IF NOT EXISTS takes a right that the schema's owner may not have.
+        if not await db.fetchval(ledger.sql.schema_exists, ledger.schema):
+            await db.execute(ledger.sql.create_schema)
+        script = scripts[number].replace("{schema}", ledger.schema)
+        if not script.startswith("-- repeat"):
+            await db.execute(script)
+        elif await db.fetchval(script, 2000):
+            return True
+        await db.execute(ledger.sql.note_migration, number)
+        if number == max(scripts):
+            await db.execute(ledger.sql.functions)
+    return True

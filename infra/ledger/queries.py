@@ -1,9 +1,7 @@
 """The named queries of sql/*.sql."""
 
 import re
-from collections.abc import Iterable
 from importlib.resources import files
-from typing import Any
 
 _NAMED = re.compile(r"^-- name: (\w+)\n", re.MULTILINE)
 _COMMENT = re.compile(r"^ *--.*\n", re.MULTILINE)
@@ -27,8 +25,3 @@ class Queries:
 
     def __getattr__(self, name: str) -> str:
         return self._texts[name]
-
-
-def columns(rows: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
-    """For `unnest`, which fills a short array with nulls, so that they need not be sent."""
-    return [() if each.count(None) == len(each) else each for each in zip(*rows, strict=True)]

@@ -1,5 +1,6 @@
 """Approving, denying and cancelling calls."""
 
+import contextlib
 import json
 from collections.abc import AsyncIterator
 from datetime import datetime
@@ -8,15 +9,13 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from ...contracts.messages import Principal
+from ...contracts.results import unicode
 from ...infra.errors import ToolrailError
-from ...workers.endings import conclude
-from ...workers.entry import decoded
-from ...workers.outcomes import cancelled, refused
-from ...workers.output import unicode
+from ...infra.ledger import decoded
 from .cursors import EPOCH, cursor, read_cursor
-from .decisions import actor, deciding
+from .decisions import AlreadyDecided, actor, deciding
 from .session import Session, as_bytes
-from .views import entry_of, shown_call
+from .views import shown_call
 
 PAGE_CALLS = 100
 
@@ -51,12 +50,12 @@ class Approvals(Session):
 
         To go on from one of them, give its `cursor` as `after`.
         """
-        query, secrets = self._ledger.sql.awaiting_after, await self._secrets()
+        query, redaction = self._ledger.sql.awaiting_after, await self._redaction()
         place = read_cursor(after) if after else (EPOCH, b"")
         while page := await self._fetch(query, as_bytes(tenant), *place, PAGE_CALLS):
             for row in page:
-                place = row["expires_at"], row["ident"]
-                principal, arguments, _ = shown_call(row, secrets)
+                place = row["due_at"], row["call_hash"]
+                principal, arguments, _ = shown_call(row, redaction)
                 shown = {"principal": principal, "arguments": arguments}
                 seen = {"revision": row["revision"], "cursor": cursor(*place)}
                 yield Approval.model_validate(json.loads(row["notice"]) | shown | seen)
@@ -71,11 +70,11 @@ class Approvals(Session):
         revision: int | None = None,
     ) -> None:
         """Let a call run, with exactly the arguments that it has. It joins the back of its lane."""
-        sql, seen = self._ledger.sql, await self._find(id, toolset, tenant, ("awaiting",), revision)
+        seen = await self._find(id, toolset, tenant, ("awaiting",), revision)
         async with deciding(self, seen, by) as decision:
             if decision.row["overdue"]:
                 raise ToolrailError(f"It is too late to approve {id!r}. Nothing was run.")
-            autonomy = await decision.db.fetchval(sql.approve, seen["ident"])
+            autonomy = await decision.approve()
             if autonomy == "escalate" and decoded(seen["principal"]) == (by or actor(by)):
                 raise OwnCall("Someone other than its caller must approve this call.")
             await decision.note("approved")
@@ -93,11 +92,7 @@ class Approvals(Session):
         """End a call that awaits approval. The model is told the reason."""
         seen = await self._find(id, toolset, tenant, ("awaiting",), revision)
         async with deciding(self, seen, by) as decision:
-            entry = entry_of(decision.row)
-            message = unicode(f"The call was denied, and was not run. {reason}".strip())
-            await decision.db.execute(self._ledger.sql.mark_cancelled, entry.ident)
-            await decision.end(conclude(entry, refused("denied", message)))
-            await decision.db.execute(self._ledger.sql.reset_trust, entry.tool, entry.who)
+            await decision.deny(unicode(f"The call was denied, and was not run. {reason}".strip()))
             await decision.note("denied", reason)
 
     async def cancel(
@@ -114,13 +109,9 @@ class Approvals(Session):
         is interrupted, a running write is left to end, and the result says what happened.
         """
         seen = await self._find(id, toolset, tenant)
-        async with deciding(self, seen, by, same_state=False) as decision:
-            entry = entry_of(decision.row)
-            if decision.row["result"]:
-                return "finished"
-            await decision.note("cancelled")
-            await decision.db.execute(self._ledger.sql.mark_cancelled, entry.ident)
-            if entry.state == "running" or (entry.state == "waiting" and entry.doubtful):
-                return "requested"
-            await decision.end(conclude(entry, cancelled()))
-            return "requested" if entry.doubtful else "cancelled"
+        with contextlib.suppress(AlreadyDecided):
+            async with deciding(self, seen, by, same_state=False) as decision:
+                if not decision.row["result"]:
+                    await decision.note("cancelled")
+                    return "cancelled" if await decision.cancel() else "requested"
+        return "finished"

@@ -11,9 +11,8 @@ from pydantic import BaseModel
 from ...infra.errors import Unreachable
 from ...infra.kafka.offsets import Share
 from ...infra.ledger import Db, Row
-from ...tools import Breaker
-from ...workers.buckets import Bucket
-from .policies import buckets_of, level_of
+from ...workers.door import BreakerRule, Bucket
+from .policies import buckets_for, state_of
 from .session import Session
 
 # Prometheus waits 10 s for a scrape, and must hear which server is silent.
@@ -85,7 +84,7 @@ class Backlog(Session):
             name = row["name"]
             unread = in_kafka.get(name)
             parts = [unread or Share(), *shares.get(name, ())]
-            calls = max(sum(count for count, _ in parts), int(row["stranded_parcels"]))
+            calls = max(sum(count for count, _ in parts), int(row["stranded_results"]))
             return ToolsetBacklog(
                 name=name,
                 calls=calls if unread else None,
@@ -104,13 +103,13 @@ class Backlog(Session):
         """By toolset. Of the calls that need a start, as many as their limits would let through."""
         namespace = self._ledger.namespace
         draws = [
-            (g, buckets_of(g, policies.get((g["tool"], g["version"]))) if need == "start" else [])
+            (g, buckets_for(g, policies.get((g["tool"], g["version"]))) if need == "start" else ())
             for g in groups
             if (need := g["need"])
         ]
         buckets = {each.id(namespace): each for _, wanted in draws for each in wanted}
-        levels = await db.fetch(self._ledger.sql.read_buckets, list(buckets))
-        rooms = {buckets[row["id"]]: _room(buckets[row["id"]], row) for row in levels}
+        states = await db.fetch(self._ledger.sql.read_buckets, list(buckets))
+        rooms = {buckets[row["id"]]: _room(buckets[row["id"]], row) for row in states}
         # Toolsets may share a limit, and a worker of each could take what is left of it.
         taken = Counter[tuple[str, Bucket]]()
         shares: dict[str, list[Share]] = {}
@@ -125,15 +124,15 @@ class Backlog(Session):
 
 def _room(bucket: Bucket, row: Row) -> float:
     """How many attempts it would let start now."""
-    rule, level, now = bucket.rule, level_of(bucket, row), row["now"]
-    if level.earliest(now, worker=0) > now + SOON_SECONDS:
+    rule, state, now = bucket.rule, state_of(row), row["now"]
+    if state.earliest(rule, now, worker=0) > now + SOON_SECONDS:
         return 0
-    if isinstance(rule, Breaker):
-        return 1 if level.tripped else math.inf
-    permits = rule.concurrency - level.running if rule.concurrency else math.inf
-    if level.shut_until > now:
+    if isinstance(rule, BreakerRule):
+        return 1 if state.is_tripped(rule) else math.inf
+    permits = rule.concurrency - state.running if rule.concurrency else math.inf
+    if state.shut_until > now:
         return 1
     if not rule.interval_seconds:
         return permits
-    spent = math.ceil(max(0, level.full_at - now) / rule.interval_seconds)
+    spent = math.ceil(max(0, state.full_at - now) / rule.interval_seconds)
     return min(permits, max(1, rule.burst - spent))

@@ -6,7 +6,7 @@ from typing import get_args
 from ...contracts.jsontext import printable
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
-from ...workers.entry import State
+from ...workers.door import State
 from .cursors import read_cursor
 from .session import Session, as_bytes
 from .story import CallSummary, Story, story_of, summary_of
@@ -75,10 +75,10 @@ class Calls(Session):
         """Another call is named only if it has the `shared` columns in common with this one."""
         ledger, waits = self._ledger, []
         async with self._transaction() as db:
-            events = await db.fetch(ledger.sql.latest_events, row["ident"], MAX_EVENTS)
+            events = await db.fetch(ledger.sql.latest_events, row["call_hash"], MAX_EVENTS)
             if not row["result"]:
                 waits = await waits_of(ledger, db, row, shared)
-        story = story_of(row, events, waits, await self._secrets())
+        story = story_of(row, events, waits, await self._redaction())
         for event in () if details else story.events:
             event.detail, event.actor = "", None
         return story

@@ -18,10 +18,20 @@ class Fleet(Session):
     async def resume(
         self, name: str | None = None, *, tool: str | None = None, toolset: str | None = None
     ) -> list[str]:
-        """Undo a pause, and give what else of that toolset is still paused."""
+        """Undo a pause, and give what else of that toolset is still paused.
+
+        It also reopens the limits that a tool has shut, and `name` may be a limit's.
+        """
+        sql = self._ledger.sql
+        is_limit = bool(name and await self._fetch(sql.limit_exists, printable(name)))
+        if name and is_limit:
+            await self._fetch(sql.reopen_limits, printable(name), None, None)
+            if not await self._fetch(sql.toolset_of, printable(name)):
+                return []
         toolset, tool = await self._named(name, tool, toolset)
-        await self._fetch(self._ledger.sql.resume, toolset, tool)
-        rows = await self._fetch(self._ledger.sql.paused, toolset)
+        await self._fetch(sql.resume, toolset, tool)
+        await self._fetch(sql.reopen_limits, None, toolset, tool)
+        rows = await self._fetch(sql.paused, toolset)
         return [row["tool"] or toolset for row in rows]
 
     async def repartition(self, toolset: str, partitions: int) -> None:

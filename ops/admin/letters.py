@@ -11,17 +11,13 @@ from ...contracts.changes import Change
 from ...contracts.messages import Applied, Error, Principal
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
-from ...workers.endings import conclude
-from ...workers.outcomes import Returned, refused
-from ...workers.output import encode_output
-from ...workers.reader import UNREADABLE
-from ...workers.secrets import Secrets
+from ...workers.door import UNREADABLE, Redaction, encode_output
 from .cursors import read_number
 from .decisions import deciding
 from .filters import Filter, filter_values
 from .session import LETTER, Session
 from .story import shown_event
-from .views import Event, entry_of, shown_call
+from .views import Event, shown_call
 
 PAGE_LETTERS = 100
 MAX_NAMED_CALLS = 20
@@ -75,21 +71,21 @@ class Letters(Session):
     ) -> AsyncIterator[Letter]:
         """The open dead letters, oldest first. To go on from one, give its `cursor` as `after`."""
         query, values = self._ledger.sql.letters_after, filter_values(where)
-        secrets, seq = await self._secrets(), read_number(after) if after else 0
-        while page := await self._fetch(query, *values, seq, PAGE_LETTERS):
-            seq = page[-1]["dead_seq"]
+        redaction, position = await self._redaction(), read_number(after) if after else 0
+        while page := await self._fetch(query, *values, position, PAGE_LETTERS):
+            position = page[-1]["first_position"]
             for row in page:
-                yield _letter(row, row, secrets)
+                yield _letter(row, row, redaction)
 
     async def dead_letter(
         self, id: str, *, toolset: str | None = None, tenant: str | None = None
     ) -> Letter:
         """One open dead letter with its events. Name the toolset or tenant if ids are shared."""
         row = await self._find(id, toolset, tenant, LETTER)
-        secrets = await self._secrets()
-        (marks,) = await self._fetch(self._ledger.sql.one_letter, row["ident"])
-        letter, redactor = _letter(row, marks, secrets), shown_call(row, secrets).redactor
-        events = await self._fetch(self._ledger.sql.events_of, row["ident"])
+        redaction = await self._redaction()
+        (marks,) = await self._fetch(self._ledger.sql.one_letter, row["call_hash"])
+        letter, redactor = _letter(row, marks, redaction), shown_call(row, redaction).redactor
+        events = await self._fetch(self._ledger.sql.events_of, row["call_hash"])
         letter.events = [shown_event(each, [redactor] if redactor else []) for each in events]
         return letter
 
@@ -127,7 +123,8 @@ class Letters(Session):
         revision: int | None = None,
     ) -> None:
         """Settle a letter with a new revision: `ok` with this output, or else `cancelled`."""
-        if problem := encode_output(output)[1]:
+        returned = encode_output(output)
+        if problem := returned.problem:
             raise ToolrailError(f"The output can't be sent. {problem.splitlines()[0]}")
         if output is not None and not applied:
             raise ToolrailError("A call that did not take effect has no output.")
@@ -135,13 +132,7 @@ class Letters(Session):
         if seen["tool"] == UNREADABLE:
             raise ToolrailError("That record has nobody to answer. Discard it instead.")
         async with deciding(self, seen, by) as decision:
-            entry = entry_of(decision.row)
-            entry.revision = await decision.db.fetchval(self._ledger.sql.revise, entry.ident)
-            entry.doubtful = applied and entry.writes  # so that `dedupe` counts it
-            undone = refused(
-                "cancelled", "An operator has found that the call did not take effect."
-            )
-            await decision.end(conclude(entry, Returned(output) if applied else undone))
+            await decision.resolve(returned if applied else None)
             await decision.note("resolved", "It took effect." if applied else "It had no effect.")
 
     async def discard(
@@ -154,17 +145,16 @@ class Letters(Session):
         revision: int | None = None,
     ) -> None:
         """Close a letter, and publish nothing. A resend still gets the dead result."""
-        sql, seen = self._ledger.sql, await self._find(id, toolset, tenant, LETTER, revision)
+        seen = await self._find(id, toolset, tenant, LETTER, revision)
         async with deciding(self, seen, by) as decision:
-            await decision.db.execute(sql.nudge, [seen["ident"]])
-            await decision.db.execute(sql.discard, seen["ident"])
+            await decision.discard()
             await decision.note("discarded")
 
 
-def _letter(row: Row, marks: Row, secrets: Secrets) -> Letter:
-    principal, arguments, redactor = shown_call(row, secrets)
+def _letter(row: Row, marks: Row, redaction: Redaction) -> Letter:
+    principal, arguments, redactor = shown_call(row, redaction)
     shown = {"principal": principal, "arguments": arguments, "record": None, "events": None}
-    place = {"holds_key": row["state"] == "held", "cursor": str(row["dead_seq"])}
+    place = {"holds_key": row["state"] == "held", "cursor": str(row["first_position"])}
     place |= {
         "overtaken": marks["is_overtaken"] or marks["is_redone"],
         "redone": marks["is_redone"],

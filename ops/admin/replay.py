@@ -16,8 +16,8 @@ from ...contracts.records import Malformed, read_call, read_json
 from ...contracts.redaction import MASK
 from ...contracts.stored import StoredSpec
 from ...infra.errors import ToolrailError
-from ...infra.ledger import Db, Row
-from ...workers.entry import decoded
+from ...infra.ledger import Db, Row, decoded
+from ...workers.door import replay
 from .decisions import actor, deciding
 from .filters import Filter, filter_values
 from .session import LETTER, Session
@@ -109,7 +109,7 @@ class Replays(Session):
                 count = len(chosen) if dry_run else await self._hand_back(db, chosen, asked, by)
             if not page:
                 return report
-            after = page[-1]["seq"]
+            after = page[-1]["first_position"]
             report.replayed += count
             if on_progress and not dry_run:
                 on_progress(report)
@@ -134,21 +134,23 @@ class Replays(Session):
         sql, seen = self._ledger.sql, await self._find(id, toolset, tenant, LETTER, revision)
         asked = _Asked(include_unknown, ignore_deadline, include_overtaken)
         async with deciding(self, seen, by) as decision:
-            db, ident = decision.db, seen["ident"]
-            (row,) = await db.fetch(sql.letter_to_replay, ident, include_unknown, ignore_deadline)
+            db, call_hash = decision.db, seen["call_hash"]
+            (row,) = await db.fetch(
+                sql.letter_to_replay, call_hash, include_unknown, ignore_deadline
+            )
             specs = await db.fetch(sql.tools_of, seen["toolset"])
             edit = None if arguments is None else _edited(decision.row, arguments, specs)
-            passed = _passed(row, edited=bool(edit and edit[1] != seen["action"]))
+            passed = _passed(row, edited=bool(edit and edit[1] != seen["fingerprint"]))
             for skip in (row["skip"], not include_overtaken and passed):
                 if skip in _WHY_NOT:
                     raise ToolrailError(_WHY_NOT[skip].format_map(seen))
             if dry_run:
                 return
             if edit:
-                record, action = edit
-                await db.execute(sql.change_action, ident, action)
-                await db.execute(sql.rewrite_records, [ident], [record])
-                await db.execute(sql.withdraw_approval, ident)
+                record, changed = edit
+                await db.execute(sql.change_fingerprint, call_hash, changed)
+                await db.execute(sql.rewrite_records, [call_hash], [record])
+                await db.execute(sql.withdraw_approval, call_hash)
                 await decision.note("edited")
             await self._hand_back(db, [row], asked, by)
 
@@ -156,16 +158,17 @@ class Replays(Session):
         if not rows:
             return 0
         sql = self._ledger.sql
-        seen = [row["ident"] for row in rows], [row["revision"] for row in rows]
+        seen = [row["call_hash"] for row in rows], [row["revision"] for row in rows]
         locked = await db.fetch(sql.lock_letters, *seen, asked.ignore_deadline)
-        idents = [row["ident"] for row in locked]
-        if late := [(r["ident"], _with(r["record"], deadline=None)) for r in locked if r["record"]]:
+        hashes = [row["call_hash"] for row in locked]
+        if late := [
+            (r["call_hash"], _with(r["record"], deadline=None)) for r in locked if r["record"]
+        ]:
             await db.execute(sql.rewrite_records, *zip(*late, strict=True))
-        await db.execute(sql.hold_in_first_place, idents)
-        await db.execute(sql.nudge, idents)
-        await db.execute(sql.replay, idents, *asked)
-        await db.execute(sql.add_decisions, idents, "replayed", b"", actor(by))
-        return len(idents)
+        await db.execute(sql.hold_in_first_place, hashes)
+        await replay(self._ledger, db, await db.fetch(sql.prepare_replays, hashes, *asked))
+        await db.execute(sql.add_decisions, hashes, "replayed", b"", actor(by))
+        return len(hashes)
 
 
 def _passed(row: Row, *, edited: bool = False) -> str | None:
@@ -182,7 +185,7 @@ def _with(record: bytes, **changes: Any) -> bytes:
 
 
 def _edited(row: Row, arguments: Any, specs: list[Row]) -> tuple[bytes, int]:
-    """The new record, and its action."""
+    """The new record, and its fingerprint."""
     if row["applied"] == "unknown":
         raise ToolrailError("It may have taken effect, so its arguments can't change. Resolve it.")
     known = {each["version"]: each["spec"] for each in specs if each["name"] == row["tool"]}

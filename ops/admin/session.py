@@ -17,9 +17,9 @@ from ...infra.ledger import Db, Ledger, Row
 from ...infra.ledger.database import POOL_SIZE
 from ...infra.ledger.migrate import migrate, version
 from ...infra.settings import Settings
-from ...workers.secrets import Secrets
+from ...workers.door import Redaction
 
-PATIENCE_SECONDS = 60  # a report may scan the whole ledger
+TIMEOUT_SECONDS = 60  # a report may scan the whole ledger
 LETTER = ("dead", "held")
 _KINDS = {LETTER: "open dead letter", ("awaiting",): "call that awaits approval"}
 
@@ -29,7 +29,7 @@ class NotFound(ToolrailError, LookupError):
 
 
 class Session:
-    _patience_seconds = PATIENCE_SECONDS
+    _timeout_seconds = TIMEOUT_SECONDS
 
     def __init__(
         self, *, kafka: str | None = None, postgres: str | None = None, namespace: str | None = None
@@ -43,7 +43,7 @@ class Session:
             self._settings.postgres_url,
             self._settings.namespace,
             label="toolrail:admin",
-            patience_seconds=self._patience_seconds,
+            timeout_seconds=self._timeout_seconds,
         )
         async with contextlib.AsyncExitStack() as stack:
             await stack.enter_async_context(self._ledger)
@@ -102,10 +102,10 @@ class Session:
             return found, str(error)
         return found, None
 
-    async def _secrets(self) -> Secrets:
-        secrets, rows = Secrets(), await self._fetch(self._ledger.sql.all_specs)
-        secrets.learn(StoredSpec.model_validate_json(row["spec"]) for row in rows)
-        return secrets
+    async def _redaction(self) -> Redaction:
+        redaction, rows = Redaction(), await self._fetch(self._ledger.sql.all_specs)
+        redaction.learn(StoredSpec.model_validate_json(row["spec"]) for row in rows)
+        return redaction
 
     async def _find(
         self,
@@ -123,7 +123,7 @@ class Session:
             rows = []
         elif tenant is not None:
             names = [toolset] if toolset else [row[0] for row in await self._fetch(sql.toolsets)]
-            rows = await self._fetch(sql.calls_by_ident, [identify(n, tenant, id) for n in names])
+            rows = await self._fetch(sql.calls_by_hash, [identify(n, tenant, id) for n in names])
         else:
             wanted = id.encode(), toolset, list(states) or None
             rows = await self._fetch(sql.calls_by_id, *ident_range(id), *wanted)

@@ -82,7 +82,7 @@ class Stats(Session):
         decisions = _by_tool(await self._report(sql.tool_decisions, *which))
         sequences = _by_tool(await self._report(sql.tool_sequences, *whose, TOP))
         samples = await self._report(sql.argument_samples, *which, SAMPLE_CALLS, MAX_SAMPLE_BYTES)
-        secrets, sampled = await self._secrets(), _by_tool(samples)
+        redaction, sampled = await self._redaction(), _by_tool(samples)
         return [
             ToolStats(
                 **row,
@@ -92,7 +92,9 @@ class Stats(Session):
                 errors=[Count(**each) for each in errors[row["tool"]]],
                 decisions=[Count(**each) for each in decisions[row["tool"]]],
                 sequences=[Sequence(**each) for each in sequences[row["tool"]]],
-                arguments=_spreads(shown_call(r, secrets).arguments for r in sampled[row["tool"]]),
+                arguments=_spreads(
+                    shown_call(r, redaction).arguments for r in sampled[row["tool"]]
+                ),
             )
             for row in await self._report(sql.tool_volumes, *which)
         ]

@@ -61,6 +61,8 @@ class LimitStatus(BaseModel):
     running: int
     waiting: int
     """Calls of its tools, whatever they wait for."""
+    shut_until: datetime | None = None
+    """If a tool has asked to be tried later. `resume` reopens it."""
 
 
 class OpenBreaker(BaseModel):

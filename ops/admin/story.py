@@ -9,10 +9,9 @@ from ...contracts.bounds import MAX_DEPTH
 from ...contracts.jsontext import deeper_than
 from ...contracts.messages import Applied, Principal, Result
 from ...contracts.redaction import Redactor
-from ...infra.ledger import Row
-from ...workers.entry import State, decoded
-from ...workers.output import stored_output
-from ...workers.secrets import Secrets
+from ...contracts.results import stored_output
+from ...infra.ledger import Row, decoded
+from ...workers.door import Redaction, State
 from .cursors import cursor
 from .views import Event, read_result, shown_call
 from .waits import Wait
@@ -57,16 +56,18 @@ class Story(CallSummary):
 
 def summary_of(row: Row) -> CallSummary:
     fields = dict(row) | {"principal_id": decoded(row["principal"])}
-    fields["cursor"] = cursor(row["admitted_at"], row["seq"].to_bytes(8) + row["ident"])
+    fields["cursor"] = cursor(row["admitted_at"], row["position"].to_bytes(8) + row["call_hash"])
     if row["effect"] != "read" and not row["finished_at"]:
-        fields["applied"] = "unknown" if row["doubtful"] or row["state"] == "running" else "no"
+        fields["applied"] = (
+            "unknown" if row["may_have_applied"] or row["state"] == "running" else "no"
+        )
     return CallSummary.model_validate(fields | {"tool_version": row["version"] or None})
 
 
-def story_of(row: Row, stored: list[Row], waits: list[Wait], secrets: Secrets) -> Story:
+def story_of(row: Row, stored: list[Row], waits: list[Wait], redaction: Redaction) -> Story:
     """`stored` are its latest events, the newest first."""
-    shown = shown_call(row, secrets)
-    first = shown_call(row, secrets, "original") if row["original"] else shown
+    shown = shown_call(row, redaction)
+    first = shown_call(row, redaction, "original") if row["original"] else shown
     redactors = [each for each in dict.fromkeys((shown.redactor, first.redactor)) if each]
     redactors = redactors and [Redactor.joined(redactors)]
     # An operator who typed the output could try guesses in it, and see which one is masked.

@@ -10,12 +10,10 @@ from ...contracts.jsontext import deeper_than
 from ...contracts.messages import Call, Principal, Result
 from ...contracts.numbers import displayed
 from ...contracts.redaction import Redactor
+from ...contracts.results import stored_result
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
-from ...workers.entry import Entry, answerable, decoded
-from ...workers.output import stored_result
-from ...workers.reader import UNREADABLE
-from ...workers.secrets import Secrets
+from ...workers.door import UNREADABLE, OpenCall, Payload, Redaction, answerable
 
 
 class Event(BaseModel):
@@ -35,11 +33,12 @@ class Shown(NamedTuple):
     redactor: Redactor | None
 
 
-def shown_call(row: Row, secrets: Secrets, column: str = "record") -> Shown:
+def shown_call(row: Row, redaction: Redaction, column: str = "record") -> Shown:
     """`row` has the call's tool, its code, and a record in `column`."""
     call = answerable(row[column]) or Call.model_construct(id="", tool=UNREADABLE)
-    entry = Entry(ident=b"", partition=0, tool=row["tool"], tenant=None, principal=None, call=call)
-    redactor = secrets.redactor(entry, row["code"])
+    payload = Payload(row[column], call)
+    stored = OpenCall(call_hash=b"", id=call.id, partition=0, tool=row["tool"], payload=payload)
+    redactor = redaction.redactor(stored, row["code"])
     arguments = redactor.arguments(call.arguments) if redactor else call.arguments
     if deeper_than(arguments, MAX_DEPTH):
         arguments = "[nested too deeply to show]"
@@ -51,14 +50,6 @@ def read_result(stored: bytes) -> Result:
         return Result.model_validate(stored_result(stored))
     except ValidationError:
         raise ToolrailError("The call has a result that needs a later toolrail. Upgrade.") from None
-
-
-def entry_of(row: Row) -> Entry:
-    """For a whole row, whose record may be unreadable."""
-    entry = Entry.of(row)
-    stand_in = Call.model_construct(id=decoded(row["id"]), tool=UNREADABLE)
-    entry.call = answerable(row["record"]) or stand_in
-    return entry
 
 
 def _encodable(value: Any) -> Any:

@@ -4,15 +4,14 @@ import json
 import math
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from ...infra.ledger import Db, Ledger, Row
 from ...infra.ledger.times import LAST
-from ...tools import Breaker
-from ...workers.buckets import Bucket
-from .policies import buckets_of, level_of
+from ...workers.door import BreakerRule, Bucket
+from .policies import buckets_for, state_of
 
 Reason = Literal[
     "behind",
@@ -42,25 +41,25 @@ class Wait(BaseModel):
 
 async def waits_of(ledger: Ledger, db: Db, call: Row, shared: tuple[str, ...]) -> list[Wait]:
     """Nothing is told of a call that differs from this one in a `shared` column."""
-    columns = ("ident", "toolset", "partition", "tool", "version", "worker")
+    columns = ("call_hash", "toolset", "partition", "tool", "version", "worker")
     (around,) = await db.fetch(ledger.sql.surroundings, *(call[each] for each in columns))
     waits = list(_own(call, around))
     if call["state"] == "running":
         return waits
     waits += _fleet(call, around)
     if call["state"] == "waiting":
-        place = (call[each] for each in ("toolset", "partition", "lane", "seq"))
+        place = (call[each] for each in ("toolset", "partition", "lane", "position"))
         ahead = await db.fetchrow(ledger.sql.first_in_the_way, *place, call["effect"] == "read")
         if ahead:
             waits.insert(0, _behind(call, ahead, shared))
-        whose = (call[each] for each in ("toolset", "key", "ident"))
-        if until := await db.fetchval(ledger.sql.lost_on_key, *whose):
+        whose = (call[each] for each in ("toolset", "lane", "call_hash"))
+        if until := await db.fetchval(ledger.sql.lost_on_lane, *whose):
             message = "A worker was lost during a write on its key, and may be running that still."
             waits.append(Wait(reason="lost_attempt", message=message, until=until))
-        wanted = buckets_of(call, json.loads(around["policy"] or "null"))
+        wanted = buckets_for(call, policy := json.loads(around["policy"] or "null"))
         buckets = {each.id(ledger.namespace): each for each in wanted}
-        for level in await db.fetch(ledger.sql.read_buckets, list(buckets)):
-            waits += _throttle(buckets[level["id"]], level, call["tool"])
+        for state in await db.fetch(ledger.sql.read_buckets, list(buckets)):
+            waits += _throttle(buckets[state["id"]], state, policy)
     message = "Nothing in the ledger holds it back. It waits for its turn on a worker."
     return waits or [Wait(reason="turn", message=message)]
 
@@ -79,7 +78,7 @@ def _own(call: Row, around: Row) -> Iterator[Wait]:
         request = json.loads(around["request"])
         who = "Someone other than the caller" if request["autonomy"] == "escalate" else "Someone"
         message = f"{who} must approve: {request['preview']}"
-        until = call["expires_at"]
+        until = call["due_at"]
         yield Wait(reason="approval", message=message, name=request["autonomy"], until=until)
 
 
@@ -112,20 +111,21 @@ def _behind(call: Row, ahead: Row, shared: tuple[str, ...]) -> Wait:
     return Wait(reason="behind", message=message, name=id)
 
 
-def _throttle(bucket: Bucket, row: Row, tool: str) -> Iterator[Wait]:
-    rule, level, now = bucket.rule, level_of(bucket, row), row["now"]
-    at = level.earliest(now, worker=0)
+def _throttle(bucket: Bucket, row: Row, policy: dict[str, Any]) -> Iterator[Wait]:
+    rule, state, now = bucket.rule, state_of(row), row["now"]
+    at = state.earliest(rule, now, worker=0)
     until = datetime.fromtimestamp(at, UTC) if now < at < LAST.timestamp() else None
-    if isinstance(rule, Breaker):
-        if level.tripped:
-            message = f"The breaker of {tool} is open, and lets only probes through."
-            yield Wait(reason="breaker", message=message, name=tool, until=until)
+    if isinstance(rule, BreakerRule):
+        if state.is_tripped(rule):
+            message = f"The breaker of {rule.name} is open, and lets only probes through."
+            yield Wait(reason="breaker", message=message, name=rule.name, until=until)
     elif at > now:
         if at == math.inf:
-            why = f"allows {rule.concurrency} at once, and {level.running} run"
-        elif at == level.shut_until:
+            why = f"allows {rule.concurrency} at once, and {state.running} run"
+        elif at == state.shut_until:
             why = "is shut, because a tool asked to be tried later"
         else:
-            why = f"allows {rule.rate}, and is used up"
+            rate = next(each["rate"] for each in policy["limits"] if each["name"] == rule.name)
+            why = f"allows {rate}, and is used up"
         message = f"The limit {rule.name} {why}."
         yield Wait(reason="limit", message=message, name=rule.name, until=until)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ...tools import Toolset
     from ..doctor.finding import Finding
 
-PATIENCE_SECONDS = 60  # for a look at the version; a migration itself may take any time
+TIMEOUT_SECONDS = 60  # for a look at the version; a migration itself may take any time
 
 
 def provision(
@@ -92,7 +92,7 @@ async def _migrate() -> tuple[int, int]:
 
     settings = Settings.load()
     url, namespace = settings.postgres_url, settings.namespace
-    ledger = Ledger(url, namespace, label="toolrail:admin", patience_seconds=PATIENCE_SECONDS)
+    ledger = Ledger(url, namespace, label="toolrail:admin", timeout_seconds=TIMEOUT_SECONDS)
     async with ledger:
         with ledger.explained():
             async with ledger.transaction() as db:

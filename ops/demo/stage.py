@@ -51,7 +51,7 @@ async def set_stage(undo: AsyncExitStack) -> Stage:
         namespace=f"demo_{secrets.token_hex(4)}",
         logbook=Logbook(Path(folder)),
     )
-    async with Ledger(stage.postgres, stage.namespace, label="demo", patience_seconds=SEND_SECONDS):
+    async with Ledger(stage.postgres, stage.namespace, label="demo", timeout_seconds=SEND_SECONDS):
         pass  # a wrong address is told now, and not by a worker's log
     kafka = Connection(settings)
     undo.push_async_callback(kafka.stop)

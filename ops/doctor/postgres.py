@@ -9,8 +9,8 @@ from ...infra.ledger.migrate import migrations, version
 from ...infra.settings import Settings
 from .finding import Finding
 
-PATIENCE_SECONDS = 10
-_CREATED = re.compile(r"CREATE (?:TABLE|SEQUENCE) \{schema\}\.(\w+)")
+TIMEOUT_SECONDS = 10
+_CREATED = re.compile(r"CREATE (?:TABLE|VIEW|SEQUENCE) \{schema\}\.(\w+)")
 
 
 async def check_postgres(settings: Settings) -> tuple[list[Finding], set[str]]:
@@ -18,7 +18,7 @@ async def check_postgres(settings: Settings) -> tuple[list[Finding], set[str]]:
     findings: list[Finding] = []
     try:
         url, namespace = settings.postgres_url, settings.namespace
-        ledger = Ledger(url, namespace, label="toolrail:doctor", patience_seconds=PATIENCE_SECONDS)
+        ledger = Ledger(url, namespace, label="toolrail:doctor", timeout_seconds=TIMEOUT_SECONDS)
         with ledger.explained():
             async with ledger, ledger.transaction() as db:
                 (facts,) = await db.fetch(ledger.sql.server_facts)

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from ...contracts.messages import Principal
-from ...infra.ledger import Row
-from ...workers.entry import decoded
+from ...infra.ledger import Row, decoded
 from .keys import Key, Role
 from .problems import Problem
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from ...contracts.bounds import MAX_MESSAGE_CHARS
 from ...contracts.messages import Id
-from ...workers.entry import State
+from ...workers.door import State
 from ..admin import NotFound
 from ..admin.approvals import Approval
 from ..admin.story import CallSummary, Story

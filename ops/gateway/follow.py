@@ -12,8 +12,8 @@ from fastapi.sse import EventSourceResponse, format_sse_event
 
 from ...contracts.messages import Notice, Result
 from ...infra.errors import Unreachable
-from ...infra.ledger import Row
-from ...workers.entry import answerable, decoded
+from ...infra.ledger import Row, decoded
+from ...workers.door import answerable
 from .answers import Unfinished, result_for, unfinished
 from .caller import Caller
 from .gateway import Gateway, Open
@@ -105,8 +105,8 @@ async def _events(
             if row["result"]:
                 yield _event("result", await result_for(gateway, caller, row))
                 return
-            if row["state"] == "awaiting" and asked != row["token"]:
-                asked = row["token"]
+            if row["state"] == "awaiting" and asked != row["fencing_token"]:
+                asked = row["fencing_token"]
                 request = await gateway.lookups.approval_request(row)
                 yield _event("notice", _shown(request, caller, row))
             yield format_sse_event(comment=row["state"])

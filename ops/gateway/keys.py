@@ -33,7 +33,7 @@ class Key(BaseModel):
 
 
 class Keys(Session):
-    _patience_seconds = 5  # every request waits for it
+    _timeout_seconds = 5  # every request waits for it
 
     async def _require_ledger(self) -> None:
         await migrate(self._ledger, create=self._settings.create)

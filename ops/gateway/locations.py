@@ -16,8 +16,8 @@ from fastapi import Depends
 from ...contracts.messages import CONFLICT, Call, Error, Result
 from ...contracts.names import TOOL_NAME, tool_name
 from ...contracts.records import call_digest
-from ...infra.ledger import Row
-from ...workers.entry import answerable, decoded
+from ...infra.ledger import Row, decoded
+from ...workers.door import answerable
 from .caller import Caller
 from .gateway import Gateway
 from .parameters import Segment

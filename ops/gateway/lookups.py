@@ -16,10 +16,10 @@ class Lookups(Session):
 
     async def calls(self, names: list[tuple[str, str | None, str]]) -> list[Row | None]:
         """The calls with these toolsets, tenants and ids."""
-        idents = [identify(*name) for name in names]
-        rows = await self._fetch(self._ledger.sql.calls_by_ident, idents)
-        found = {row["ident"]: row for row in rows}
-        return [found.get(ident) for ident in idents]
+        hashes = [identify(*name) for name in names]
+        rows = await self._fetch(self._ledger.sql.calls_by_hash, hashes)
+        found = {row["call_hash"]: row for row in rows}
+        return [found.get(call_hash) for call_hash in hashes]
 
     async def of_any_tenant(self, toolset: str, id: str) -> Row | None:
         try:
@@ -35,7 +35,7 @@ class Lookups(Session):
         return [row["name"] for row in await self._fetch(self._ledger.sql.toolsets)]
 
     async def approval_request(self, call: Row) -> Notice:
-        (stored,) = await self._fetch(self._ledger.sql.approval_notices, [call["ident"]])
+        (stored,) = await self._fetch(self._ledger.sql.approval_notices, [call["call_hash"]])
         return Notice.model_validate(json.loads(stored[1]))
 
 

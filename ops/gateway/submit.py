@@ -12,7 +12,7 @@ from ...infra.errors import Unreachable
 from ...infra.ledger import Row
 from ...producers import Pending, SendFailed, StillPending
 from ...producers.outgoing import refused
-from ...workers.entry import answerable
+from ...workers.door import answerable
 from .answers import Unfinished, stored_result, unfinished
 from .bodies import json_body
 from .caller import Caller

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import copy
 import sys
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -10,17 +9,9 @@ from typing import Any
 
 from ...contracts.messages import Principal, Result
 from ...infra.errors import ToolrailError
-from ...infra.kafka.names import Names
 from ...producers.outgoing import Unsendable, encode_call, make_call
-from ...tools import Context, RetryPolicy, Toolset
-from ...workers.attempt import Attempt
-from ...workers.endings import Ending, conclude
-from ...workers.entry import Entry
-from ...workers.guards import authorize
-from ...workers.limits import Grant
-from ...workers.outcomes import Outcome
-from ...workers.reader import Reader
-from ...workers.replies import Replies
+from ...tools import Toolset
+from ...workers.door import rehearse
 
 _LIFESPAN: Any = object()
 
@@ -60,46 +51,14 @@ def run_one(
 
 
 async def _run(toolset: Toolset, record: bytes, deps: Any, threads: ThreadPoolExecutor) -> Result:
-    reader, db = Reader(toolset), _NoDatabase()
-    arrival = reader.read(record, 0, "-")
-    entry = arrival.entry
-    if arrival.foreign and entry.tool in toolset.tools:
-        raise ToolrailError(f"{entry.tool} has no version {entry.version}.")
-    if arrival.foreign:
-        reader.place([arrival], ())
-    if arrival.refusal:
-        ending = conclude(entry, arrival.refusal)
-    else:
-        async with toolset.open(db) if deps is _LIFESPAN else contextlib.nullcontext(deps) as deps:
-            ending = await asyncio.create_task(_attempt(reader, entry, deps, db, threads))
+    db = _NoDatabase()
+
+    def lifespan() -> contextlib.AbstractAsyncContextManager[Any]:
+        return toolset.open(db) if deps is _LIFESPAN else contextlib.nullcontext(deps)
+
+    result, events = await rehearse(toolset, record, lifespan, db, threads)
     if db.used:
         db.fail()
-    reader.secrets.redact(ending)
-    for kind, detail in ending.events:  # pytest shows them if the test fails
+    for kind, detail in events:  # pytest shows them if the test fails
         print(f"{kind}: {detail}", file=sys.stderr)
-    return Result.model_validate_json(Replies(Names("test"), toolset.name).result(ending))
-
-
-async def _attempt(
-    reader: Reader, entry: Entry, deps: Any, db: Any, threads: ThreadPoolExecutor
-) -> Ending:
-    tool, call, task = copy.copy(reader.tool(entry)), entry.sent(), asyncio.current_task()
-    assert tool
-    assert task
-    tool.retry = RetryPolicy(attempts=1)
-    entry.state, entry.attempts = "running", 1
-    attempt = Attempt(entry, tool, Grant(), None, threads)
-    attempt.task = task
-    ctx = Context(
-        call_id=call.id,
-        principal=call.principal,
-        deps=deps,
-        db=db,
-        idempotency_key=entry.ident.hex(),
-        fencing_token=1,
-    )
-
-    async def guard(attempt: Attempt) -> Outcome | None:
-        return await authorize(attempt) if attempt.tool.authorize else None
-
-    return attempt.conclude(await attempt.call(ctx, entry.arguments or {}, db, guard))
+    return Result.model_validate_json(result)

@@ -267,7 +267,7 @@ async def test_a_refusal_by_postgresql_names_its_cause(site):
         (site.url(query="sslmode=Require"), "`sslmode` parameter must be one of"),
     ]:
         with pytest.raises(ToolrailError, match=cause) as caught:
-            await Ledger(url, site.namespace, label="test", patience_seconds=5).__aenter__()
+            await Ledger(url, site.namespace, label="test", timeout_seconds=5).__aenter__()
         with pytest.raises(ToolrailError) as from_store:
             await PostgresStore(url).load("run")
         for error in (caught.value, from_store.value):

@@ -98,7 +98,7 @@ async def test_a_new_owner_waits_for_the_old_owners_insert(fleet, proxy, client)
     sprung = proxy.trap(CALL, action="hold_reply")
     pending = await client.submit("charge", {})
     await sprung.wait()
-    ledger = Ledger(fleet.postgres, fleet.namespace, label="rival", patience_seconds=30)
+    ledger = Ledger(fleet.postgres, fleet.namespace, label="rival", timeout_seconds=30)
     async with ledger, Connection(Settings.load(kafka=fleet.kafka)) as kafka:
         marks = MarkReader(ledger, kafka, "kit")
         unused = dict.fromkeys(("reader", "admission", "recorder", "lost")) | {"own_marks": {}}

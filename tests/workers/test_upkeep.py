@@ -61,7 +61,7 @@ async def test_a_turn_reads_only_its_own_rows_when_a_pruned_ledger_fills_again(f
     idents, ones = [n.to_bytes(4) for n in range(3001, 3011)], [1] * 10
     ending = idents, ["running"] * 10, ones, ["waiting"] * 10, ones, ones, ones, [False] * 10
     read = "SELECT pg_stat_get_xact_tuples_returned($1::text::regclass)"
-    async with Ledger(fleet.postgres, fleet.namespace, label="t", patience_seconds=30) as ledger:
+    async with Ledger(fleet.postgres, fleet.namespace, label="t", timeout_seconds=30) as ledger:
         session = await Session.open(ledger, 7)
         for transaction in (session.transaction, ledger.transaction):
             async with transaction() as db:

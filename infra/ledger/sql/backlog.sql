@@ -1,13 +1,13 @@
 -- name: backlog_toolsets
--- A parcel belongs to no toolset: a worker of any sends it.
+-- The outbox belongs to no toolset: a worker of any sends it.
 SELECT t.name,
     (SELECT count(*) FROM {schema}.workers WHERE toolset = t.name AND expires_at > now()) AS workers,
     (SELECT count(*) FROM {schema}.pauses WHERE toolset = t.name) AS pauses,
     (
         SELECT coalesce(sum(lost_records), 0)::bigint FROM {schema}.partitions WHERE toolset = t.name
     ) AS lost_records,
-    EXISTS (SELECT FROM {schema}.outbox)
-        AND NOT EXISTS (SELECT FROM {schema}.workers WHERE expires_at > now()) AS stranded_parcels
+    (EXISTS (SELECT FROM {schema}.outbox) OR EXISTS (SELECT FROM {schema}.resends WHERE due_at IS NOT NULL))
+        AND NOT EXISTS (SELECT FROM {schema}.workers WHERE expires_at > now()) AS stranded_results
 FROM {schema}.toolsets AS t ORDER BY t.name;
 
 -- name: admitted_offsets
@@ -22,21 +22,21 @@ SELECT name, version, policy FROM {schema}.tools;
 -- refuse, some other `work`, or nothing that a worker can give. The tools $1 have a limit for each
 -- tenant, and $2 for each principal.
 WITH in_lanes AS (
-    SELECT toolset, state, tool, version, tenant, principal, admitted_at, ready_at, expires_at,
+    SELECT toolset, state, tool, version, tenant, principal, admitted_at, ready_at, due_at,
         row_number() OVER queue = 1
             OR bool_and(effect IS NOT DISTINCT FROM 'read' AND state <> 'held') OVER queue AS in_front
     FROM {schema}.calls WHERE lane IS NOT NULL
-    WINDOW queue AS (PARTITION BY toolset, partition, lane ORDER BY seq ROWS UNBOUNDED PRECEDING)
+    WINDOW queue AS (PARTITION BY toolset, partition, lane ORDER BY position ROWS UNBOUNDED PRECEDING)
 ), open (toolset, state, need, since, tool, version, tenant, principal) AS (
     SELECT toolset, state,
         CASE
-            WHEN state = 'running' OR expires_at <= now() THEN 'work'
+            WHEN state = 'running' OR due_at <= now() THEN 'work'
             WHEN state = 'waiting' AND in_front AND coalesce(ready_at <= now(), true)
                 AND (toolset, '') NOT IN (SELECT toolset, tool FROM {schema}.pauses)
                 AND (toolset, tool) NOT IN (SELECT toolset, tool FROM {schema}.pauses) THEN 'start'
         END,
         CASE
-            WHEN expires_at <= now() THEN expires_at
+            WHEN state = 'waiting' AND due_at <= now() THEN due_at
             WHEN state = 'waiting' THEN greatest(admitted_at, ready_at)
         END,
         tool, version,
@@ -45,14 +45,14 @@ WITH in_lanes AS (
     FROM in_lanes
     UNION ALL
     SELECT toolset, state, 'work', NULL, NULL, NULL, NULL, NULL
-    FROM {schema}.calls WHERE incoming_seq IS NOT NULL
+    FROM {schema}.calls AS c WHERE {is_incoming}
     UNION ALL
-    SELECT toolset, state, CASE WHEN expires_at <= now() THEN 'work' END, expires_at,
+    SELECT toolset, state, CASE WHEN due_at <= now() THEN 'work' END, due_at,
         NULL, NULL, NULL, NULL
-    FROM {schema}.calls WHERE expires_at IS NOT NULL AND state = 'awaiting'
+    FROM {schema}.calls WHERE due_at IS NOT NULL AND state = 'awaiting'
     UNION ALL
     SELECT toolset, state, NULL, NULL, NULL, NULL, NULL, NULL
-    FROM {schema}.calls WHERE dead_seq IS NOT NULL AND state = 'dead'
+    FROM {schema}.calls WHERE finished_at IS NOT NULL AND state = 'dead'
 )
 SELECT toolset, state, need, tool, version, tenant, principal, count(*),
     extract(epoch FROM now() - min(since))::float8 AS seconds

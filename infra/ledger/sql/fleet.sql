@@ -9,6 +9,19 @@ INSERT INTO {schema}.pauses (toolset, tool) VALUES ($1, $2) ON CONFLICT DO NOTHI
 -- name: resume
 DELETE FROM {schema}.pauses WHERE toolset = $1 AND tool = $2;
 
+-- name: reopen_limits
+-- Those that a tool has shut: the one named $1, or all of toolset $2 or of its tool $3.
+UPDATE {schema}.buckets SET shut_until = 0
+WHERE shut_until > date_part('epoch', now()) AND name IN (
+    SELECT 'limit ' || (each ->> 'name')
+    FROM {schema}.tools AS t, jsonb_array_elements(t.policy -> 'limits') AS each
+    WHERE each ->> 'name' = $1 OR (t.toolset = $2 AND $3 IN ('', t.name))
+);
+
+-- name: limit_exists
+SELECT FROM {schema}.tools AS t, jsonb_array_elements(t.policy -> 'limits') AS each
+WHERE each ->> 'name' = $1 LIMIT 1;
+
 -- name: paused
 SELECT tool FROM {schema}.pauses WHERE toolset = $1 ORDER BY tool;
 
@@ -24,7 +37,7 @@ SELECT FROM {schema}.partitions WHERE toolset = $1 ORDER BY number FOR UPDATE;
 SELECT tool, state, count(*) FROM (
     SELECT tool, state FROM {schema}.calls WHERE toolset = $1 AND lane IS NOT NULL
     UNION ALL
-    SELECT tool, state FROM {schema}.calls WHERE toolset = $1 AND incoming_seq IS NOT NULL
+    SELECT tool, state FROM {schema}.calls AS c WHERE toolset = $1 AND {is_incoming}
 ) AS c
 GROUP BY tool, state ORDER BY tool, state;
 

@@ -12,45 +12,40 @@ SELECT clock_timestamp();
 -- name: letters_after
 -- A page of open dead letters, in the order that they first had in their lanes.
 WITH letters AS (
-    SELECT * FROM {schema}.calls AS c WHERE c.dead_seq > $8 AND {letter_filter}
-    ORDER BY c.dead_seq LIMIT $9
+    SELECT * FROM {schema}.calls AS c WHERE c.finished_at IS NOT NULL AND c.first_position > $8
+        AND {letter_filter}
+    ORDER BY c.first_position LIMIT $9
 ), {none_excused}
-SELECT dead_seq, state, tool, code, record, result, is_overtaken, is_redone FROM ({judged}) AS c
-ORDER BY dead_seq;
+SELECT first_position, state, tool, code, record, result, is_overtaken, is_redone FROM ({judged}) AS c
+ORDER BY first_position;
 
 -- name: one_letter
-WITH letters AS (SELECT * FROM {schema}.calls WHERE ident = $1), {none_excused}
+WITH letters AS (SELECT * FROM {schema}.calls WHERE call_hash = $1), {none_excused}
 SELECT is_overtaken, is_redone FROM ({judged}) AS c;
 
 -- name: letter_summary
 WITH letters AS (
-    SELECT * FROM {schema}.calls AS c WHERE c.dead_seq IS NOT NULL AND {letter_filter}
+    SELECT * FROM {schema}.calls AS c WHERE c.finished_at IS NOT NULL AND {letter_filter}
 ), {none_excused}
 SELECT causes.*, example.result FROM (
     SELECT toolset, tool, code, count(*), count(*) FILTER (WHERE applied = 'unknown') AS unknown,
         count(*) FILTER (WHERE is_overtaken OR is_redone) AS overtaken,
-        min(finished_at) AS first_at, max(finished_at) AS last_at, max(dead_seq) AS newest
+        min(finished_at) AS first_at, max(finished_at) AS last_at, max(first_position) AS newest
     FROM ({judged}) AS c
     GROUP BY toolset, tool, code ORDER BY count(*) DESC, toolset, tool, code LIMIT 1000
 ) AS causes
-JOIN {schema}.calls AS example ON example.dead_seq = causes.newest
+JOIN {schema}.calls AS example
+    ON example.finished_at IS NOT NULL AND example.first_position = causes.newest
 ORDER BY count DESC, causes.toolset, causes.tool, causes.code;
 
 -- name: open_of_versions
 -- The letters and unfinished calls of toolset $1 that are bound to the `tool@version`s in $2.
 SELECT tool, version, state IN ('dead', 'held') AS dead, count(*),
-    (array_agg(id ORDER BY seq))[1:$3] AS ids
+    (array_agg(id ORDER BY position))[1:$3] AS ids
 FROM {schema}.calls
-WHERE toolset = $1 AND state <> 'done' AND tool || '@' || version = ANY($2::text[])
+WHERE toolset = $1 AND tool || '@' || version = ANY($2::text[])
 GROUP BY 1, 2, 3 ORDER BY 1, 2, 3;
 
 -- name: events_of
 SELECT at, revision, attempt, kind, detail, actor FROM {schema}.events
-WHERE ident = $1 ORDER BY number;
-
--- name: revise
-UPDATE {schema}.calls SET revision = revision + 1 WHERE ident = $1 RETURNING revision;
-
--- name: discard
-UPDATE {schema}.calls SET state = 'done', died_at = finished_at, finished_at = now()
-WHERE ident = $1;
+WHERE call_hash = $1 ORDER BY number;

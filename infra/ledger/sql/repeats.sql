@@ -1,82 +1,115 @@
 -- name: changed_since
 -- Whether a different write ran on the key of `earlier` after it, and took effect or may have.
-EXISTS (
-    SELECT FROM {schema}.calls
-    WHERE key = earlier.key AND applied <> 'no' AND seq > earlier.seq AND toolset = earlier.toolset
-        AND action IS DISTINCT FROM earlier.action
-);
+(
+    SELECT true FROM {schema}.every_call AS later
+    WHERE later.key = earlier.key AND later.applied <> 'no' AND later.position > earlier.position
+        AND later.toolset = earlier.toolset
+        AND later.fingerprint IS DISTINCT FROM earlier.fingerprint
+    LIMIT 1
+) IS NOT NULL;
 
--- name: same_action
+-- name: same_write
 -- The write that asked for the same as call $1, within $3 seconds, and applied or may have.
 -- One that ended as a duplicate made no attempt, so it doesn't stretch the window.
 -- Unless the tool commutes ($4), a different write in between makes the call worth running.
+-- The key's last write is looked at too, since it may be from before the tool had `dedupe`.
 SELECT earlier.id, earlier.result
-FROM {schema}.calls AS this, {schema}.calls AS earlier
-WHERE this.ident = $1 AND earlier.action = $2 AND earlier.ident <> $1 AND earlier.key = this.key
-    AND earlier.tool = this.tool AND earlier.tenant IS NOT DISTINCT FROM this.tenant
+FROM {schema}.calls AS this, LATERAL (
+    SELECT * FROM {schema}.every_call WHERE by_fingerprint AND fingerprint = $2
+    UNION ALL (
+        SELECT * FROM {schema}.every_call
+        WHERE key = this.key AND applied <> 'no' AND toolset = this.toolset
+        ORDER BY position DESC LIMIT 1
+    )
+) AS earlier
+WHERE this.call_hash = $1 AND earlier.fingerprint = $2 AND earlier.call_hash <> $1
+    AND earlier.key = this.key AND earlier.tool = this.tool
+    AND earlier.tenant IS NOT DISTINCT FROM this.tenant
     AND earlier.principal IS NOT DISTINCT FROM this.principal
-    AND (earlier.doubtful OR (earlier.applied = 'yes' AND earlier.attempts > 0))
+    AND (earlier.may_have_applied OR (earlier.applied = 'yes' AND earlier.attempts > 0))
     AND coalesce(earlier.finished_at, now()) > this.admitted_at - make_interval(secs => $3)
     AND ($4 OR NOT {changed_since})
 ORDER BY earlier.applied = 'yes' DESC NULLS LAST, earlier.admitted_at LIMIT 1;
 
--- name: open_write_since
--- Whether a different write on the key of `earlier` came after it, and has yet to end.
-EXISTS (
-    SELECT FROM (
-        SELECT seq, effect, action FROM {schema}.calls
-        WHERE toolset = earlier.toolset AND partition = earlier.partition AND lane = earlier.key
-        UNION ALL
-        SELECT seq, effect, action FROM {schema}.calls
-        WHERE toolset = earlier.toolset AND incoming_seq IS NOT NULL AND key = earlier.key
-        UNION ALL
-        SELECT seq, effect, action FROM {schema}.calls
-        WHERE toolset = earlier.toolset AND expires_at IS NOT NULL AND state = 'awaiting'
-            AND key = earlier.key
-    ) AS open
-    WHERE seq > earlier.seq AND effect <> 'read' AND action IS DISTINCT FROM earlier.action
-);
+-- name: create_judge_repeats
+-- A door that faces a model gives each write its `model_turn`, and sends a receipt once it has
+-- handed over the final answer. Until then an equal write of another turn is taken for the same
+-- call. Such a repeat is taken out of its lane, for its owner to refuse. Gives their positions.
+CREATE FUNCTION {schema}.judge_repeats(model_calls {schema}.model_call[], resent bytea[])
+RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    sent {schema}.model_call;
+    this {schema}.calls;
+    repeated record;
+    set_aside bigint[];
+BEGIN
+    FOREACH sent IN ARRAY model_calls LOOP
+        IF sent.receipt IS NOT NULL THEN
+            CONTINUE WHEN NOT EXISTS (
+                SELECT FROM {schema}.every_call AS c
+                WHERE c.call_hash = sent.call_hash AND c.principal IS NOT DISTINCT FROM sent.principal
+            );
+            DELETE FROM {schema}.unanswered WHERE call_hash = sent.call_hash AND sent.receipt;
+            UPDATE {schema}.unanswered SET given_up = true WHERE call_hash = sent.call_hash;
+        ELSIF sent.call_hash <> ALL(resent) THEN
+            SELECT * INTO this FROM {schema}.calls WHERE call_hash = sent.call_hash;
+            SELECT * INTO repeated FROM ({find_repeated}) AS found;
+            IF FOUND THEN
+                UPDATE {schema}.unanswered SET model_turn = sent.model_turn
+                WHERE call_hash = repeated.call_hash;
+                UPDATE {schema}.calls
+                SET state = 'incoming', lane = NULL, due_at = NULL, duplicate_of = repeated.id,
+                    {never_claimed}
+                WHERE call_hash = sent.call_hash;
+                set_aside := set_aside || this.position;
+            ELSE
+                INSERT INTO {schema}.unanswered (call_hash, fingerprint, model_turn)
+                VALUES (sent.call_hash, this.fingerprint, sent.model_turn) ON CONFLICT DO NOTHING;
+            END IF;
+        END IF;
+    END LOOP;
+    RETURN set_aside;
+END $$;
 
 -- name: find_repeated
--- For each new call, the oldest unanswered write that it repeats, which then belongs to its turn.
--- That write is open, or ended less than $7 seconds before the new one was sent. One of another
--- run counts only once its sender can't be waiting for it, which is taken to be so after $8 seconds.
--- No two of the calls have the same action.
-UPDATE {schema}.unanswered AS taken SET model_turn = new.model_turn
-FROM unnest($1::bytea[], $2::bigint[], $3::integer[], $4::bytea[], $5::bytea[], $6::float8[])
-    AS new (ident, action, version, model_turn, run_id, sent_at),
-LATERAL (
-    SELECT earlier.ident, earlier.id
-    FROM {schema}.unanswered AS u,
-        LATERAL (SELECT * FROM {schema}.calls WHERE ident = u.ident OFFSET 0) AS earlier
-    WHERE u.action = new.action AND u.model_turn <> new.model_turn
-        AND earlier.action = new.action AND earlier.version = new.version
-        AND earlier.code IS DISTINCT FROM 'repeated'
-        AND (earlier.state <> 'done' OR earlier.finished_at > to_timestamp(new.sent_at - $7))
-        AND (
-            (earlier.run_id <> new.run_id) IS NOT TRUE OR u.given_up
-            OR earlier.state IN ('dead', 'held') OR earlier.revision > 0
-            OR EXISTS (SELECT FROM {schema}.approvals WHERE ident = earlier.ident)
-            OR earlier.admitted_at < to_timestamp(new.sent_at - $8)
-        )
-        AND NOT EXISTS (SELECT FROM {schema}.calls AS c WHERE {by_ident})
-        AND NOT {changed_since} AND NOT {open_write_since}
-    ORDER BY earlier.seq LIMIT 1
-) AS found
-WHERE taken.ident = ANY(ARRAY[found.ident])
-RETURNING new.ident, found.id;
+-- The oldest unanswered write that `this` repeats. It is open, or ended less than ten minutes before
+-- this one was sent. One of another run counts only once its sender can't be waiting for it, which
+-- is taken to be so after the two minutes that the doors wait by default.
+SELECT earlier.call_hash, earlier.id
+FROM {schema}.unanswered AS u,
+    LATERAL (SELECT * FROM {schema}.every_call WHERE call_hash = u.call_hash OFFSET 0) AS earlier
+WHERE u.fingerprint = this.fingerprint AND u.model_turn <> sent.model_turn
+    AND earlier.fingerprint = this.fingerprint AND earlier.version = this.version
+    AND earlier.code IS DISTINCT FROM 'repeated'
+    AND (earlier.state <> 'done' OR earlier.finished_at > to_timestamp(sent.sent_at - 600))
+    AND (
+        (earlier.run_id <> this.run_id) IS NOT TRUE OR u.given_up
+        OR earlier.state IN ('dead', 'held') OR earlier.revision > 0
+        OR (SELECT true FROM {schema}.approvals WHERE call_hash = earlier.call_hash)
+        OR earlier.admitted_at < to_timestamp(sent.sent_at - 120)
+    )
+    AND NOT {changed_since} AND NOT {open_write_between}
+ORDER BY earlier.position LIMIT 1;
+
+-- name: open_write_between
+-- Whether a different write on their key came between `earlier` and `this`, and has yet to end.
+(
+    SELECT true FROM (
+        SELECT * FROM {schema}.calls AS c
+        WHERE c.toolset = this.toolset AND c.partition = this.partition
+            AND c.lane = {schema}.lane_of(this.key, this.call_hash)
+        UNION ALL
+        SELECT * FROM {schema}.calls AS c
+        WHERE c.toolset = this.toolset AND {is_incoming} AND c.duplicate_of IS NULL
+        UNION ALL
+        SELECT * FROM {schema}.calls AS c
+        WHERE c.toolset = this.toolset AND c.due_at IS NOT NULL AND c.state = 'awaiting'
+    ) AS open
+    WHERE open.key = this.key AND open.position > earlier.position AND open.position < this.position
+        AND open.effect <> 'read' AND open.fingerprint IS DISTINCT FROM earlier.fingerprint
+    LIMIT 1
+) IS NOT NULL;
 
 -- name: add_unanswered
-INSERT INTO {schema}.unanswered (ident, action, model_turn)
+INSERT INTO {schema}.unanswered (call_hash, fingerprint, model_turn)
 SELECT * FROM unnest($1::bytea[], $2::bigint[], $3::bytea[]) ON CONFLICT DO NOTHING;
-
--- name: take_receipts
-WITH receipts AS (
-    SELECT c.ident, new.answered
-    FROM unnest($1::bytea[], $2::bytea[], $3::boolean[]) AS new (ident, principal, answered)
-    JOIN {schema}.calls AS c ON {by_ident} AND c.principal IS NOT DISTINCT FROM new.principal
-), answered AS (
-    DELETE FROM {schema}.unanswered WHERE ident = ANY(ARRAY(SELECT ident FROM receipts WHERE answered))
-)
-UPDATE {schema}.unanswered SET given_up = true
-WHERE ident = ANY(ARRAY(SELECT ident FROM receipts GROUP BY ident HAVING NOT bool_or(answered)));

@@ -1,23 +1,23 @@
 -- name: call_summary
 c.id, c.toolset, c.tenant, c.principal, c.run_id, c.tool, c.version, c.key, c.effect, c.state,
-c.code, c.applied, c.doubtful, c.revision, c.attempts, c.admitted_at, c.finished_at, c.seq,
-c.started_at, c.ident;
+c.code, c.applied, c.may_have_applied, c.revision, c.attempts, c.admitted_at, c.finished_at, c.position,
+c.started_at, c.call_hash;
 
 -- name: newest_calls
 -- The best $10 rows. Any other parameter may be null. Without a run ($7) it is a scan.
-SELECT {call_summary} FROM {schema}.calls AS c
+SELECT {call_summary} FROM {schema}.every_call AS c
 WHERE ($1::text IS NULL OR c.state = $1) AND ($2::text IS NULL OR c.toolset = $2)
     AND ($3::text IS NULL OR c.tool = $3) AND ($4::bytea IS NULL OR c.key = $4)
     AND ($5::bytea IS NULL OR coalesce(c.tenant, '') = $5)
     AND ($6::bytea IS NULL OR c.principal = $6) AND ($7::bytea IS NULL OR c.run_id = $7)
     AND ($8::timestamptz IS NULL OR c.admitted_at >= $8)
     AND ($9::timestamptz IS NULL OR c.admitted_at < $9)
-    AND ($11::timestamptz IS NULL OR (c.admitted_at, int8send(c.seq) || c.ident) < ($11, $12::bytea))
-ORDER BY c.admitted_at DESC, c.seq DESC, c.ident DESC LIMIT $10;
+    AND ($11::timestamptz IS NULL OR (c.admitted_at, int8send(c.position) || c.call_hash) < ($11, $12::bytea))
+ORDER BY c.admitted_at DESC, c.position DESC, c.call_hash DESC LIMIT $10;
 
 -- name: latest_events
 SELECT at, revision, attempt, kind, detail, actor, count(*) OVER () AS total
-FROM {schema}.events WHERE ident = $1 ORDER BY number DESC LIMIT $2;
+FROM {schema}.events WHERE call_hash = $1 ORDER BY number DESC LIMIT $2;
 
 -- name: surroundings
 -- What may keep call $1 waiting: of toolset $2 and partition $3, tool $4 in version $5, worker $6.
@@ -32,22 +32,27 @@ SELECT now(),
         WHERE p.toolset = $2 AND p.number = $3
     ) AS owner_offers,
     (SELECT policy FROM {schema}.tools WHERE name = $4 AND version = $5) AS policy,
-    (SELECT notice FROM {schema}.approvals WHERE ident = $1) AS request;
+    (SELECT notice FROM {schema}.approvals WHERE call_hash = $1) AS request;
 
 -- name: earlier_in_lane
-FROM {schema}.calls WHERE toolset = $1 AND partition = $2 AND lane = $3 AND seq < $4;
+FROM {schema}.calls WHERE toolset = $1 AND partition = $2 AND lane = $3 AND position < $4;
 
 -- name: first_in_the_way
 -- The earliest call that this one must follow. A read ($5) follows only writes.
 SELECT id, tenant, principal, tool, state, (SELECT count(*) {earlier_in_lane}) AS ahead
 {earlier_in_lane} AND (NOT $5 OR effect IS DISTINCT FROM 'read')
-ORDER BY seq LIMIT 1;
+ORDER BY position LIMIT 1;
+
+-- name: lost_on_lane
+-- Until when call $3 may have to wait for a lost attempt on its key.
+SELECT max(ends_by) FROM {schema}.lost_attempts
+WHERE toolset = $1 AND lane = $2 AND retry IS DISTINCT FROM $3 AND ends_by > now();
 
 -- name: open_call_counts
 -- Arrays compare item by item, which finds the oldest call's id without a sort.
 SELECT toolset, state, count(*), now() - min(admitted_at) AS age,
-    (min(ARRAY[timestamptz_send(admitted_at), int8send(seq), id]))[3] AS oldest
-FROM {schema}.calls WHERE state <> 'done' GROUP BY toolset, state;
+    (min(ARRAY[timestamptz_send(admitted_at), int8send(position), id]))[3] AS oldest
+FROM {schema}.calls GROUP BY toolset, state;
 
 -- name: longest_lanes
 SELECT toolset, key, count(*) AS calls, bool_or(state = 'held') AS held
@@ -82,6 +87,10 @@ SELECT toolset, nullif(tool, '') AS tool, since FROM {schema}.pauses ORDER BY si
 -- With the unfinished calls of the tools that share it.
 SELECT l.name, min(l.rate) AS rate, min(l.concurrency) AS concurrency, min(l.per) AS per,
     array_agg(l.tool ORDER BY l.tool) AS tools,
+    (
+        SELECT to_timestamp(max(shut_until)) FROM {schema}.buckets
+        WHERE name = 'limit ' || l.name AND shut_until > date_part('epoch', now())
+    ) AS shut_until,
     coalesce(sum(c.running), 0)::bigint AS running, coalesce(sum(c.waiting), 0)::bigint AS waiting
 FROM (
     SELECT DISTINCT ON (x.name, t.name) t.name AS tool, x.* FROM {schema}.tools AS t,

@@ -22,17 +22,8 @@ CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_appl
 -- name: no_idle_limit
 SET LOCAL idle_in_transaction_session_timeout = 0;
 
--- name: session_settings
--- For a session whose statements may commit by themselves.
-SET plan_cache_mode = force_generic_plan;
-SET default_transaction_isolation = 'read committed';
-SELECT set_config('synchronous_commit', {durable}, false);
-
--- name: forget_plans
-DISCARD PLANS;
-
--- name: backend_pid
-SELECT pg_backend_pid();
+-- name: about_session
+SELECT pg_backend_pid(), current_setting('default_transaction_isolation');
 
 -- name: lock_name
 SELECT pg_advisory_xact_lock(hashtextextended($1, 0));
@@ -52,17 +43,7 @@ SELECT max(number), max(oldest_reader) FROM {schema}.migrations;
 -- name: note_migration
 INSERT INTO {schema}.migrations (number) VALUES ($1);
 
--- name: guard_transaction
--- Opens a transactional tool's work. COMMIT runs the cursor's query, which fails, so a tool can't
--- commit without its result. The savepoint shows later whether this is still the same transaction.
-SET LOCAL statement_timeout = $timeout_ms;
-SET LOCAL idle_in_transaction_session_timeout = $timeout_ms;
-DECLARE toolrail_guard CURSOR WITH HOLD FOR
-    SELECT current_setting('toolrail: a transactional tool must not COMMIT' || left(random()::text, 0));
-SAVEPOINT toolrail_start;
-
--- name: lift_guard
-CLOSE toolrail_guard;
-
--- name: undo_tool
-ROLLBACK TO toolrail_start;
+-- name: live_leases
+-- When the last of them ends, and in how many seconds.
+SELECT count(*), max(expires_at), date_part('epoch', max(expires_at) - now())
+FROM {schema}.workers WHERE expires_at > now();

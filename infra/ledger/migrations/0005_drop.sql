@@ -1,0 +1,1 @@
+DROP TABLE {schema}.unsplit_calls;

@@ -1,0 +1,128 @@
+-- name: create_admit
+-- Each arrival draws a position, by which the other results name it. It is `known` if its id was,
+-- `set_aside` if it repeats a model's unanswered write, and `blocked` if its claim was refused.
+-- `resent` are the hashes of which no arrival was new.
+CREATE FUNCTION {schema}.admit(
+    toolset text,
+    worker bigint,
+    paused text[],
+    arrivals {schema}.arrival[],
+    model_calls {schema}.model_call[],
+    OUT positions bigint[],
+    OUT known bigint[],
+    OUT set_aside bigint[],
+    OUT blocked bigint[],
+    OUT resent bytea[]
+) LANGUAGE plpgsql {function_settings} AS $$
+#variable_conflict use_variable
+DECLARE
+    inserted bigint[];
+    archived bigint[];
+BEGIN
+    positions := ARRAY(
+        SELECT nextval('{schema}.numbers') FROM generate_series(1, cardinality(arrivals))
+    );
+    WITH added AS ({insert_arrivals}) SELECT array_agg(added.position) INTO inserted FROM added;
+
+    -- A later statement than the insert, or it would miss a call that finishes in between.
+    -- The lock keeps the id from being pruned before its resend is stored.
+    archived := ARRAY(
+        SELECT new.position FROM {numbered_arrivals} WHERE (
+            SELECT true FROM {schema}.finished AS f WHERE f.call_hash = new.call_hash FOR KEY SHARE
+        )
+    );
+    known := ARRAY[]::bigint[];
+    resent := ARRAY[]::bytea[];
+    IF cardinality(archived) > 0 OR cardinality(inserted) IS DISTINCT FROM cardinality(positions) THEN
+        DELETE FROM {schema}.calls AS c USING {numbered_arrivals}
+        WHERE {by_hash} AND c.position = new.position AND new.position = ANY(archived);
+        known := ARRAY(SELECT unnest(positions) EXCEPT (SELECT unnest(inserted) EXCEPT SELECT unnest(archived)));
+        resent := ARRAY(
+            SELECT new.call_hash FROM {numbered_arrivals}
+            GROUP BY new.call_hash HAVING bool_and(new.position = ANY(known))
+        );
+        {add_resends};
+    END IF;
+
+    IF cardinality(model_calls) > 0 THEN
+        set_aside := {schema}.judge_repeats(model_calls, resent);
+    END IF;
+
+    -- A call that can start is inserted as running, which saves a row version. It is checked here.
+    WITH unclaimed AS (
+        UPDATE {schema}.calls AS c SET state = 'waiting', {never_claimed}
+        FROM {numbered_arrivals}
+        WHERE new.claim_from IS NOT NULL AND NOT (SELECT {may_start} FROM (
+            SELECT toolset, new.partition, new.lane, new.position, new.call_hash, new.tool, new.effect
+        ) AS c (toolset, partition, lane, position, call_hash, tool, effect))
+            AND {by_hash} AND c.position = new.position AND c.state = 'running'
+        RETURNING c.position
+    )
+    SELECT array_agg(unclaimed.position) INTO blocked FROM unclaimed;
+END $$;
+
+-- name: numbered_arrivals
+(
+    SELECT a.*, positions[a.ordinality] AS position FROM unnest(arrivals) WITH ORDINALITY AS a
+) AS new;
+
+-- name: never_claimed
+fencing_token = 0, attempts = 0, worker = NULL, started_at = NULL, first_started_at = NULL;
+
+-- name: insert_arrivals
+-- One with no lane belongs to another partition, whose owner will place it.
+INSERT INTO {schema}.calls AS added (
+    toolset, position, call_hash, partition, lane, tool, version, effect, key, fingerprint, id,
+    tenant, principal, run_id, trace, record, by_fingerprint, deadline, due_at, state,
+    fencing_token, attempts, worker, started_at, first_started_at
+)
+SELECT toolset, c.position, c.call_hash, c.partition, c.lane, c.tool, c.version, c.effect, c.key,
+    c.fingerprint, c.id, c.tenant, c.principal, c.run_id, c.trace, c.record,
+    c.by_fingerprint OR {is_sought}, to_timestamp(c.deadline),
+    CASE WHEN c.lane IS NOT NULL THEN to_timestamp(c.deadline) END,
+    CASE WHEN c.lane IS NULL THEN 'incoming' WHEN c.runs THEN 'running' ELSE 'waiting' END,
+    CASE WHEN c.runs THEN c.position ELSE 0 END, c.runs::integer, CASE WHEN c.runs THEN worker END,
+    CASE WHEN c.runs THEN now() END, CASE WHEN c.runs THEN now() END
+FROM (SELECT new.*, new.claim_from IS NOT NULL AS runs FROM {numbered_arrivals}) AS c
+ON CONFLICT (call_hash) DO NOTHING
+RETURNING added.position;
+
+-- name: add_resends
+-- A record with no tool is unreadable, and has nobody to answer.
+INSERT INTO {schema}.resends (call_hash, digest, fingerprint, effect, key, record, due_at)
+SELECT DISTINCT ON (1, 2) new.call_hash, sha256(new.record), new.fingerprint, new.effect, new.key,
+    new.record, now()
+FROM {numbered_arrivals} WHERE new.position = ANY(known) AND new.tool <> ''
+ON CONFLICT (call_hash, digest) DO UPDATE SET due_at = excluded.due_at;
+
+-- name: create_place
+-- Puts incoming calls at the backs of their lanes, or hands them on. Gives the replays that a later
+-- write has overtaken, which it leaves as they are.
+CREATE FUNCTION {schema}.place(placements {schema}.placement[], owned integer[]) RETURNS bytea[]
+LANGUAGE plpgsql {function_settings} AS $$
+#variable_conflict use_column
+DECLARE
+    replays bytea[] := ARRAY(SELECT p.call_hash FROM unnest(placements) AS p WHERE p.revision > 0);
+    passed bytea[] := ARRAY[]::bytea[];
+BEGIN
+    IF cardinality(replays) > 0 THEN
+        passed := ARRAY({overtaken_replays});
+    END IF;
+    WITH new AS MATERIALIZED (
+        SELECT p.*, nextval('{schema}.numbers') AS position FROM unnest(placements) AS p
+        WHERE p.call_hash <> ALL(passed)
+    )
+    UPDATE {schema}.calls AS c
+    SET partition = new.partition, lane = new.lane, tool = new.tool, version = new.version,
+        effect = new.effect, key = new.key, fingerprint = new.fingerprint,
+        by_fingerprint = c.by_fingerprint OR new.by_fingerprint,
+        deadline = to_timestamp(new.deadline), ready_at = NULL,
+        state = CASE WHEN new.lane IS NULL THEN 'incoming' ELSE 'waiting' END,
+        position = CASE WHEN new.lane IS NULL THEN c.position ELSE new.position END,
+        due_at = CASE WHEN new.lane IS NULL THEN NULL
+            WHEN c.cancelled THEN c.admitted_at ELSE to_timestamp(new.deadline) END
+    FROM new
+    WHERE {by_hash} AND c.state = 'incoming' AND c.revision = new.revision
+        AND c.partition = ANY(owned);
+    RETURN passed;
+END $$;

@@ -1,0 +1,204 @@
+-- name: functions
+-- The ledger's side of workers/core/protocol.py. They are made anew after every migration, so a
+-- change to any of them needs a migration, if only an empty one.
+{create_types};
+{create_store_transitions};
+{create_place};
+{create_judge_repeats};
+{create_admit};
+{create_reserve};
+{create_claim};
+{create_look_around};
+{create_commit_batch};
+
+-- name: commit_batch
+SELECT * FROM {schema}.commit_batch(
+    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19
+);
+
+-- name: create_commit_batch
+-- All that a worker stores goes through here: one statement, for one call or a thousand.
+CREATE FUNCTION {schema}.commit_batch(
+    sender {schema}.batch_header,
+    epochs bigint[],
+    touched integer[],
+    released {schema}.attempt[],
+    returned_permits bigint[],
+    transitions {schema}.transition[],
+    messages {schema}.message[],
+    notes {schema}.note[],
+    placements {schema}.placement[],
+    arrivals {schema}.arrival[],
+    refusals {schema}.transition[],
+    model_calls {schema}.model_call[],
+    progress {schema}.progress[],
+    buckets {schema}.bucket_update[],
+    uses {schema}.bucket_use[],
+    claims {schema}.claim[],
+    pages {schema}.page[],
+    scans {schema}.page[],
+    poll {schema}.poll,
+    OUT fenced boolean,
+    OUT paused text[],
+    OUT refused bytea[],
+    OUT outbox_id uuid,
+    OUT refusals_outbox_id uuid,
+    OUT has_resends boolean,
+    OUT overtaken bytea[],
+    OUT positions bigint[],
+    OUT known bigint[],
+    OUT set_aside bigint[],
+    OUT blocked bigint[],
+    OUT refused_buckets bigint[],
+    OUT bucket_states {schema}.bucket_state[],
+    OUT claimed {schema}.claimed[],
+    OUT paged {schema}.open_call[],
+    OUT scanned {schema}.lane[],
+    OUT findings {schema}.findings,
+    OUT new_epochs {schema}.epoch[],
+    OUT now float8
+) LANGUAGE plpgsql {function_settings} SET lock_timeout = '4s' AS $$
+#variable_conflict use_variable
+DECLARE
+    owned integer[];
+    unclaimable bytea[] := ARRAY[]::bytea[];
+    resent bytea[];
+    stored record;
+BEGIN
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        RAISE 'commit_batch needs the isolation level read committed';
+    END IF;
+    -- A batch that only looks has nothing to lose in a crash, and need not wait for the disk.
+    PERFORM set_config(
+        'synchronous_commit', CASE WHEN sender.stores THEN {durable} ELSE 'off' END, true
+    );
+
+    -- 1. Wait for this worker's earlier batch, and shut out any that is still on its way.
+    INSERT INTO {schema}.batches AS b (worker, number, isolated)
+    VALUES (sender.worker, sender.number, sender.isolated)
+    ON CONFLICT (worker) DO UPDATE
+    SET number = excluded.number, isolated = excluded.isolated, committed_at = DEFAULT
+    WHERE b.number < excluded.number;
+    IF NOT FOUND THEN
+        RAISE 'a later batch of this worker has been committed';
+    END IF;
+
+    -- 2. Nobody can take these partitions until the commit. If one has been taken, do nothing.
+    PERFORM FROM {schema}.partitions AS p
+    WHERE p.toolset = sender.toolset AND p.number = ANY(touched)
+    ORDER BY p.number FOR NO KEY UPDATE;
+    SELECT ARRAY(
+        SELECT p.number FROM {schema}.partitions AS p
+        WHERE p.toolset = sender.toolset AND p.epoch = ANY(epochs)
+    ), ARRAY(SELECT p.tool FROM {schema}.pauses AS p WHERE p.toolset = sender.toolset)
+    INTO owned, paused;
+    fenced := cardinality(owned) < cardinality(epochs) OR NOT touched <@ owned;
+    IF fenced THEN
+        RETURN;
+    END IF;
+
+    -- 3. Give back what a batch in doubt may have claimed, and end what has run.
+    IF cardinality(released) > 0 THEN
+        {release_claims};
+    END IF;
+    IF cardinality(returned_permits) > 0 THEN
+        DELETE FROM {schema}.permits AS p WHERE p.fencing_token = ANY(returned_permits);
+    END IF;
+    IF cardinality(transitions) > 0 THEN
+        stored := {schema}.store_transitions(transitions, messages, notes, sender.due_seconds);
+        refused := stored.refused;
+        outbox_id := stored.outbox_id;
+        has_resends := stored.has_resends;
+        unclaimable := refused;
+    END IF;
+
+    -- 4. Put calls at the backs of their lanes. The offsets that follow them are stored with them.
+    IF cardinality(placements) > 0 THEN
+        overtaken := {schema}.place(placements, owned);
+    END IF;
+    IF cardinality(arrivals) + cardinality(model_calls) > 0 THEN
+        SELECT * INTO positions, known, set_aside, blocked, resent
+        FROM {schema}.admit(sender.toolset, sender.worker, paused, arrivals, model_calls);
+        has_resends := has_resends OR cardinality(known) > 0;
+        unclaimable := unclaimable || resent;
+    END IF;
+    IF cardinality(refusals) > 0 THEN
+        stored := {schema}.store_transitions(
+            ARRAY(SELECT t FROM unnest(refusals) AS t WHERE t.call_hash <> ALL(resent)),
+            messages, notes, sender.due_seconds
+        );
+        refusals_outbox_id := stored.outbox_id;
+    END IF;
+    IF cardinality(progress) > 0 THEN
+        UPDATE {schema}.partitions AS p
+        SET next_offset = new.next_offset, appended_ms = new.appended_ms,
+            lost_records = p.lost_records + new.lost_records
+        FROM unnest(progress) AS new
+        WHERE p.toolset = sender.toolset AND p.number = ANY(ARRAY[new.partition]);
+    END IF;
+
+    -- 5. Draw on limits, and claim.
+    IF cardinality(buckets) > 0 THEN
+        refused_buckets := {schema}.reserve(buckets);
+        unclaimable := unclaimable || ARRAY(
+            SELECT u.call_hash FROM unnest(uses) AS u WHERE u.bucket = ANY(refused_buckets)
+        );
+    END IF;
+    IF cardinality(claims) > 0 THEN
+        claimed := {schema}.claim(sender.toolset, sender.worker, owned, paused, claims, unclaimable);
+    END IF;
+    IF cardinality(buckets) > 0 THEN
+        INSERT INTO {schema}.permits (fencing_token, bucket, worker)
+        SELECT c.fencing_token, u.bucket, sender.worker
+        FROM unnest(uses) AS u JOIN unnest(claimed) AS c USING (call_hash) WHERE u.is_permit;
+        bucket_states := ARRAY(
+            SELECT ROW(s.*)::{schema}.bucket_state
+            FROM unnest(buckets) AS wanted, LATERAL ({bucket_state}) AS s
+        );
+    END IF;
+
+    -- 6. Read what the worker asks for, as it is after all of that.
+    IF cardinality(pages) > 0 THEN
+        paged := ARRAY(SELECT found.call FROM unnest(pages) AS page, LATERAL ({page_of_lane}) AS found);
+    END IF;
+    IF cardinality(scans) > 0 THEN
+        scanned := ARRAY(
+            SELECT ROW(scan.partition, found.lane)::{schema}.lane
+            FROM unnest(scans) AS scan, LATERAL ({next_lanes}) AS found
+        );
+    END IF;
+    IF poll.most IS NOT NULL THEN
+        findings := {schema}.look_around(sender.toolset, sender.worker, owned, poll);
+    END IF;
+    IF sender.marks THEN
+        WITH raised AS (
+            UPDATE {schema}.partitions AS p SET epoch = nextval('{schema}.numbers')
+            WHERE p.toolset = sender.toolset AND p.number = ANY(touched)
+            RETURNING p.number, p.epoch
+        )
+        SELECT array_agg(ROW(raised.*)::{schema}.epoch) INTO new_epochs FROM raised;
+    END IF;
+    now := extract(epoch FROM clock_timestamp());
+END $$;
+
+-- name: function_settings
+-- A session keeps a function's plans. These leave the planner only look-ups by index, whatever it
+-- believes of the tables' sizes.
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
+SET jit = off;
+
+-- name: by_hash
+-- Can only be a look-up for each row of `new`. With a plain `=`, a planner that last saw the table
+-- nearly empty would read all of its index.
+c.call_hash = ANY(ARRAY[new.call_hash]);
+
+-- name: release_claims
+-- None of them has started. The token is the last that the worker heard of, and may be running.
+WITH given_back AS (
+    UPDATE {schema}.calls AS c SET state = 'waiting', attempts = c.attempts - 1
+    FROM unnest(released) AS new
+    WHERE {by_hash} AND c.state = 'running' AND c.worker = sender.worker
+        AND c.fencing_token > new.fencing_token
+    RETURNING c.fencing_token
+)
+DELETE FROM {schema}.permits AS p WHERE p.fencing_token = ANY(ARRAY(TABLE given_back));

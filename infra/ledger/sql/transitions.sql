@@ -1,0 +1,158 @@
+-- name: store_transitions
+SELECT * FROM {schema}.store_transitions($1, $2, $3, $4);
+
+-- name: unchanged
+-- The only way out of a state: a compare-and-set, which needs no epoch.
+{by_hash} AND c.state = new.was AND c.fencing_token = new.fencing_token
+AND c.revision = new.was_revision;
+
+-- name: create_store_transitions
+-- The part of a batch that a transactional tool and an operator also use, in their own transactions.
+-- Messages and notes are stored only for the transitions that take hold.
+CREATE FUNCTION {schema}.store_transitions(
+    transitions {schema}.transition[],
+    messages {schema}.message[],
+    notes {schema}.note[],
+    due_seconds float8,
+    OUT refused bytea[],
+    OUT outbox_id uuid,
+    OUT has_resends boolean
+) LANGUAGE plpgsql {function_settings} AS $$
+#variable_conflict use_variable
+DECLARE
+    stored bytea[];
+    answered bytea[];
+BEGIN
+    PERFORM set_config('synchronous_commit', {durable}, true);
+    WITH ended AS ({end_calls}), archived AS ({archive})
+    SELECT coalesce(array_agg(archived.call_hash), ARRAY[]::bytea[]) INTO answered FROM archived;
+    stored := answered;
+    IF cardinality(stored) < cardinality(transitions) THEN
+        WITH moved AS ({move})
+        SELECT stored || array_agg(moved.call_hash),
+            answered || array_agg(moved.call_hash) FILTER (WHERE moved.has_news)
+        INTO stored, answered FROM moved;
+    END IF;
+    refused := ARRAY[]::bytea[];
+    IF cardinality(stored) < cardinality(transitions) THEN
+        refused := ARRAY(SELECT t.call_hash FROM unnest(transitions) AS t EXCEPT SELECT unnest(stored));
+    END IF;
+
+    INSERT INTO {schema}.outbox AS o (due_at, topics, partitions, keys, payloads)
+    SELECT clock_timestamp() + make_interval(secs => due_seconds), array_agg(m.topic),
+        array_agg(m.partition), array_agg(m.key), array_agg(m.payload)
+    FROM unnest(messages) AS m WHERE m.call_hash IN (SELECT unnest(stored)) IS TRUE
+    HAVING count(*) > 0
+    RETURNING o.id INTO outbox_id;
+
+    -- A later statement than the change, so that it sees whoever held the call's row before.
+    UPDATE {schema}.resends AS r SET due_at = clock_timestamp() WHERE r.call_hash = ANY(answered);
+    has_resends := FOUND;
+
+    IF cardinality(notes) > 0 THEN
+        notes := ARRAY(SELECT n FROM unnest(notes) AS n WHERE n.call_hash IN (SELECT unnest(stored)) IS TRUE);
+        {store_notes};
+    END IF;
+END $$;
+
+-- name: archive
+INSERT INTO {schema}.finished AS f (
+    position, first_position, fingerprint, admitted_at, started_at, deadline, died_at, finished_at,
+    version, revision, attempts, may_have_applied, by_fingerprint, call_hash, toolset, tool, effect,
+    code, applied, id, tenant, principal, key, run_id, record, arguments, original, result, output
+)
+SELECT * FROM ended
+RETURNING f.call_hash;
+
+-- name: end_calls
+DELETE FROM {schema}.calls AS c USING unnest(transitions) AS new
+WHERE new.state = 'done' AND {unchanged}
+RETURNING c.position, c.first_position, coalesce(new.fingerprint, c.fingerprint), c.admitted_at,
+    c.started_at, c.deadline, CASE WHEN new.revision = c.revision THEN c.finished_at END,
+    coalesce(to_timestamp(new.finished_at), clock_timestamp()), c.version, new.revision,
+    new.attempts, new.may_have_applied,
+    c.by_fingerprint OR {is_sought}, c.call_hash, c.toolset, c.tool, c.effect,
+    new.code, new.applied, c.id, c.tenant, c.principal, c.key, c.run_id,
+    CASE WHEN new.arguments IS NULL THEN c.record END, new.arguments, c.original, new.result,
+    new.output;
+
+-- name: is_sought
+-- Whether an open letter, say, must be able to tell that call c asks for the same.
+(SELECT true FROM {schema}.calls AS s WHERE s.by_fingerprint AND s.fingerprint = c.fingerprint LIMIT 1)
+IS NOT NULL;
+
+-- name: move
+UPDATE {schema}.calls AS c
+SET state = new.state, revision = new.revision, attempts = new.attempts, failures = new.failures,
+    crashes = new.crashes, may_have_applied = new.may_have_applied, code = new.code,
+    applied = new.applied, result = new.result, duplicate_of = NULL,
+    fingerprint = coalesce(new.fingerprint, c.fingerprint),
+    lane = CASE WHEN new.state IN ('waiting', 'held')
+        THEN coalesce(c.lane, {schema}.lane_of(c.key, c.call_hash)) END,
+    first_position = coalesce(c.first_position, CASE WHEN {steps_aside} THEN c.position END),
+    by_fingerprint = c.by_fingerprint OR {steps_aside},
+    ready_at = CASE WHEN new.state = 'waiting' THEN {after_delay} END,
+    due_at = CASE
+        WHEN new.state NOT IN ('waiting', 'awaiting') THEN NULL
+        WHEN c.cancelled THEN c.admitted_at
+        WHEN new.state = 'waiting' THEN c.deadline
+        ELSE least(c.deadline, {after_delay})
+    END,
+    finished_at = CASE WHEN new.result IS NOT NULL
+        THEN coalesce(to_timestamp(new.finished_at), clock_timestamp()) END
+FROM unnest(transitions) AS new
+WHERE new.state <> 'done' AND {unchanged}
+RETURNING c.call_hash, {steps_aside} AS has_news;
+
+-- name: steps_aside
+new.state IN ('dead', 'held', 'awaiting');
+
+-- name: after_delay
+clock_timestamp() + make_interval(secs => new.delay);
+
+-- name: store_notes
+WITH noted AS (SELECT * FROM unnest(notes)), events AS (
+    INSERT INTO {schema}.events (call_hash, revision, attempt, kind, detail, at)
+    SELECT n.call_hash, n.revision, n.attempt, n.name, n.detail, coalesce(to_timestamp(n.seconds), now())
+    FROM noted AS n WHERE n.what = 'event'
+), requests AS (
+    INSERT INTO {schema}.approvals (call_hash, fingerprint, autonomy, notice)
+    SELECT c.call_hash, c.fingerprint, new.name, new.detail
+    FROM noted AS new JOIN {schema}.calls AS c ON {by_hash} WHERE new.what = 'request'
+    ON CONFLICT (call_hash) DO UPDATE
+    SET fingerprint = excluded.fingerprint, autonomy = excluded.autonomy, notice = excluded.notice,
+        approved = false
+), trusted AS (
+    INSERT INTO {schema}.trust AS t (tool, who, successes)
+    SELECT n.name, n.detail, count(*) FROM noted AS n WHERE n.what = 'trust'
+    GROUP BY 1, 2 ORDER BY 1, 2
+    ON CONFLICT (tool, who) DO UPDATE SET successes = t.successes + excluded.successes
+)
+INSERT INTO {schema}.lost_attempts (fencing_token, toolset, lane, retry, worker, ends_by)
+SELECT c.fencing_token, c.toolset, {schema}.lane_of(c.key, c.call_hash),
+    CASE WHEN c.effect = 'idempotent' THEN c.call_hash END, c.worker,
+    c.started_at + make_interval(secs => {timeout_of_c} + new.seconds)
+FROM noted AS new JOIN {schema}.calls AS c ON {by_hash} WHERE new.what = 'lost'
+ON CONFLICT DO NOTHING;
+
+-- name: timeout_of_c
+coalesce((
+    SELECT (t.policy ->> 'timeout')::float8 FROM {schema}.tools AS t
+    WHERE t.name = c.tool AND t.version = c.version
+), 0);
+
+-- name: add_late_results
+-- Keep what an attempt found after its call had been given another outcome.
+INSERT INTO {schema}.events (call_hash, revision, attempt, kind, detail)
+SELECT new.call_hash, new.revision, new.attempt, 'late_result', new.result
+FROM unnest($1::bytea[], $2::integer[], $3::integer[], $4::bytea[])
+    AS new (call_hash, revision, attempt, result),
+LATERAL (SELECT result FROM {schema}.every_call WHERE call_hash = new.call_hash OFFSET 0) AS c
+WHERE c.result IS DISTINCT FROM new.result;
+
+-- name: note_changes
+-- Must come before the change, while the calls are still in their lanes.
+INSERT INTO {schema}.changes (toolset, partition, lane)
+SELECT DISTINCT toolset, partition, lane FROM (
+    SELECT * FROM {schema}.calls WHERE call_hash = ANY($1::bytea[]) OFFSET 0
+) AS c WHERE lane IS NOT NULL;

@@ -1,0 +1,94 @@
+"""Giving calls their places: those fetched from Kafka, and those that were handed over."""
+
+from collections.abc import Mapping
+
+from ...contracts.messages import Error
+from .fleet import Fleet
+from .lifecycle import Transition, next_state, step_of
+from .outcomes import Dead, Placed
+from .protocol import Arrival, Batch, Fetch, Partition, Receipt
+from .window import Window
+
+_OVERTAKEN = Dead(
+    Error(
+        code="overtaken",
+        message="The call was replayed, but a later call has since written to its record or asked "
+        "for the same. It was not run again. Do not send it again: a person must decide.",
+    )
+)
+
+
+class Admission:
+    def __init__(self, window: Window, fleet: Fleet) -> None:
+        self._window = window
+        self._fleet = fleet
+
+    def place(self, batch: Batch, arrival: Arrival, partition: Partition) -> None:
+        """Put an incoming call at the back of its lane, or hand it on."""
+        call = arrival.call
+        batch.touched.add(partition.number)
+        if earlier := self._window.calls.get(call.call_hash):  # in its place before a replay
+            self._window.stale(earlier.partition, earlier.lane)
+        call.partition = call.home(partition.routing)
+        if call.partition == partition.number:
+            call.state = step_of(call, Placed).state
+            self._window.expect_more(call.partition, call.lane)
+        batch.placements.append(arrival)
+
+    def admit(self, batch: Batch, fetches: list[Fetch], now: float) -> None:
+        """Each call is taken for new, as nearly all are. The receipt says which were not."""
+        window, seen = self._window, {each.call.call_hash for each in batch.transitions}
+        for fetch in fetches:
+            partition = fetch.partition
+            number, is_scanned = partition.number, partition.scan_from is None
+            if earlier := batch.progress.get(number):
+                fetch = fetch._replace(lost_records=fetch.lost_records + earlier.lost_records)
+            batch.progress[number] = fetch
+            batch.touched.add(number)
+            for arrival in fetch.arrivals:
+                call = arrival.call
+                if arrival.receipt is not None:
+                    batch.model_calls.append(arrival)
+                    continue
+                batch.arrivals.append(arrival)
+                if call.call_hash in seen or call.call_hash in window.calls:
+                    continue
+                seen.add(call.call_hash)
+                if arrival.refusal:
+                    batch.refusals.append(next_state(call, arrival.refusal))
+                    continue
+                if arrival.model_turn and call.writes and call.fingerprint is not None:
+                    batch.model_calls.append(arrival)
+                call.partition = call.home(partition.routing)
+                if call.partition == number:
+                    call.state = step_of(call, Placed).state
+                    self._fleet.await_tool(call, partition, now)
+                    window.add(call, now, is_scanned)
+
+    def committed(
+        self, batch: Batch, receipt: Receipt, owned: Mapping[int, Partition], now: float
+    ) -> list[Transition]:
+        """Give the transitions of the replays that came too late."""
+        window, unplaced = self._window, {*receipt.known, *receipt.set_aside}
+        for arrival, position in zip(batch.arrivals, receipt.positions, strict=True):
+            call = arrival.call
+            in_memory = window.calls.get(call.call_hash) is call
+            if position not in receipt.known:
+                call.position = position
+            if position in unplaced and in_memory:
+                window.remove(call, now)
+            elif in_memory:
+                window.lanes[call.lane].last_position = position
+            elif call.state == "incoming" and call.position and not arrival.refusal:
+                self._poll_if(call.partition in owned)
+        for fetch in batch.progress.values():
+            fetch.partition.admitted = fetch.next_offset
+        self._poll_if(bool(batch.placements or receipt.set_aside))
+        overtaken = [a.call for a in batch.placements if a.call.call_hash in receipt.overtaken]
+        for call in overtaken:
+            call.state = "incoming"
+        return [next_state(call, _OVERTAKEN) for call in overtaken]
+
+    def _poll_if(self, has_incoming: bool) -> None:
+        if has_incoming:
+            self._fleet.poll_at = 0

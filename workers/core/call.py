@@ -1,0 +1,103 @@
+"""A call as a worker holds it in memory."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from ...contracts.keys import partition_for
+from ...contracts.messages import Call, Effect
+from ...contracts.records import Malformed, identify, read_call
+
+if TYPE_CHECKING:
+    from .ready import ReadyQueue
+
+State = Literal["incoming", "waiting", "running", "awaiting", "done", "dead", "held"]
+
+# The tool of a record so broken that nobody can be answered. No call can have an empty name.
+UNREADABLE = ""
+
+
+@dataclass(slots=True, eq=False)
+class Payload:
+    """What the sender wrote. The core never looks inside, and lets go of a large one that waits."""
+
+    record: bytes
+    parsed: Call | None = None
+    arguments: dict[str, Any] | None = None  # validated
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class OpenCall:
+    """The fields are the ledger's columns, but times are on this process's monotonic clock."""
+
+    call_hash: bytes
+    id: str
+    partition: int
+    tool: str
+    tenant: str | None = None
+    principal: str | None = None
+    version: int = 1
+    effect: Effect | None = None  # None if there is no such tool
+    key: str | None = None
+    lane: int = 0  # see `lane_of`
+    state: State = "incoming"
+    position: int = 0  # 0 until the ledger has admitted it
+    fencing_token: int = 0
+    revision: int = 0
+    attempts: int = 0
+    failures: int = 0
+    crashes: int = 0
+    may_have_applied: bool = False
+    cancelled: bool = False
+    forced: bool = False
+    fingerprint: int | None = None  # in memory, a read that may be cached has one too
+    duplicate_of: str | None = None
+    trace: str | None = None
+    size: int = 0  # of its record
+    admitted_at: float = 0
+    first_started_at: float = 0
+    ready_at: float = 0
+    payload: Payload | None = None
+    queue: "ReadyQueue | None" = None  # while it is ready to start
+    cached: bool = False  # its output was in the cache when it became ready
+
+    @property
+    def writes(self) -> bool:
+        return self.effect != "read"
+
+    @property
+    def outlives_worker(self) -> bool:
+        """Whether an attempt that was given up could still come between the calls of its key."""
+        return self.key is not None and self.effect not in ("read", "transactional")
+
+    @property
+    def who(self) -> bytes | None:
+        """Stands for its principal, whose id is unique only within the tenant."""
+        return identify("", self.tenant, self.principal) if self.principal else None
+
+    def home(self, routing: int) -> int:
+        """The partition that it belongs in, when keys are hashed over so many."""
+        return self.partition % routing if self.key is None else partition_for(self.key, routing)
+
+    def sent(self) -> Call:
+        """The call as it was first sent. Not for the core, which may have no payload."""
+        payload = self.payload
+        assert payload
+        if payload.parsed is None:
+            unreadable = Call.model_construct(id=self.id, tool=UNREADABLE)
+            payload.parsed = answerable(payload.record) or unreadable
+        return payload.parsed
+
+
+def lane_of(key: str | None, call_hash: bytes) -> int:
+    """A lane's name, as the ledger computes it. A call with no key has a lane to itself."""
+    name = b"\xff" + call_hash if key is None else key.encode()
+    return int.from_bytes(hashlib.sha256(name).digest()[:8], signed=True)
+
+
+def answerable(record: bytes) -> Call | None:
+    """A record's call, or as much of it as an answer needs."""
+    try:
+        return read_call(record)
+    except Malformed as error:
+        return error.call

@@ -1,0 +1,160 @@
+"""Everything that can happen to a call. lifecycle.py says what follows from each."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ...contracts.messages import Error
+
+
+@dataclass(slots=True)
+class Placed:
+    """It joins the back of its lane."""
+
+
+@dataclass(slots=True)
+class Claimed:
+    """An attempt is counted, and may start."""
+
+
+@dataclass(slots=True)
+class Returned:
+    output: bytes | None  # as JSON, if it can be kept
+    problem: str = ""  # why the result can't carry it
+
+
+@dataclass(slots=True)
+class Refused:
+    """A final error: the tool's own, or toolrail's before the tool ran."""
+
+    error: Error
+    detail: str = ""  # for the operator
+    duplicate_of: str | None = None  # the call that it repeats
+
+
+@dataclass(slots=True)
+class TryLater:
+    """TryAgain: nothing happened."""
+
+    message: str
+    after: float | None = None
+    detail: str = ""
+
+
+@dataclass(slots=True)
+class Failed:
+    """An unexpected exception or a time-out: what the tool did is not known."""
+
+    message: str
+    detail: str = ""
+
+
+@dataclass(slots=True)
+class Interrupted:
+    """The worker stopped the attempt, through no fault of the tool."""
+
+    message: str
+    detail: str = ""
+
+
+@dataclass(slots=True)
+class Crashed:
+    """The attempt's worker is lost."""
+
+    was_isolated: bool = False  # no other call that had been in crashes was running there
+
+
+@dataclass(slots=True)
+class Unstarted:
+    """It was claimed, but its tool did not run, or was undone while it waited for a lock."""
+
+    delay: float = 0
+    late_by: float = 0  # by how long it missed the time that a rate limit gave it
+
+
+@dataclass(slots=True)
+class Misplaced:
+    """Its key is not the one under which an older worker admitted it."""
+
+
+@dataclass(slots=True)
+class Reused:
+    """Answered by the cache, or with the outcome of the call that it repeats."""
+
+    output: bytes | None
+    error: Error | None = None  # then that call's outcome is unknown
+    duplicate_of: str | None = None
+
+
+@dataclass(slots=True)
+class Awaiting:
+    """Someone must agree first."""
+
+    autonomy: Literal["confirm", "escalate"]
+    preview: str
+    seconds: float
+
+
+@dataclass(slots=True)
+class Dead:
+    """Only a person can take it further."""
+
+    error: Error
+    may_have_applied: bool = False
+    detail: str = ""
+
+
+@dataclass(slots=True)
+class Approved:
+    """An operator lets it run."""
+
+
+@dataclass(slots=True)
+class Replayed:
+    """An operator gives a dead letter another revision, with new attempts."""
+
+
+@dataclass(slots=True)
+class Discarded:
+    """An operator closes a dead letter, whose result stays."""
+
+
+Outcome = (
+    Returned
+    | Refused
+    | TryLater
+    | Failed
+    | Interrupted
+    | Crashed
+    | Unstarted
+    | Misplaced
+    | Reused
+    | Awaiting
+    | Dead
+    | Approved
+    | Replayed
+    | Discarded
+)
+
+
+_NAMES = {Returned: "ok", Refused: "error", TryLater: "try_again"}
+
+
+def name_of(outcome: Outcome) -> str:
+    """In metrics and spans."""
+    return _NAMES.get(type(outcome)) or type(outcome).__name__.lower()
+
+
+def refused(code: str, message: str, detail: str = "") -> Refused:
+    return Refused(Error(code=code, message=message), detail)
+
+
+def expired() -> Refused:
+    return refused("expired", "The call's deadline passed before it could run.")
+
+
+def undecided() -> Refused:
+    return refused("expired", "Nobody approved the call in time. Nothing was run.")
+
+
+def cancelled(reason: str = "") -> Refused:
+    return refused("cancelled", f"An operator cancelled the call. {reason}".strip())

@@ -1,0 +1,210 @@
+"""What passes between the core and the rest, as plain data.
+
+Events go in. The core proposes a `Batch`, the ledger commits it and gives a `Receipt`, and from
+that the core says what `Effects` follow. infra/ledger/sql/commit.sql is the ledger's side.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .buckets import Bucket, BucketState, Reservation
+from .call import OpenCall
+from .lifecycle import Transition
+from .outcomes import Dead, Outcome, Refused
+
+FIRST_LANE = -(2**63)
+
+# Events
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class Partition:
+    """One stretch of owning a partition. Whatever was read in an earlier stretch is void."""
+
+    number: int
+    epoch: int
+    routing: int  # the count over which keys are hashed; changing it raises every epoch
+    taken_at: float = 0
+    admitted: int | None = None  # the ledger's next offset
+    appended_ms: int = 0  # the latest time on the records that have been fetched
+    scan_from: int | None = FIRST_LANE  # None once every lane that was left behind is found
+
+
+@dataclass(slots=True, eq=False)
+class Arrival:
+    """A call that has been read from its record."""
+
+    call: OpenCall
+    refusal: Refused | Dead | None = None
+    deadline: float | None = None  # in seconds since 1970, as is `sent_at`
+    by_fingerprint: bool = False  # equal calls must be able to find it
+    model_turn: str | None = None
+    receipt: bool | None = None  # then it is no call, but word of one that a model made
+    sent_at: float = 0
+    claim_from: int | None = None  # set by the core, if it is to be admitted as running
+
+
+class Fetch(NamedTuple):
+    """Consecutive records of one partition."""
+
+    partition: Partition
+    arrivals: list[Arrival]
+    next_offset: int
+    appended_ms: int = 0
+    lost_records: int = 0  # before these, which Kafka had deleted
+
+
+class Ended(NamedTuple):
+    """An attempt of this worker, whose code has stopped."""
+
+    transition: Transition
+    outcome: Outcome
+    reservation: Reservation
+    invoked: bool  # the tool itself ran
+    is_stored: bool = False  # it was committed with the tool's own writes
+
+
+# The batch
+
+
+class Claim(NamedTuple):
+    call: OpenCall
+    claim_from: int  # the ledger has said that nothing before this position conflicts with it
+    reservation: Reservation
+
+
+class BucketUpdate(NamedTuple):
+    """Refused, with the claims that use it, if less is left of the bucket than was `assumed`."""
+
+    bucket: Bucket
+    assumed: BucketState
+    new: BucketState | None  # None if nothing is to change
+
+
+class Page(NamedTuple):
+    """So many calls of a lane after a position. In a scan, so many lanes from this one on."""
+
+    partition: int
+    lane: int
+    after: int
+    most: int
+
+
+class Poll(NamedTuple):
+    most: int
+    most_bytes: int
+    wants_incoming: bool
+    watched: list[bytes]  # calls that others may have changed
+    reads: list[bytes]  # which run here, and which an operator may have cancelled
+    running: list[OpenCall]  # attempts that the ledger must have as running, or else as lost
+    over: list[int]  # the fencing tokens of lost attempts that this worker is not running
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class Batch:
+    """Applied in this order, in one commit. If an epoch is not current, nothing is."""
+
+    number: int
+    epochs: list[int]
+    touched: set[int] = field(default_factory=set)  # partitions to hold until the commit
+    isolated: bytes | None = None  # see slots.py
+    # What a batch in doubt may have claimed. Each is given back if its token is above `last_token`.
+    released: Sequence[OpenCall] = ()
+    last_token: int = 0
+    returned_permits: list[int] = field(default_factory=list)  # by fencing token
+    transitions: list[Transition] = field(default_factory=list)
+    placements: list[Arrival] = field(default_factory=list)  # of incoming calls
+    arrivals: list[Arrival] = field(default_factory=list)
+    model_calls: list[Arrival] = field(default_factory=list)  # receipts, and models' new writes
+    refusals: list[Transition] = field(default_factory=list)  # of arrivals, if they are new
+    progress: dict[int, Fetch] = field(default_factory=dict)  # the last of each partition
+    buckets: Sequence[BucketUpdate] = ()
+    claims: list[Claim] = field(default_factory=list)
+    pages: Sequence[Page] = ()
+    scans: Sequence[Page] = ()
+    poll: Poll | None = None
+    marks: bool = False  # raise the epochs of the touched partitions
+
+    @property
+    def has_work(self) -> bool:
+        """Whether it changes a call."""
+        return bool(self.transitions or self.progress or self.claims or self.placements)
+
+    @property
+    def stores(self) -> bool:
+        stores_limits = self.returned_permits or any(each.new for each in self.buckets)
+        reports = self.poll and self.poll.running
+        return self.has_work or self.marks or bool(self.released or stores_limits or reports)
+
+
+# The receipt
+
+
+class Sighting(NamedTuple):
+    call: OpenCall
+    is_orphan: bool  # it runs, and its worker is lost
+    was_isolated: bool
+
+
+class LostAttempt(NamedTuple):
+    """One that the ledger has given up, and whose code may be running all the same."""
+
+    fencing_token: int
+    lane: int
+    retry: bytes | None  # the call, if its effect lets it be tried again meanwhile
+    worker: int
+
+
+class Findings(NamedTuple):
+    """The answer to a poll. A call comes with its payload as far as `most_bytes` allows."""
+
+    changed: Sequence[tuple[int, int]] = ()  # the partitions and lanes that operators have changed
+    due: Sequence[OpenCall] = ()  # past their deadline, undecided for too long, or cancelled
+    incoming: Sequence[OpenCall] = ()
+    watched: Sequence[Sighting] = ()  # one that is done is left out
+    cancelled: Sequence[int] = ()  # the fencing tokens of reads
+    lost: Sequence[LostAttempt] = ()
+
+
+@dataclass(slots=True, kw_only=True)
+class Receipt:
+    clock_offset: float = 0  # the ledger's clock, less the core's
+    paused: Collection[str] = ()  # tools, or "" for all
+    refused: Collection[bytes] = ()  # the calls of transitions that did not take hold
+    overtaken: Collection[bytes] = ()  # placements that were refused for a later write
+    positions: Sequence[int] = ()  # one for each arrival. The next three are among them.
+    known: Collection[int] = ()  # its id was known, so it is a resend
+    set_aside: Collection[int] = ()  # it repeats a model's write, and is incoming
+    blocked: Collection[int] = ()  # its claim was refused. Otherwise its position is its token.
+    refused_buckets: Collection[Bucket] = ()
+    buckets: Mapping[Bucket, BucketState] = field(default_factory=dict)
+    # The fencing token of each claim that was granted, and the record of one that lacked it.
+    claimed: Mapping[bytes, tuple[int, bytes | None]] = field(default_factory=dict)
+    paged: Sequence[OpenCall] = ()
+    scanned: Sequence[tuple[int, int]] = ()  # partitions and lanes
+    findings: Findings | None = None
+    new_epochs: Sequence[tuple[int, int]] = ()  # with their partitions
+
+
+# What follows
+
+
+class Mark(NamedTuple):
+    """An epoch that the ledger has had, and the replayed writes that started with it."""
+
+    partition: int
+    epoch: int
+    replays: list[OpenCall]
+
+
+@dataclass(slots=True)
+class Effects:
+    start: list[tuple[OpenCall, Reservation]] = field(default_factory=list)
+    stored: list[Transition] = field(default_factory=list)  # publish their records
+    refusals: list[Transition] = field(default_factory=list)  # and those of these
+    late: list[Transition] = field(default_factory=list)  # their calls had other outcomes by then
+    parse: Sequence[OpenCall] = ()  # incoming calls, for `on_parsed`
+    cancel: Sequence[int] = ()  # the fencing tokens of reads
+    throttled: Sequence[tuple[OpenCall, str]] = ()  # tell their senders why
+    mark: Mark | None = None

@@ -1,0 +1,88 @@
+"""Where a call at the front of its lane waits for its backoff, a slot and its limits."""
+
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .buckets import Bucket, buckets_of
+from .cache import Cache
+from .call import OpenCall
+from .lifecycle import ISOLATED_CRASHES
+from .rules import LimitRule, Tools
+from .timers import LaneList, Timers
+
+LARGE_BYTES = 16 * 1024  # of a record
+SHUT_SECONDS = 0.1  # between looks at whether a lane's lost attempt is over
+
+
+class Needs(NamedTuple):
+    """Calls with the same needs wait for the same things."""
+
+    tool: str
+    version: int
+    tenant: str | None
+    principal: str | None  # only where a limit is per principal
+    is_cached: bool  # then it needs no token
+    is_large: bool
+    is_isolated: bool
+
+
+@dataclass(slots=True, eq=False)
+class ReadyQueue:
+    """The queues take turns, and so tools and tenants do."""
+
+    needs: Needs
+    buckets: tuple[Bucket, ...]
+    calls: OrderedDict[OpenCall, None] = field(default_factory=OrderedDict)
+    untold: dict[OpenCall, None] = field(default_factory=dict)  # that they are held back
+    paged_out: LaneList = field(default_factory=LaneList)  # lanes that belong behind `calls`
+    started: int = 0  # since those were last paged in
+
+
+class Ready:
+    def __init__(self, tools: Tools, cache: Cache) -> None:
+        self._tools = tools
+        self._cache = cache
+        self._per_principal = {
+            name
+            for name, rules in tools.items()
+            if any(isinstance(rule, LimitRule) and rule.per == "principal" for rule in rules.limits)
+        }
+        self.queues: OrderedDict[tuple[object, ...], ReadyQueue] = OrderedDict()  # in their turns
+        self.backoffs = Timers()
+        # Lanes with a lost attempt, each with the one call that may start all the same, if any.
+        self.shut: dict[int, bytes | None] = {}
+
+    def add(self, call: OpenCall, now: float) -> None:
+        """The call has come to the front of its lane, or its timer has run out."""
+        if call.state != "waiting" or call.cancelled:
+            return
+        if self.shut and self.shut.get(call.lane, call.call_hash) != call.call_hash:
+            call.ready_at = max(call.ready_at, now + SHUT_SECONDS)
+        rules = self._tools.get(tool := (call.tool, call.version))
+        if rules is None or call.ready_at > now:
+            self.backoffs.add(call.ready_at, call.partition, call.lane)
+            return
+        if rules.cache_seconds:
+            call.cached = self._cache.get(call, now) is not None
+        principal = call.principal if tool in self._per_principal else None
+        large, isolated = call.size > LARGE_BYTES, call.crashes >= ISOLATED_CRASHES
+        needs = (*tool, call.tenant, principal, call.cached, large, isolated)
+        queue = self.queues.get(needs)
+        if queue is None:
+            buckets = () if call.cached else buckets_of(rules.limits, call.tenant, principal)
+            queue = self.queues[needs] = ReadyQueue(Needs(*needs), buckets)
+        call.queue = queue
+        queue.calls[call] = queue.untold[call] = None
+
+    def remove(self, call: OpenCall) -> None:
+        if queue := call.queue:
+            call.queue = None
+            del queue.calls[call]
+            queue.untold.pop(call, None)
+            if not queue.calls:
+                self.close_if_empty(queue)
+
+    def close_if_empty(self, queue: ReadyQueue) -> None:
+        if not queue.calls and not queue.paged_out:
+            del self.queues[queue.needs]

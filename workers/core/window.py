@@ -1,0 +1,244 @@
+"""The part of a worker's open calls that is in memory.
+
+Each call of a partition that has been scanned is in a lane's window, behind one, or in a lane that
+is paged out. Of such a lane only its name stays, in the ready queue or the timer that it waits for.
+Memory that is wrong can't break a key's order, since the ledger checks every claim. A lane in which
+the ledger refuses anything is stale: it is dropped, and read again.
+"""
+
+import itertools
+from collections.abc import Collection, Iterable
+
+from .call import OpenCall
+from .lanes import Lane
+from .lifecycle import Transition
+from .protocol import Page
+from .ready import Ready, ReadyQueue
+from .rules import Bounds, Tools
+from .timers import Timers
+
+MIN_PARALLEL_READS = 16  # on one key. Otherwise a key gets a quarter of a tool's slots.
+REVISIT_SECONDS = 1  # for lanes that are paged out with no ready queue to bring them back
+
+
+class LaneWindow(Lane[OpenCall]):
+    """The first calls of a lane. With `more`, the ledger may have others after `last_position`."""
+
+    __slots__ = ("last_position", "last_started", "last_written", "more", "name", "partition")
+
+    def __init__(self, name: int, partition: int, max_reads: int, more: bool) -> None:
+        self.front, self.behind, self.max_reads = [], [], max_reads
+        self.name, self.partition, self.more, self.last_position = name, partition, more, 0
+        # Granted claims show that no write is before the first, and nothing before the second.
+        self.last_started = self.last_written = 0
+
+
+class Window:
+    def __init__(self, tools: Tools, ready: Ready, bounds: Bounds) -> None:
+        self._tools = tools
+        self._ready = ready
+        self._bounds = bounds
+        self._max_reads = max(bounds.slots // 4, MIN_PARALLEL_READS)
+        self.calls: dict[bytes, OpenCall] = {}
+        self.lanes: dict[int, LaneWindow] = {}
+        self.watched: dict[bytes, None] = {}  # others may change these, so they are polled
+        self._wanting: dict[LaneWindow, None] = {}  # need their next calls from the ledger
+        self._revisits = Timers()
+        self._overflowing: dict[ReadyQueue, None] = {}
+        self._held: dict[int, int] = {}  # lanes behind a dead write, with their partitions
+
+    @property
+    def next_at(self) -> float:
+        return min(self._ready.backoffs.next_at, self._revisits.next_at)
+
+    @property
+    def wants_pages(self) -> bool:
+        """Whether so many lanes wait to be read that no more should be opened."""
+        return len(self._wanting) >= self._bounds.page
+
+    def add(self, call: OpenCall, now: float, is_scanned: bool) -> None:
+        """A new call, for the back of its lane."""
+        maybe_behind = not is_scanned or bool(self._revisits or self._overflowing)
+        if lane := self.open(call.partition, call.lane, more=maybe_behind):
+            if lane.more or len(lane.behind) >= self._bounds.lane_window:
+                lane.more = True
+            else:
+                self._join(lane, call, now)
+
+    def open(self, partition: int, name: int, *, more: bool = True) -> LaneWindow | None:
+        lane = self.lanes.get(name)
+        if lane is None and name not in self._held:
+            lane = self.lanes[name] = LaneWindow(name, partition, self._max_reads, more)
+            if more:
+                self._wanting[lane] = None
+        return lane
+
+    def expect_more(self, partition: int, name: int) -> None:
+        """The ledger is adding a call to this lane that memory does not have."""
+        if lane := self.open(partition, name):
+            lane.more = True
+            self._tend(lane)
+
+    def stale(self, partition: int, name: int) -> None:
+        if lane := self.lanes.get(name):
+            self._evict(lane)
+        self._held.pop(name, None)
+        self.open(partition, name)
+
+    def apply(self, change: Transition, now: float) -> bool:
+        """Say whether memory had the call as the transition expects it."""
+        call = self.calls.get(change.call.call_hash)
+        if not call or call.state != change.was or call.fencing_token != change.fencing_token:
+            return False
+        if change.state == "waiting":
+            self.watched.pop(call.call_hash, None)
+            call.attempts, call.failures = change.attempts, change.failures
+            call.crashes, call.may_have_applied = change.crashes, change.may_have_applied
+            call.state, call.ready_at = "waiting", now + change.delay
+            if call in self.lanes[call.lane].front:
+                self._ready.add(call, now)
+        elif change.state == "held":
+            self._ready.remove(call)
+            call.state = "held"
+            self._tend(self.lanes[call.lane])
+        else:
+            self.remove(call, now)
+        return True
+
+    def remove(self, call: OpenCall, now: float) -> None:
+        self._forget(call)
+        lane = self.lanes[call.lane]
+        for successor in lane.leave(call):
+            self._ready.add(successor, now)
+        self._tend(lane)
+
+    def drop(self, partitions: Collection[int]) -> None:
+        self._held = {name: each for name, each in self._held.items() if each not in partitions}
+        for lane in [each for each in self.lanes.values() if each.partition in partitions]:
+            self._evict(lane)
+
+    def wake(self, now: float, owned: Collection[int]) -> None:
+        """Queue the calls whose backoff is over, and page in the lanes that can move again."""
+        for _, name in self._ready.backoffs.due(now, len(self.calls) + self._bounds.page):
+            lane = self.lanes.get(name)
+            for call in lane.front if lane else ():
+                if call.state != "waiting" or call.queue or call.ready_at > now:
+                    continue
+                if (call.tool, call.version) in self._tools:
+                    self._ready.add(call, now)
+                else:
+                    self.watched[call.call_hash] = None
+        if (self._revisits or self._overflowing) and not self.wants_pages:
+            for partition, name in self._page_in(now):
+                if partition in owned:
+                    self.open(partition, name)
+
+    def pages(self) -> list[Page]:
+        lanes = list(itertools.islice(self._wanting, 2 * self._bounds.page))
+        most = max(2, min(self._bounds.lane_window, 3 * self._bounds.page // (len(lanes) or 1)))
+        return [Page(lane.partition, lane.name, lane.last_position, most) for lane in lanes]
+
+    def fill(self, page: Page, calls: list[OpenCall], now: float, live: Collection[int]) -> None:
+        """`live` are the fencing tokens of this worker's own attempts."""
+        lane = self.lanes.get(page.lane)
+        if lane is None or lane not in self._wanting or lane.last_position != page.after:
+            return  # it has gone stale since
+        for call in calls:
+            if moved := self.calls.get(call.call_hash):  # memory has it in its earlier place
+                return self.stale(moved.partition, moved.lane)
+        del self._wanting[lane]
+        lane.more = len(calls) == page.most
+        for call in calls:
+            self._join(lane, call, now)
+            lane.last_position = call.position
+            if call.state == "running" and call.fencing_token not in live:
+                self.watched[call.call_hash] = None
+        self._tend(lane)
+
+    def trim(self, now: float) -> None:
+        """Keep memory bounded, by letting go of what is furthest from running."""
+        most = self._bounds.calls_in_memory
+        if len(self.calls) <= most:
+            return
+        keep = self._queue_window
+        for queue in [each for each in self._ready.queues.values() if len(each.calls) > keep]:
+            for call in sorted(queue.calls, key=lambda each: each.position)[keep:]:
+                self._page_out(self.lanes.get(call.lane), None)
+        for lane in self.lanes.values():
+            if len(self.calls) > most // 2 and len(lane.behind) > 1:
+                for call in lane.behind[1:]:
+                    self._forget(call)
+                del lane.behind[1:]
+                lane.more, lane.last_position = True, lane.behind[0].position
+        for lane in sorted(self.lanes.values(), key=_ready_at, reverse=True):
+            if len(self.calls) > most // 2:
+                self._page_out(lane, now + REVISIT_SECONDS)
+
+    @property
+    def _queue_window(self) -> int:
+        """How many calls a ready queue keeps while others are paged out."""
+        share = self._bounds.calls_in_memory // 8 // (len(self._ready.queues) or 1)
+        return max(2, min(self._bounds.page, share))
+
+    def _page_in(self, now: float) -> Iterable[tuple[int, int]]:
+        """Lanes come back as fast as calls start, so that newcomers can't starve them."""
+        most, keep = self._bounds.page, self._queue_window
+        lanes = list(self._revisits.due(now, max(1, most // 2)))
+        for queue in list(self._overflowing):
+            if len(lanes) < most and (len(queue.calls) < keep // 2 or queue.started >= keep):
+                lanes += queue.paged_out.take(min(keep, most - len(lanes)))
+                queue.started = 0
+            if not queue.paged_out:
+                del self._overflowing[queue]
+                self._ready.close_if_empty(queue)
+        return lanes
+
+    def _page_out(self, lane: LaneWindow | None, revisit_at: float | None) -> None:
+        """With `revisit_at` there are too many queues to keep, so a timer stands in for them."""
+        if not lane or not lane.front:
+            return
+        if any(call.state != "waiting" or call.call_hash in self.watched for call in lane.front):
+            return
+        for call in lane.front:
+            queue = call.queue
+            if queue and revisit_at is None:
+                queue.paged_out.add(lane.partition, lane.name)
+                self._overflowing[queue] = None
+                continue
+            self._revisits.add(max(call.ready_at, revisit_at or 0), lane.partition, lane.name)
+            if queue and revisit_at and queue.paged_out:
+                for each in queue.paged_out.take(len(queue.paged_out)):
+                    self._revisits.add(revisit_at, *each)
+                del self._overflowing[queue]
+        self._evict(lane)
+
+    def _join(self, lane: LaneWindow, call: OpenCall, now: float) -> None:
+        self.calls[call.call_hash] = call
+        for each in lane.join(call):
+            self._ready.add(each, now)
+
+    def _tend(self, lane: LaneWindow) -> None:
+        if lane.front and lane.front[0].state == "held":  # only an operator can set it moving
+            self._evict(lane)
+            self._held[lane.name] = lane.partition
+        elif lane.more and not lane.behind:
+            self._wanting[lane] = None
+        elif not lane.more and not lane.front:
+            del self.lanes[lane.name]
+
+    def _evict(self, lane: LaneWindow) -> None:
+        for call in lane.front + lane.behind:
+            self._forget(call)
+        del self.lanes[lane.name]
+        self._wanting.pop(lane, None)
+
+    def _forget(self, call: OpenCall) -> None:
+        if call.queue:
+            self._ready.remove(call)
+        del self.calls[call.call_hash]
+        if self.watched:
+            self.watched.pop(call.call_hash, None)
+
+
+def _ready_at(lane: LaneWindow) -> float:
+    return lane.front[0].ready_at if lane.front else 0

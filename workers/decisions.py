@@ -1,0 +1,87 @@
+"""An operator's decisions, as transitions. They are stored by the code that stores a batch's."""
+
+import time
+from collections.abc import Iterable
+
+from ..contracts.messages import Error
+from ..infra.kafka.connection import Connection
+from ..infra.kafka.names import Names
+from ..infra.kafka.topics import partition_counts
+from ..infra.ledger import Db, Ledger, Row
+from .core.call import OpenCall
+from .core.lifecycle import Transition, next_state
+from .core.outcomes import Approved, Discarded, Outcome, Replayed, Returned, cancelled, refused
+from .publish.marks import MarkReader
+from .publish.messages import Messages
+from .publish.redaction import Redaction
+from .store import rows
+from .store.commit import store
+from .store.partitions import is_behind
+
+
+class Decision:
+    """About one call, whose row the caller's transaction has locked with the query `lock_call`."""
+
+    def __init__(self, ledger: Ledger, db: Db, row: Row, redaction: Redaction) -> None:
+        self._ledger = ledger
+        self._messages = Messages(Names(ledger.namespace), row["toolset"], redaction)
+        self.db, self.row = db, row
+        self.call: OpenCall = rows.open_call(row, time.monotonic())
+
+    async def approve(self) -> str:
+        """Give the autonomy for which it was approved."""
+        await self._decide(Approved())
+        return str(await self.db.fetchval(self._ledger.sql.approve, self.call.call_hash))
+
+    async def deny(self, message: str) -> None:
+        await self._decide(refused("denied", message))
+        await self.db.execute(self._ledger.sql.reset_trust, self.call.tool, self.call.who)
+
+    async def cancel(self) -> bool:
+        """Say whether it is certain now that the call has no effect."""
+        call = self.call
+        await self.db.execute(self._ledger.sql.mark_cancelled, call.call_hash)
+        # Its owner ends a call in doubt, since only a worker knows whether that holds its key.
+        if call.state == "running" or (call.state == "waiting" and call.may_have_applied):
+            return False
+        await self._decide(cancelled())
+        return not call.may_have_applied
+
+    async def resolve(self, returned: Returned | None) -> None:
+        """Settle a letter: with what it returned, or as having had no effect."""
+        self.call.may_have_applied = bool(returned) and self.call.writes  # for `dedupe` to count
+        undone = refused("cancelled", "An operator has found that the call did not take effect.")
+        await self._decide(returned or undone)
+
+    async def discard(self) -> None:
+        change = next_state(self.call, Discarded())
+        change.result, change.applied = self.row["result"], self.row["applied"]
+        change.error = Error(code=self.row["code"], message="")  # only for its code
+        await _store(self._ledger, self.db, [change])
+
+    async def _decide(self, outcome: Outcome) -> None:
+        change = next_state(self.call, outcome)
+        self._messages.render([change])
+        await _store(self._ledger, self.db, [change])
+
+
+async def replay(ledger: Ledger, db: Db, letters: Iterable[Row]) -> None:
+    """Hand back the letters that the query `prepare_replays` has given."""
+    calls = rows.open_calls(list(letters), time.monotonic())
+    await _store(ledger, db, [next_state(call, Replayed()) for call in calls])
+
+
+async def was_restored(ledger: Ledger, kafka: Connection, toolset: str) -> bool:
+    """Whether the ledger has lost commits, and no worker has noticed yet."""
+    topic = Names(ledger.namespace).marks(toolset)
+    if not await partition_counts(kafka, [topic]):
+        return False
+    epochs = await MarkReader(kafka, topic).latest()
+    async with ledger.transaction() as db:
+        return await is_behind(ledger, db, toolset, epochs)
+
+
+async def _store(ledger: Ledger, db: Db, changes: list[Transition]) -> None:
+    """Any worker then publishes the results, and the lanes' owners read them again."""
+    await db.execute(ledger.sql.note_changes, [each.call.call_hash for each in changes])
+    await store(ledger, db, changes)

@@ -1,0 +1,1 @@
+"""Step 1. A record in Kafka becomes an arrival: a validated call with its key, or a refusal."""

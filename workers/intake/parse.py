@@ -1,0 +1,179 @@
+"""From a record's bytes to a call with its key, or to the reason why it can't run."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ...contracts.actions import fingerprint, plain
+from ...contracts.jsontext import printable
+from ...contracts.keys import MissingPrincipal
+from ...contracts.messages import Call, Error
+from ...contracts.names import tool_name
+from ...contracts.problems import InvalidArguments
+from ...contracts.records import Malformed, identify, read_call
+from ...contracts.stored import StoredSpec
+from ...tools import Toolset
+from ...tools.tool import Tool
+from ..core.call import UNREADABLE, OpenCall, Payload, lane_of
+from ..core.outcomes import Dead, Misplaced, Refused, expired, refused
+from ..core.protocol import Arrival
+from .specs import read_by_specs, refusal_for
+from .time_limit import VALIDATION_SECONDS, TimeLimit, TooSlow
+
+log = logging.getLogger("toolrail")
+
+BREATH_SECONDS = 0.02  # of parsing, after which the event loop gets its turn
+
+_TOO_SLOW = Dead(
+    Error(
+        code="invalid_arguments",
+        message=f"Its arguments were not validated within {VALIDATION_SECONDS} s. Nothing was run. "
+        "Do not send the same again.",
+    )
+)
+
+
+class Unread(NamedTuple):
+    record: bytes
+    partition: int
+    stand_in_id: str = ""  # for a record with no id that can be read
+    version: int = 0  # if it was pinned before
+
+
+class Parser:
+    def __init__(
+        self,
+        toolset: Toolset,
+        lowest: Mapping[str, int],
+        specs: Callable[[], Awaitable[list[StoredSpec]]],
+    ) -> None:
+        """`lowest` has the version for a call that names none. `specs` are other workers' too."""
+        self._toolset = toolset
+        self._lowest = lowest
+        self._specs = specs
+
+    async def read(self, records: Sequence[Unread]) -> list[Arrival]:
+        """No record can make it raise."""
+        arrivals: list[Arrival] = []
+        while len(arrivals) < len(records):
+            if arrivals:
+                await asyncio.sleep(0)
+            with TimeLimit() as limit:
+                began = now = time.monotonic()
+                while len(arrivals) < len(records) and now < began + BREATH_SECONDS:
+                    arrivals.append(self._read(records[len(arrivals)], limit, now))
+                    now = time.monotonic()
+        versions = self._toolset.versions
+        if foreign := [
+            each
+            for each in arrivals
+            if not each.refusal and (each.call.tool, each.call.version) not in versions
+        ]:
+            read_by_specs(foreign, await self._specs(), self._toolset.tools)
+        for arrival in arrivals:
+            call = arrival.call
+            call.lane = lane_of(call.key, call.call_hash)
+            arrival.by_fingerprint |= call.writes and call.key is None
+        return arrivals
+
+    async def read_again(self, calls: Sequence[OpenCall]) -> list[Arrival]:
+        """Incoming calls, which keep what has happened to them so far."""
+        unread = [
+            Unread(c.payload.record, c.partition, c.id, c.version) for c in calls if c.payload
+        ]
+        arrivals = await self.read(unread)
+        for stored, arrival in zip(calls, arrivals, strict=True):
+            for name in ("tool", "version", "effect", "key", "lane", "fingerprint", "payload"):
+                setattr(stored, name, getattr(arrival.call, name))
+            arrival.call = stored
+        return arrivals
+
+    def arguments(self, call: OpenCall, tool: Tool) -> dict[str, Any] | Refused | Dead | Misplaced:
+        """For an attempt, which may change them. Any later one gets them anew."""
+        assert call.payload
+        arguments, call.payload.arguments = call.payload.arguments, None
+        if arguments is not None:
+            return arguments
+        with TimeLimit() as limit:
+            bound = self._bind(call, tool, limit)
+        if isinstance(bound, Refused | Dead):
+            return bound
+        return bound[0] if bound[1] == call.key and tool.spec.effect == call.effect else Misplaced()
+
+    def validated(self, call: OpenCall) -> object:
+        """Its arguments as plain data after its validators, or None."""
+        if tool := self._toolset.versions.get((call.tool, call.version)):
+            sent = call.sent()
+            with contextlib.suppress(ValueError, TooSlow), TimeLimit() as limit:
+                return plain(limit.run(tool.bind, sent.arguments, sent.principal)[0])
+        return None
+
+    def _read(self, unread: Unread, limit: TimeLimit, now: float) -> Arrival:
+        try:
+            sent = read_call(unread.record)
+        except Malformed as error:
+            sent = error.call or Call.model_construct(id=unread.stand_in_id, tool=UNREADABLE)
+            advice = " Nothing was run. Mend it, and send it under a new id."
+            malformed = Dead(Error(code="malformed", message=f"{error}{advice}"))
+            return Arrival(self._call(sent, unread, now), malformed)
+        call = self._call(sent, unread, now)
+        call.version = unread.version or sent.tool_version or self._lowest.get(call.tool, 0)
+        deadline = sent.deadline.timestamp() if sent.deadline else None
+        arrival = Arrival(call, None, deadline, False, sent.model_turn, sent.receipt)
+        if self._toolset.require_principal and not call.principal:
+            arrival.refusal = refused("forbidden", "This tool needs a principal with an id.")
+        elif tool := self._toolset.versions.get((call.tool, call.version)):
+            call.effect = tool.spec.effect
+            arrival.by_fingerprint = bool(tool.dedupe or tool.commutes)
+            if isinstance(bound := self._bind(call, tool, limit), Refused | Dead):
+                arrival.refusal = bound
+            else:
+                assert call.payload
+                call.payload.arguments, call.key = bound
+                if deadline is not None and deadline < time.time():
+                    arrival.refusal = expired()
+        return arrival
+
+    def _bind(
+        self, call: OpenCall, tool: Tool, limit: TimeLimit
+    ) -> tuple[dict[str, Any], str | None] | Refused | Dead:
+        sent = call.sent()
+        try:
+            bound = limit.run(tool.bind, sent.arguments, sent.principal)
+            if call.writes or tool.is_guarded:
+                call.fingerprint = limit.run(_fingerprint, call, tool, bound[0])
+        except (InvalidArguments, MissingPrincipal) as error:
+            return refusal_for(error)
+        except TooSlow:
+            log.error("%s, call %r: its validators took too long", call.tool, call.id)
+            return _TOO_SLOW
+        return bound
+
+    def _call(self, sent: Call, unread: Unread, now: float) -> OpenCall:
+        tools: Mapping[str, Tool] = self._toolset.tools
+        tool = tools.get(sent.tool) or tools.get(tool_name(sent.tool))
+        principal = sent.principal
+        tenant = (principal.tenant or None) if principal else None
+        return OpenCall(
+            call_hash=identify(self._toolset.name, tenant, sent.id),
+            id=sent.id,
+            partition=unread.partition,
+            tool=tool.spec.name if tool else printable(tool_name(sent.tool)),
+            tenant=tenant,
+            principal=principal.id if principal else None,
+            effect=tool.spec.effect if tool else None,
+            size=len(unread.record),
+            admitted_at=now,
+            payload=Payload(unread.record, sent),
+        )
+
+
+def _fingerprint(call: OpenCall, tool: Tool, arguments: dict[str, Any]) -> int:
+    raw = call.sent().arguments
+    try:
+        return fingerprint(call.tool, call.tenant, call.principal, tool.asked(raw, arguments))
+    except Exception:  # a validator has made something that has no plain form
+        return fingerprint(call.tool, call.tenant, call.principal, raw)

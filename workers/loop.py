@@ -1,0 +1,143 @@
+"""The worker's one loop: events go to the core, its batch is committed, and the effects follow."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..infra.ledger import DB_ERRORS
+from ..infra.retrying import retrying
+from .core.protocol import Batch, Ended, Fetch, Partition
+from .core.scheduler import Scheduler
+from .intake.consumer import MAX_RECORDS
+from .intake.parse import Parser
+from .observe.metrics import Metrics
+from .publish.publisher import Publisher
+from .run.attempt import Attempt
+from .run.runner import Runner
+from .store.commit import Committer
+from .store.partitions import Partitions
+
+log = logging.getLogger("toolrail")
+
+MAX_WAITING_BYTES = 1024 * 1024  # of fetched records, so that intake is never far ahead
+CALM_SECONDS = 5  # with no failure, after which a worker's batches count as working again
+
+
+@dataclass(kw_only=True)
+class Loop:
+    core: Scheduler
+    parser: Parser
+    committer: Committer
+    publisher: Publisher
+    metrics: Metrics | None
+    runner: Runner = field(init=False)  # these two send their events here, so they are made later
+    partitions: Partitions = field(init=False)
+    is_failing: bool = False
+    _failures: tuple[float, float] | None = None  # the first and the last since work was committed
+    _waiting_records: int = 0
+    _waiting_bytes: int = 0
+    _has_events: asyncio.Event = field(default_factory=asyncio.Event)
+    _has_room: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def run(self) -> None:
+        with contextlib.closing(self.committer):
+            while True:
+                try:
+                    await self._step()
+                except DB_ERRORS as error:
+                    log.warning("a batch was not committed, or may not have been: %r", error)
+                    async for attempt in retrying(*DB_ERRORS, what="write to the ledger"):
+                        with attempt:
+                            await self._step()
+                    log.info("the ledger is back")
+
+    async def _step(self) -> None:
+        await self.committer.connect()
+        self._has_events.clear()
+        generation = self.runner.lease_generation()
+        self.core.may_start = generation is not None
+        batch = self.core.next_batch(time.monotonic())
+        self._waiting_records = self._waiting_bytes = 0
+        self._has_room.set()
+        if batch:
+            await self._commit(batch, generation)
+        else:
+            now = time.monotonic()
+            delay = max(0.001, self.core.next_wake(now) - now)
+            timer = asyncio.get_running_loop().call_later(delay, self._has_events.set)
+            await self._has_events.wait()
+            timer.cancel()
+
+    async def _commit(self, batch: Batch, lease_generation: int | None) -> None:
+        changes, began = batch.transitions + batch.refusals, time.monotonic()
+        self.publisher.messages.render(changes, self.committer.ledger_time())
+        try:
+            committed = await self.committer.commit(batch)
+        except DB_ERRORS:
+            self._note_failure()
+            self._give_up(batch, fenced=False)
+            raise
+        self.is_failing = False
+        if not committed:
+            return self._give_up(batch, fenced=True)
+        effects = self.core.committed(batch, committed.receipt, time.monotonic())
+        self.publisher.publish(effects, committed.outbox_id, committed.refusals_outbox_id)
+        self.runner.start(effects.start, lease_generation)
+        for fencing_token in effects.cancel:
+            self.runner.cancel(fencing_token)
+        if committed.has_resends:
+            self.publisher.resends.wake()
+        if batch.has_work:
+            self._failures = None
+        if self.metrics and batch.has_work:
+            self.metrics.committed(time.monotonic() - began)
+            self.metrics.stored(effects.stored + effects.refusals)
+        if effects.late:
+            await self.committer.keep_late_results(effects.late)
+        if effects.parse:
+            self.core.on_parsed(await self.parser.read_again(effects.parse))
+
+    def _give_up(self, batch: Batch, *, fenced: bool) -> None:
+        self.core.failed(batch)
+        self.partitions.give_up(fenced=fenced)
+
+    def _note_failure(self) -> None:
+        now = time.monotonic()
+        first = self._failures[0] if self._failures and self.failing_seconds else now
+        self.is_failing, self._failures = True, (first, now + 0.001)
+
+    @property
+    def failing_seconds(self) -> float:
+        """For how long its batches have kept failing. Empty ones may succeed in between."""
+        first, last = self._failures or (0, 0)
+        return last - first if self.is_failing or time.monotonic() < last + CALM_SECONDS else 0
+
+    # Events
+
+    async def on_fetches(self, fetches: list[Fetch]) -> None:
+        """Returns once there is room for more."""
+        for fetch in fetches:
+            self.core.on_fetch(fetch)
+            self._waiting_records += len(fetch.arrivals)
+            self._waiting_bytes += sum(arrival.call.size for arrival in fetch.arrivals)
+        self._has_events.set()
+        while self._waiting_records >= MAX_RECORDS or self._waiting_bytes >= MAX_WAITING_BYTES:
+            self._has_room.clear()
+            await self._has_room.wait()
+
+    def on_ended(self, attempt: Attempt, ended: Ended) -> None:
+        self.core.on_ended(ended)
+        self._has_events.set()
+        if self.metrics:
+            self.metrics.attempted(attempt, ended.outcome)
+            self.metrics.stored([ended.transition] if ended.is_stored else [])
+
+    def on_partitions(self, owned: Mapping[int, Partition]) -> None:
+        self.core.on_partitions(owned)
+        self._has_events.set()
+
+    def wake(self) -> None:
+        self._has_events.set()

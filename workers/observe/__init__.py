@@ -1,0 +1,1 @@
+"""What a worker tells of itself: health, metrics, and tools that hold it up."""

@@ -1,0 +1,1 @@
+"""Step 5. Results, notices and dead letters go to Kafka."""

@@ -1,0 +1,70 @@
+"""Applying the tools' sensitive fields to what a worker stores and sends."""
+
+from collections.abc import Callable, Iterable
+
+from ...contracts.messages import ToolSpec
+from ...contracts.redaction import Redactor, field_names
+from ..core.call import OpenCall
+from ..core.lifecycle import Transition
+
+_UNREAD = ("invalid_arguments", "unknown_tool", "malformed")
+# No code of the tool wrote any of these, and whoever gives a reason could try guesses in it.
+_OWN_ERRORS = ("denied", "cancelled", "expired", "forbidden", "unknown_tool", "worker_crashed")
+_OWN_EVENTS = ("checked", "crashed", "awaiting_approval")  # a preview is masked when it is made
+
+
+class Redaction:
+    def __init__(self, validated: Callable[[OpenCall], object] = lambda call: None) -> None:
+        """`validated` gives a call's arguments as its tool gets them, if it can."""
+        self._validated = validated
+        self._names: dict[str, set[str]] = {}
+        self._all: set[str] = set()
+        self._keys: dict[str, set[str]] = {}
+        self._fields: dict[str, set[str]] = {}
+
+    def learn(self, specs: Iterable[ToolSpec]) -> None:
+        """A field that is sensitive in one version is so in all."""
+        for spec in specs:
+            self._names.setdefault(spec.name, set()).update(spec.sensitive)
+            self._all.update(spec.sensitive)
+            self._keys.setdefault(spec.name, set()).update(filter(None, [spec.key]))
+            self._fields.setdefault(spec.name, set()).update(field_names(spec.input_schema))
+
+    def redactor(self, call: OpenCall, code: str | None = None) -> Redactor | None:
+        """None if the call can hold no secret. `code` is that of its error."""
+        names = self._names.get(call.tool, self._all)
+        if not names:
+            return None
+        sent = call.sent()
+        arguments = [sent.arguments]
+        if (validated := self._validated(call)) is not None:  # it may have respelled a secret
+            arguments.append(validated)
+        who = sent.principal.id if sent.principal else None
+        about = filter(None, (sent.id, call.tool, call.key, sent.tenant, who, sent.run_id))
+        shown, keys = (*about, *self._fields.get(call.tool, ())), self._keys.get(call.tool, ())
+        return Redactor(names, *arguments, invalid=code in _UNREAD, keys=keys, shown=shown)
+
+    def redact(self, change: Transition) -> None:
+        has_text = change.error or change.events or change.retrying
+        if not has_text or not self._all:
+            return
+        if not (redactor := self.redactor(change.call, change.code)):
+            return
+        error = change.error
+        if error and not (error.source == "toolrail" and error.code in _OWN_ERRORS):
+            clean = {
+                "message": redactor.text(error.message),
+                "details": redactor.value(error.details),
+            }
+            change.error = error.model_copy(update=clean)
+        change.retrying = change.retrying and redactor.text(change.retrying)
+        own = () if error and error.source == "tool" else _OWN_EVENTS  # a tool's code is a kind too
+        change.events = [
+            (kind, detail if kind in own else redactor.text(detail))
+            for kind, detail in change.events
+        ]
+
+    def record(self, change: Transition) -> bytes:
+        redactor, payload = self.redactor(change.call, change.code), change.call.payload
+        assert payload
+        return redactor.record(payload.record) if redactor else payload.record

@@ -1,0 +1,302 @@
+"""One attempt: the tool's own code, and whatever it does, as an outcome."""
+
+import asyncio
+import contextlib
+import contextvars
+import inspect
+import math
+import random
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Executor, Future
+from dataclasses import replace
+from types import CoroutineType
+from typing import Any
+
+from ...contracts.messages import Error
+from ...contracts.results import unicode
+from ...tools import Context, ToolError, TryAgain
+from ...tools.callables import has_async_body, is_async, layers
+from ...tools.checks import bounded
+from ...tools.tool import Tool
+from ..core.buckets import Reservation
+from ..core.call import OpenCall
+from ..core.lifecycle import Transition, next_state
+from ..core.outcomes import (
+    Dead,
+    Failed,
+    Interrupted,
+    Outcome,
+    Refused,
+    Returned,
+    TryLater,
+    Unstarted,
+)
+from ..core.rules import ToolRules
+from . import hooks, lazy
+from .connection import ToolConnection, is_outage
+from .groups import as_one, members
+from .leftovers import CURRENT, Leftovers
+from .output import NOT_JSON, encoded, tool_error, trace
+
+_SIBLINGS = "Other tasks of the tool had begun by then."
+
+Interruption = Failed | Interrupted | Refused | Unstarted
+
+
+class Attempt:
+    """It is over only when its code has stopped, however long after an interruption that is."""
+
+    def __init__(
+        self, call: OpenCall, tool: Tool, reservation: Reservation, threads: Executor
+    ) -> None:
+        self.call, self.tool, self.reservation = call, tool, reservation
+        self.lease_generation: int | None = None  # under which it was claimed
+        self.started_at = self.interrupted_at = math.inf
+        self.announced = False
+        self.task: asyncio.Task[None]
+        self._threads = threads
+        self._interruption: Interruption | None = None
+        self._cancellable = False
+        self.invoked = False
+        self.checks: list[str] = []  # those that it passed, for the audit
+        self.approved = False
+        self.informed: str | None = None
+
+    def interrupt(self, why: Interruption) -> None:
+        """Cancel a coroutine. A thread can only be waited for, wherever it was started."""
+        if self._interruption is None:
+            self._interruption, self.interrupted_at = why, time.monotonic()
+            if self._cancellable:
+                self.task.cancel()
+
+    @property
+    def interrupted(self) -> bool:
+        return self._interruption is not None
+
+    async def perform(
+        self,
+        ctx: Context,
+        arguments: dict[str, Any],
+        handle: ToolConnection,
+        guard: Callable[["Attempt"], Awaitable[Outcome | None]],
+    ) -> Outcome:
+        """Run the guards and the tool. `ctx.db` is for coroutines, and `handle` for threads."""
+        self.ctx, self.arguments, self._handle = ctx, arguments, handle
+        now = time.monotonic()
+        self.started_at = max(now, self.reservation.start_at)
+        loop = self.task.get_loop()
+        timer = loop.call_later(self.started_at - now + self.tool.timeout, self._time_out)
+        hooks.install(loop)
+        leftovers = self._leftovers = Leftovers()
+        before = CURRENT.set(leftovers)
+        try:
+            outcome = await guard(self) if self.tool.is_guarded else None
+            if outcome is None and (wait := self.reservation.start_at - time.monotonic()) > 0:
+                await self._await(asyncio.sleep, wait)  # after the checks, which spend no limit
+            if outcome is None and not self._interruption:
+                self.invoked, tool = True, self.tool
+                if tool.is_async and tool.has_async_body:  # as most are, so without `_run`'s cost
+                    outcome = self._encode(await self._await(tool.invoke, ctx, arguments))
+                else:
+                    outcome = await self._run(
+                        lambda ctx: tool.invoke(ctx, arguments),
+                        self._encode,
+                        on_loop=tool.is_async,
+                        awaits=tool.has_async_body,
+                    )
+        except BaseException as error:
+            outcome = await self._end(self._outcome_of(error), error)
+        else:
+            if self._interruption:
+                outcome = await self._end(outcome or Unstarted(), None)
+        timer.cancel()
+        leftovers.close()
+        CURRENT.reset(before)
+        assert outcome
+        return outcome
+
+    async def _end(self, outcome: Outcome, error: BaseException | None) -> Outcome:
+        """A tool that was interrupted or has raised may have left work running."""
+        if self._interruption:
+            outcome = self._as_interrupted(self._interruption, outcome)
+        if self._interruption or self.call.writes:
+            await self._leftovers.wait(error, lambda: self.interrupted)
+        return outcome
+
+    def conclude(self, outcome: Outcome, rules: ToolRules) -> Transition:
+        change = next_state(self.call, outcome, rules, random.random())
+        change.approved, change.informed = self.approved, self.informed
+        if self.invoked and isinstance(outcome, Refused):  # as a read that is cancelled midway
+            change.attempts = self.call.attempts
+        if self.checks and not isinstance(outcome, Unstarted):
+            change.events = [("checked", ", ".join(self.checks)), *change.events]
+        return change
+
+    async def consult(self, function: Any) -> Any:
+        """Call one of the tool's functions of (principal, arguments, ctx)."""
+        self._go_on()
+        try:
+            return await self._run(
+                lambda ctx: function(ctx.principal, self.arguments, ctx),
+                _answer,
+                on_loop=is_async(function),
+                awaits=has_async_body(function),
+            )
+        except BaseExceptionGroup as group:
+            errors = list(members(group))
+            if error := as_one(group) or (all(map(is_outage, errors)) and errors[0]):
+                raise error from group
+            raise
+
+    def _outcome_of(self, error: BaseException) -> Outcome:
+        with contextlib.suppress(Exception):  # a subclass may lack the fields
+            is_group = isinstance(error, BaseExceptionGroup)
+            said = as_one(error) if is_group else error
+            if (
+                is_group
+                and isinstance(said, ToolError | TryAgain)
+                and self._others_may_have_acted()
+            ):
+                return _in_doubt(said, trace(error))
+            if isinstance(said, ToolError):
+                return Refused(tool_error(said))
+            if isinstance(said, TryAgain):
+                after = None if said.after is None else max(0.0, float(bounded(said.after)))
+                return TryLater(unicode(said.message), after, trace(error))
+        # Its text was not written for the model, and may hold anything.
+        kind = unicode(", ".join(dict.fromkeys(type(each).__name__ for each in members(error))))
+        if self.invoked:
+            return Failed(unicode(f"The tool failed ({kind})."), trace(error))
+        return TryLater(unicode(f"A check before the tool failed ({kind})."), None, trace(error))
+
+    def _others_may_have_acted(self) -> bool:
+        """A task's error says that this task changed nothing. It can't speak for its siblings."""
+        is_outside = self.call.effect not in ("read", "transactional")
+        return self.invoked and is_outside and not self._leftovers.all_tasks_raised()
+
+    def _time_out(self) -> None:
+        self.interrupt(Failed(f"The tool did not finish within {self.tool.timeout:g} s."))
+
+    def _as_interrupted(self, why: Interruption, late: Outcome) -> Outcome:
+        if isinstance(why, Refused | Unstarted):
+            return why
+        if not self.invoked:
+            return TryLater(why.message) if isinstance(why, Failed) else Unstarted()
+        match late:
+            case Returned(text, problem):
+                seen = f"It then returned: {problem or unicode((text or b'').decode())}"
+            case Refused(error):
+                seen = f"It then raised {error.code}: {error.message}"
+            case Failed(_, detail) | TryLater(_, _, detail) | Dead(_, _, detail):
+                seen = detail
+            case _:
+                seen = ""
+        return replace(why, detail=f"{why.message}\n{seen}")
+
+    def _go_on(self) -> None:
+        if self._interruption:
+            raise asyncio.CancelledError
+
+    def _encode(self, output: Any) -> Returned:
+        """Within the attempt, since it runs the tool's generators and serializers."""
+        if type(output) not in lazy.PLAIN and lazy.is_iterator(output):
+            output = lazy.listed(output, self._go_on)
+        text = encoded(output)
+        if text.problem.startswith(NOT_JSON):
+            try:
+                lazy.refuse_undone(output, list(layers(self.tool.function)))
+            except TypeError as error:
+                error.add_note(text.problem)
+                raise
+        return text
+
+    async def _run(
+        self,
+        start: Callable[[Context], Any],
+        finish: Callable[[Any], Any],
+        *,
+        on_loop: bool,
+        awaits: bool,
+    ) -> Any:
+        """Run a function of the tool to its end, and give what `finish` makes of its value.
+
+        `awaits` says that its body does. A decorator can make that differ from `on_loop`.
+        """
+        if on_loop and awaits:
+            return finish(await self._await(start, self.ctx))
+        handle: Any = self._handle
+        given: list[Any] = []
+        ctx, handle.serves_loops = replace(self.ctx, db=handle), awaits
+        handle.given = given if on_loop else None
+        if not on_loop:
+            return await self._in_thread(lambda: start(ctx), finish)
+        value = finish(await self._await(start, ctx))
+        if any(inspect.getcoroutinestate(each) == inspect.CORO_CREATED for each in given):
+            raise TypeError("a `def` used ctx.db on the event loop; make it an `async def`")
+        return value
+
+    async def _await(self, start: Callable[..., Any], *arguments: Any) -> Any:
+        self._cancellable = True
+        try:
+            value, last = start(*arguments), None
+            if type(value) is CoroutineType:
+                value = await value
+            while value is not last and lazy.is_pending(value):  # some give themselves if awaited
+                last = value
+                if isinstance(value, Future):
+                    value = await asyncio.wrap_future(value)
+                elif inspect.isawaitable(value):
+                    value = await value
+                else:
+                    value = await lazy.listed_async(value, self._go_on)
+            return value
+        finally:
+            self._cancellable = False
+            while self.task.uncancel():
+                pass
+
+    async def _in_thread(self, start: Callable[[], Any], finish: Callable[[Any], Any]) -> Any:
+        def run() -> tuple[Any, bool]:
+            value = start()
+            return (value, False) if lazy.is_pending(value) else (finish(value), True)
+
+        context = contextvars.copy_context()
+        future = asyncio.get_running_loop().run_in_executor(self._threads, context.run, _boxed, run)
+        result, errors = await future
+        if errors:
+            raise errors.pop()  # out of its box, which its own traceback would hold in a cycle
+        value, finished = result
+        if finished:
+            return value
+        if self._interruption:
+            if isinstance(value, Future):
+                value.cancel()
+            elif inspect.iscoroutine(value):
+                value.close()
+            raise asyncio.CancelledError
+        return finish(await self._await(lambda: value))  # a lambda around an `async def`
+
+
+def _answer(value: Any) -> Any:
+    if type(value) not in lazy.PLAIN:
+        lazy.refuse_undone(value)
+    return value
+
+
+def _in_doubt(said: ToolError | TryAgain, detail: str) -> Failed | Dead:
+    why = unicode(f"{said.message} {_SIBLINGS}".strip())
+    if isinstance(said, TryAgain):
+        return Failed(why, detail)
+    message = f"{why} They may have taken effect. Do not send it again: a person must check."
+    return Dead(
+        Error(code="outcome_unknown", message=message), may_have_applied=True, detail=detail
+    )
+
+
+def _boxed(function: Callable[[], Any]) -> tuple[Any, list[BaseException]]:
+    """A future can't carry every exception: StopIteration would leave it pending for ever."""
+    try:
+        return function(), []
+    except BaseException as error:
+        return None, [error]

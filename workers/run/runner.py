@@ -1,0 +1,159 @@
+"""The attempts that are running in this process."""
+
+import asyncio
+import hashlib
+import logging
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...infra.kafka.names import Names
+from ...infra.ledger import Db, Pool
+from ...infra.telemetry.logs import running_call
+from ...tools import Context, Toolset
+from ...tools.tool import Tool
+from ..core.buckets import Reservation
+from ..core.call import OpenCall
+from ..core.lifecycle import Transition
+from ..core.outcomes import (
+    Failed,
+    Interrupted,
+    Outcome,
+    Returned,
+    Unstarted,
+    cancelled,
+    expired,
+    refused,
+)
+from ..core.protocol import Ended
+from ..core.rules import ToolRules
+from .attempt import Attempt
+from .checks import Checks
+from .connection import ToolConnection, release
+from .spans import attempt_span, describe
+from .transaction import Transactions
+
+log = logging.getLogger("toolrail")
+
+ANNOUNCE_SECONDS = 0.25  # a quicker call's result says all that a `started` notice would
+USUAL_WINDOW_SECONDS = 86_400  # few providers remember an idempotency key for longer
+_LEASE_LOST = Interrupted("The worker lost its lease while the call was running.")
+_KEY_FORGOTTEN = refused("expired", "Its provider may have forgotten its idempotency key.")
+_STOPPING = Interrupted("The worker had to stop while the call was running.")
+
+
+@dataclass(kw_only=True)
+class Runner:
+    names: Names
+    toolset: Toolset
+    rules: Mapping[tuple[str, int], ToolRules]
+    arguments: Callable[[OpenCall, Tool], dict[str, Any] | Outcome]
+    lease_generation: Callable[[], int | None]
+    pool: Pool
+    threads: Executor
+    transactions: Transactions
+    checks: Checks
+    deps: Any
+    on_ended: Callable[[Attempt, Ended], None]
+    on_fault: Callable[[BaseException], None]
+    is_closed: bool = False  # nothing more may start
+    running: dict[int, Attempt] = field(default_factory=dict)  # by fencing token
+
+    def start(self, claims: list[tuple[OpenCall, Reservation]], generation: int | None) -> None:
+        """`generation` is that of the lease under which they were claimed."""
+        # The cache's of now: the partition may be gone by the time that the task first runs.
+        loop, cache_generation = asyncio.get_running_loop(), self.checks.cache.generation
+        for call, reservation in claims:
+            tool = self.toolset.versions[call.tool, call.version]
+            attempt = Attempt(call, tool, reservation, self.threads)
+            attempt.lease_generation, self.running[call.fencing_token] = generation, attempt
+            attempt.task = loop.create_task(self._run(attempt, cache_generation), name=call.tool)
+
+    def review(self) -> None:
+        """Stop what another worker may now repeat, and tell senders of what takes long."""
+        generation, early = self.lease_generation(), time.monotonic() - ANNOUNCE_SECONDS
+        for attempt in self.running.values():
+            if attempt.lease_generation != generation and attempt.call.effect == "idempotent":
+                attempt.interrupt(_LEASE_LOST)
+            if attempt.started_at < early and not attempt.announced:
+                attempt.announced = True
+                self.checks.notify(attempt.call, "started", "The call is running.")
+
+    def cancel(self, fencing_token: int) -> None:
+        if attempt := self.running.get(fencing_token):
+            attempt.interrupt(cancelled())
+
+    def interrupt_all(self) -> None:
+        for attempt in self.running.values():
+            attempt.interrupt(_STOPPING)
+
+    async def _run(self, attempt: Attempt, cache_generation: int) -> None:
+        call = attempt.call
+        rules = self.rules[call.tool, call.version]
+        try:
+            running_call.set((call.id, call.tool, call.attempts))
+            with attempt_span(self.names, self.toolset.name, call) as span:
+                outcome, stored = await self._perform(attempt, rules)
+                change = stored or attempt.conclude(outcome, rules)
+                if span:
+                    describe(span, outcome, change)
+                if isinstance(outcome, Failed):
+                    log.warning("%s, call %r: %s", call.tool, call.id, outcome.message)
+                elif change.status == "ok" and change.output is None:
+                    log.warning("%s, call %r: its output is not JSON", call.tool, call.id)
+        except Exception as error:
+            self.on_fault(error)
+            return
+        if rules.cache_seconds and isinstance(outcome, Returned) and change.output:
+            until = attempt.started_at + rules.cache_seconds
+            self.checks.cache.put(call, change.output, until, cache_generation)
+        del self.running[change.fencing_token]
+        ended = Ended(change, outcome, attempt.reservation, attempt.invoked, stored is not None)
+        self.on_ended(attempt, ended)
+
+    async def _perform(
+        self, attempt: Attempt, rules: ToolRules
+    ) -> tuple[Outcome, Transition | None]:
+        call, sent = attempt.call, attempt.call.sent()
+        if call.may_have_applied and call.effect == "idempotent" and not call.forced:
+            window = attempt.tool.idempotency_window or USUAL_WINDOW_SECONDS
+            if time.monotonic() - call.first_started_at > window:
+                return _KEY_FORGOTTEN, None
+        arguments = self.arguments(call, attempt.tool)
+        if not isinstance(arguments, dict):
+            return arguments, None
+        identity = self.names.namespace.encode() + call.call_hash
+        ctx = Context(
+            call_id=call.id,
+            attempt=call.attempts,
+            principal=sent.principal,
+            deadline=sent.deadline,
+            deps=self.deps,
+            idempotency_key=hashlib.sha256(identity).hexdigest()[:32],
+            fencing_token=call.fencing_token,
+        )
+        if call.effect == "transactional":
+            return await self.transactions.run(
+                attempt, rules, lambda db: self._invoke(attempt, ctx, arguments, db)
+            )
+        return await self._invoke(attempt, ctx, arguments, None), None
+
+    async def _invoke(
+        self, attempt: Attempt, ctx: Context, arguments: dict[str, Any], db: Db | None
+    ) -> Outcome:
+        # Once a lease has lapsed, the claims made under it may have been given to others.
+        lapsed = attempt.lease_generation != self.lease_generation()
+        if self.is_closed or attempt.interrupted or lapsed:
+            return Unstarted()
+        if (now := time.monotonic()) > attempt.reservation.start_by:
+            return Unstarted(late_by=now - attempt.reservation.start_at)
+        if ctx.deadline and ctx.deadline.timestamp() < time.time():
+            return expired()
+        connection: Any = ToolConnection(self.pool, db)
+        ctx.db = db or connection  # type: ignore[assignment]
+        outcome = await attempt.perform(ctx, arguments, connection, self.checks.check)
+        if (borrowed := connection.detach()) and borrowed is not db:
+            await release(self.pool, borrowed)
+        return outcome

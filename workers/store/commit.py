@@ -1,0 +1,170 @@
+"""From a batch to one statement, and from its answer to a receipt."""
+
+import asyncio
+import functools
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from ...infra.ledger import Db, Ledger, Row
+from ...infra.ledger.database import terminate
+from ..core.buckets import Bucket, BucketState
+from ..core.lifecycle import Transition
+from ..core.protocol import Batch, Findings, LostAttempt, Poll, Receipt, Sighting
+from . import rows
+
+
+class Committed(NamedTuple):
+    receipt: Receipt
+    outbox_id: UUID | None  # of the row with the transitions' records
+    refusals_outbox_id: UUID | None
+    has_resends: bool  # some sender of a known id is to be answered
+
+
+class Stored(NamedTuple):
+    refused: list[bytes]
+    outbox_id: UUID | None
+    has_resends: bool
+
+
+class Committer:
+    def __init__(
+        self, ledger: Ledger, toolset: str, worker: int, *, grace_seconds: float, due_seconds: float
+    ) -> None:
+        """`grace_seconds` past its time-out, a worker has ended with any attempt that is stuck.
+
+        After `due_seconds`, any worker sends what this one has left in the outbox.
+        """
+        self._due_seconds = due_seconds
+        self._ledger = ledger
+        self._toolset = toolset
+        self._worker = worker
+        self._grace_seconds = grace_seconds
+        self._db: Db | None = None
+        self._offset = time.time() - time.monotonic()
+        self._id_of = functools.lru_cache(4096)(lambda bucket: bucket.id(ledger.namespace))
+
+    def ledger_time(self) -> float:
+        return time.monotonic() + self._offset
+
+    async def connect(self) -> None:
+        if self._db is None:
+            db = await self._ledger.connect("batches")
+            async with self._ledger.transaction(db):
+                await db.execute(self._ledger.sql.end_earlier_batch)
+            self._db = db
+
+    def close(self) -> None:
+        if self._db:
+            terminate(self._db)
+        self._db = None
+
+    async def commit(self, batch: Batch) -> Committed | None:
+        """None if it was fenced, and did nothing. After an error it may have been committed."""
+        values, sent_at = self._values(batch), time.monotonic()
+        try:
+            (row,) = await self._send(values)
+        except BaseException:
+            self.close()
+            raise
+        if row["fenced"]:
+            return None
+        now = time.monotonic()
+        # The ledger read its clock at some moment of the trip. Each trip narrows that down.
+        self._offset = min(max(self._offset, row["now"] - now), row["now"] - sent_at)
+        outbox = row["outbox_id"], row["refusals_outbox_id"], bool(row["has_resends"])
+        return Committed(self._receipt(batch, row, now), *outbox)
+
+    async def keep_late_results(self, changes: Sequence[Transition]) -> None:
+        """As evidence, of writes that had been given another outcome by the time they ended."""
+        if late := [
+            (new.call.call_hash, new.revision, new.attempts, new.result)
+            for new in changes
+            if new.result and new.call.writes
+        ]:
+            await self._ledger.fetch(self._ledger.sql.add_late_results, *zip(*late, strict=True))
+
+    async def _send(self, values: rows.Values) -> list[Row]:
+        """It commits by itself, so a worker that freezes holds no lock."""
+        ledger, db = self._ledger, self._db
+        assert db
+        if ledger.reads_committed:
+            async with asyncio.timeout(ledger.timeout_seconds):
+                return await db.fetch(ledger.sql.commit_batch, *values)
+        async with ledger.transaction(db):
+            return await db.fetch(ledger.sql.commit_batch, *values)
+
+    def _values(self, batch: Batch) -> rows.Values:
+        changes, id_of = batch.transitions + batch.refusals, self._id_of
+        sender = self._toolset, self._worker, batch.number, batch.stores, batch.marks
+        return (
+            (*sender, batch.isolated, self._due_seconds),
+            batch.epochs,
+            list(batch.touched),
+            [rows.attempt(call, batch.last_token) for call in batch.released],
+            batch.returned_permits,
+            list(map(rows.transition, batch.transitions)),
+            rows.messages(changes),
+            list(rows.notes(changes, self._grace_seconds)),
+            list(map(rows.placement, batch.placements)),
+            list(map(rows.arrival, batch.arrivals)),
+            list(map(rows.transition, batch.refusals)),
+            list(map(rows.model_call, batch.model_calls)),
+            [(number, *fetch[2:]) for number, fetch in batch.progress.items()],
+            [rows.bucket_update(each, id_of(each.bucket)) for each in batch.buckets],
+            rows.bucket_uses(batch.claims, id_of) if batch.buckets else [],
+            list(map(rows.claim, batch.claims)),
+            list(batch.pages),
+            list(batch.scans),
+            batch.poll and self._poll(batch.poll),
+        )
+
+    def _poll(self, poll: Poll) -> rows.Values:
+        running = [rows.attempt(call, call.fencing_token) for call in poll.running]
+        return *poll[:5], running, self._grace_seconds, poll.over
+
+    def _receipt(self, batch: Batch, row: Row, now: float) -> Receipt:
+        buckets: dict[int, Bucket] = {self._id_of(b.bucket): b.bucket for b in batch.buckets}
+        return Receipt(
+            clock_offset=self._offset,
+            paused=row["paused"],
+            refused=set(row["refused"] or ()),
+            overtaken=set(row["overtaken"] or ()),
+            positions=row["positions"] or (),
+            known=set(row["known"] or ()),
+            set_aside=set(row["set_aside"] or ()),
+            blocked=set(row["blocked"] or ()),
+            refused_buckets={buckets[id] for id in row["refused_buckets"] or ()},
+            buckets={buckets[id]: BucketState(*s) for id, *s in row["bucket_states"] or ()},
+            claimed={call: (token, record) for call, token, record in row["claimed"] or ()},
+            paged=rows.open_calls(row["paged"], now),
+            scanned=_pairs(row["scanned"]),
+            findings=_findings(row["findings"], now) if batch.poll else None,
+            new_epochs=_pairs(row["new_epochs"]),
+        )
+
+
+async def store(
+    ledger: Ledger, db: Db, changes: Sequence[Transition], due_seconds: float = 0
+) -> Stored:
+    """Store transitions in the caller's transaction, as a batch does. None may be of a crash."""
+    values = list(map(rows.transition, changes)), rows.messages(changes)
+    notes = list(rows.notes(changes, 0))
+    (row,) = await db.fetch(ledger.sql.store_transitions, *values, notes, due_seconds)
+    return Stored(*row)
+
+
+def _findings(row: Any, now: float) -> Findings:
+    return Findings(
+        changed=_pairs(row["changed"]),
+        due=rows.open_calls(row["due"], now),
+        incoming=rows.open_calls(row["incoming"], now),
+        watched=[Sighting(rows.open_call(c, now), *rest) for c, *rest in row["watched"] or ()],
+        cancelled=row["cancelled"],
+        lost=[LostAttempt(*each) for each in row["lost"]],
+    )
+
+
+def _pairs(found: Sequence[Any] | None) -> list[tuple[int, int]]:
+    return [(first, second) for first, second in found or ()]

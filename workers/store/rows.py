@@ -1,0 +1,165 @@
+"""The core's data as the composite types of infra/ledger/sql/types.sql, and back."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from ...contracts.bounds import MAX_OUTPUT_BYTES
+from ...infra.ledger import decoded, encoded
+from ..core.call import OpenCall, Payload
+from ..core.lifecycle import Transition
+from ..core.protocol import Arrival, BucketUpdate, Claim
+
+Values = tuple[Any, ...]
+
+MAX_SHORTENED_BYTES = 2048  # beside a longer record, its envelope is nothing
+_REPLY = re.compile(rb',"reply":\{[^{}\\]*\}\}')
+
+
+def transition(new: Transition) -> Values:
+    call, output = new.call, new.output
+    if not new.is_plain and output and len(output) <= MAX_OUTPUT_BYTES:
+        output = None  # the result has it
+    return (
+        *(call.call_hash, new.was, new.fencing_token, new.was_revision, new.state, new.revision),
+        *(new.attempts, new.failures, new.crashes, new.may_have_applied),
+        call.fingerprint if call.writes else None,
+        *(new.delay, new.code, new.applied, new.finished_at),
+        None if new.is_plain else new.result,
+        output,
+        _shortened(call) if new.state == "done" else None,
+    )
+
+
+def _shortened(call: OpenCall) -> bytes | None:
+    """A record as a client lays it out, less what the archive has in columns, and its reply."""
+    record = call.payload.record if call.payload else b""
+    head = f'{{"v":1,"id":"{call.id}","tool":"{call.tool}","arguments":'.encode()
+    if len(record) > MAX_SHORTENED_BYTES or not record.startswith(head):
+        return None
+    reply = _REPLY.fullmatch(record, max(record.rfind(b',"reply":{'), 0))
+    return record[len(head) : reply.start()] if reply else None
+
+
+def messages(changes: Iterable[Transition]) -> list[Values]:
+    return [(new.call.call_hash, *record[:4]) for new in changes for record in new.records or ()]
+
+
+def notes(changes: Iterable[Transition], grace_seconds: float) -> Iterator[Values]:
+    """`grace_seconds` past its time-out, a lost attempt has surely stopped."""
+    for new in changes:
+        if not (new.events or new.approved):  # a request and a lost attempt have events too
+            continue
+        call = new.call
+        about = call.call_hash, new.revision, new.attempts
+        for kind, detail in new.events:
+            yield _note("event", about, kind, detail.encode(), new.finished_at)
+        if new.awaiting:
+            yield _note("request", about, new.awaiting.autonomy, new.request)
+        if new.approved and new.status == "ok" and call.who:
+            yield _note("trust", about, call.tool, call.who)
+        if new.lost:
+            yield _note("lost", about, seconds=grace_seconds)
+
+
+def _note(
+    what: str,
+    about: tuple[bytes, int, int],
+    name: str | None = None,
+    detail: bytes | None = None,
+    seconds: float | None = None,
+) -> Values:
+    return about[0], what, *about[1:], name, detail, seconds
+
+
+def arrival(new: Arrival) -> Values:
+    call = new.call
+    assert call.payload
+    return (
+        *(call.call_hash, call.partition, None if call.state == "incoming" else call.lane),
+        *(new.claim_from, call.tool, call.version, call.effect, encoded(call.key)),
+        *(call.fingerprint if call.writes else None, new.by_fingerprint, new.deadline),
+        *(call.id.encode(), encoded(call.tenant), encoded(call.principal)),
+        *(encoded(call.sent().run_id), call.trace, call.payload.record),
+    )
+
+
+def placement(new: Arrival) -> Values:
+    call = new.call
+    return (
+        *(call.call_hash, call.revision, call.partition),
+        None if call.state == "incoming" else call.lane,
+        *(call.tool, call.version, call.effect, encoded(call.key)),
+        *(call.fingerprint if call.writes else None, new.by_fingerprint, new.deadline),
+    )
+
+
+def model_call(new: Arrival) -> Values:
+    call = new.call
+    return (
+        call.call_hash,
+        encoded(call.principal),
+        new.receipt,
+        encoded(new.model_turn),
+        new.sent_at,
+    )
+
+
+def claim(new: Claim) -> Values:
+    call = new.call
+    return call.call_hash, call.fencing_token, call.revision, new.claim_from, not call.payload
+
+
+def attempt(call: OpenCall, fencing_token: int) -> Values:
+    return call.call_hash, fencing_token, call.lane, call.tool, call.version
+
+
+def bucket_update(update: BucketUpdate, id: int) -> Values:
+    return id, update.bucket.name, (id, *update.assumed), update.new and (id, *update.new)
+
+
+def bucket_uses(claims: Iterable[Claim], id_of: Callable[..., int]) -> list[Values]:
+    return [
+        (each.call.call_hash, id_of(bucket), bool(bucket.concurrency))
+        for each in claims
+        for bucket in each.reservation.buckets
+    ]
+
+
+def open_call(row: Any, now: float) -> OpenCall:
+    """From the columns of an open_call, whose times are seconds from `now`."""
+    record = row["record"]
+    return OpenCall(
+        call_hash=row["call_hash"],
+        id=row["id"].decode(),
+        partition=row["partition"],
+        tool=row["tool"],
+        tenant=decoded(row["tenant"]),
+        principal=decoded(row["principal"]),
+        version=row["version"],
+        effect=row["effect"],
+        key=decoded(row["key"]),
+        lane=row["lane"] or 0,
+        state=row["state"],
+        position=row["position"],
+        fencing_token=row["fencing_token"],
+        revision=row["revision"],
+        attempts=row["attempts"],
+        failures=row["failures"],
+        crashes=row["crashes"],
+        may_have_applied=row["may_have_applied"],
+        cancelled=row["cancelled"],
+        forced=row["forced"],
+        fingerprint=row["fingerprint"],
+        duplicate_of=decoded(row["duplicate_of"]),
+        trace=row["trace"],
+        size=row["size"],
+        admitted_at=now + row["admitted_in"],
+        first_started_at=now + (row["first_started_in"] or row["admitted_in"]),
+        ready_at=now + (row["ready_in"] or 0),
+        payload=None if record is None else Payload(record),
+    )
+
+
+def open_calls(rows: Sequence[Any] | None, now: float) -> list[OpenCall]:
+    return [open_call(row, now) for row in rows or ()]

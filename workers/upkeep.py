@@ -1,0 +1,65 @@
+"""Slow chores: keeping the catalog current, and pruning the ledger."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from ..infra.errors import ToolrailError
+from ..infra.kafka.connection import KAFKA_ERRORS
+from ..infra.ledger import DB_ERRORS, Ledger
+from .peers import Peers
+from .publish.catalog import Catalog
+from .store.retention import prune
+
+log = logging.getLogger("toolrail")
+
+WATCH_SECONDS = 1
+TOPICS_SECONDS = 5
+REPUBLISH_SECONDS = 300  # mends a catalog that was lost, or written out of turn
+PRUNE_SECONDS = 10
+COMPLAIN_SECONDS = 60  # between the reports of a chore that keeps failing
+
+
+@dataclass(kw_only=True)
+class Upkeep:
+    ledger: Ledger
+    toolset: str
+    worker: int
+    catalog: Catalog
+    peers: Peers
+    keep_seconds: float
+    _workers: tuple[int, ...] = ()
+    _republish_at: float = 0
+
+    async def run(self) -> None:
+        pruning = min(PRUNE_SECONDS, self.keep_seconds)
+        await asyncio.gather(
+            _every(WATCH_SECONDS, "keep the catalog current", self._keep_catalog),
+            _every(TOPICS_SECONDS, "check the topics", self.catalog.ensure_topics),
+            _every(pruning, "prune the ledger", self._prune),
+        )
+
+    async def _keep_catalog(self) -> None:
+        """The newest worker speaks for the toolset, so a deploy and a rollback both show."""
+        workers = await self.peers.meet()
+        if workers != self._workers or time.monotonic() > self._republish_at:
+            if workers[-1:] == (self.worker,):
+                await self.catalog.publish()
+            self._workers, self._republish_at = workers, time.monotonic() + REPUBLISH_SECONDS
+
+    async def _prune(self) -> None:
+        await prune(self.ledger, self.toolset, self.keep_seconds)
+
+
+async def _every(seconds: float, what: str, chore: Callable[[], Awaitable[object]]) -> None:
+    complain_at = 0.0
+    while True:
+        await asyncio.sleep(seconds)
+        try:
+            await chore()
+        except (*DB_ERRORS, *KAFKA_ERRORS, ToolrailError) as error:
+            if time.monotonic() >= complain_at:
+                complain_at = time.monotonic() + COMPLAIN_SECONDS
+                log.error("can't %s, and will try again: %r", what, error)
