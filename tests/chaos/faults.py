@@ -25,7 +25,7 @@ WEIGHTS = {
     "stall": 2,
     "cut_off": 2,
     "lose_commit": 2,
-    "stall_in_turn": 2,
+    "stall_in_batch": 2,
     "restart_postgres": 1,
     "restart_kafka": 1,
     "restore_stopped": 1,
@@ -104,13 +104,13 @@ class Faults:
         proxy = self.workers[worker := self._victim()]
         for action in self._random.choices(["drop", "drop_reply", "drop_reply", "strand"], k=5):
             mark = self._random.choice([b'"arguments"', b'"finished_at"'])
-            marks = self._random.choice([[mark, b"COMMIT"], [mark]])  # some statements commit alone
+            marks = self._random.choice([[mark, b"COMMIT"], [mark]])  # a batch commits by itself
             with self._outage(worker):
                 await _briefly(proxy.trap(*marks, action=action))
                 await asyncio.sleep(0.3)
                 proxy.resume()
 
-    async def stall_in_turn(self):
+    async def stall_in_batch(self):
         """Workers hang just after inserting calls, while a newcomer takes their partitions."""
         proxies = list(self.workers.values())
         await self.add(ready=False)

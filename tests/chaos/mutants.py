@@ -24,35 +24,52 @@ class Mutant(NamedTuple):
         return {"PYTHONPATH": str(folder)}
 
 
+SQL = "infra/ledger/sql/"
 MUTANTS = {
-    "no epoch check": Mutant(
+    "no epoch check and no lane rule": Mutant(
         [
-            ("infra/ledger/sql/partitions.sql", "ANY($2::bigint[]) FOR SHARE", "ANY($2::bigint[])"),
-            # Moving the offset locks the epoch too. Without it, records are only read again.
-            ("infra/ledger/sql/calls.sql", "p.number = new.number", "false"),
-            ("workers/writer.py", "if each.epoch not in epochs]", "if False]"),
+            (
+                SQL + "commit.sql",
+                "IF fenced THEN",
+                "fenced := false; owned := touched; IF fenced THEN",
+            ),
+            (SQL + "claims.sql", "AND earlier.position < c.position", "AND false"),
         ],
-        ["stall_in_turn", "freeze"] * 3,
+        ["stall_in_batch", "freeze"] * 3,
     ),
     "no compare-and-set": Mutant(
-        [("infra/ledger/sql/calls.sql", " AND c.state = new.was AND c.token = new.token", "")],
+        [
+            (
+                SQL + "transitions.sql",
+                " AND c.state = new.was AND c.fencing_token = new.fencing_token",
+                "",
+            ),
+            (SQL + "transitions.sql", "AND c.revision = new.was_revision", ""),
+        ],
         ["lose_commit", "freeze"] * 2,
     ),
     "a retry leaves its lane": Mutant(
         [
             (
-                "workers/endings.py",
-                "    ending.delay = min(ending.delay, MAX_DELAY_SECONDS)\n",
-                "    ending.state = 'incoming'\n",
+                "workers/core/lifecycle.py",
+                "new.delay, new.retrying = min(delay, MAX_DELAY_SECONDS), why",
+                "new.state = 'incoming'",
             )
         ],
         [],
     ),
     "a restore goes unnoticed": Mutant(
-        [("infra/ledger/sql/partitions.sql", "coalesce(p.epoch, 0) < mark.epoch", "false")],
+        [(SQL + "partitions.sql", "coalesce(p.epoch, 0) < mark.epoch", "false")],
         ["restore_stopped"],
     ),
     "a lost attempt frees its key": Mutant(
-        [("workers/lost.py", "self.backlog.shut = shut", "pass")], ["cut_off"]
+        [
+            (
+                "workers/core/lifecycle.py",
+                "new.crashes + 1, new.call.outlives_worker",
+                "new.crashes + 1, False",
+            )
+        ],
+        ["cut_off"],
     ),
 }

@@ -120,7 +120,8 @@ async def converge(fleet, seconds):
     """Wait for the calls that no client waits for. The checker says if any never ends."""
     ids = {call["id"] for call in await fleet.dump("chaos.calls")}
     left = """SELECT (SELECT count(*) FROM {schema}.outbox)
-        + $1 - (SELECT count(*) FROM {schema}.calls WHERE finished_at IS NOT NULL)"""
+        + (SELECT count(*) FROM {schema}.resends WHERE due_at IS NOT NULL)
+        + $1 - (SELECT count(*) FROM {schema}.every_call WHERE finished_at IS NOT NULL)"""
     give_up_at = time.monotonic() + seconds
     while (await fleet.sql(left, len(ids)))[0][0] and time.monotonic() < give_up_at:
         await asyncio.sleep(0.1)

@@ -13,7 +13,7 @@ async def test_thousands_of_mixed_calls_on_two_workers_keep_their_order(fleet, s
 
 
 async def test_a_round_with_every_fault_of_a_worker(fleet, stack):
-    faults = ["kill", "freeze", "lose_commit", "stall_in_turn", "drain", "cut", "stall"]
+    faults = ["kill", "freeze", "lose_commit", "stall_in_batch", "drain", "cut", "stall"]
     verdict = await play(fleet, OneBroker(stack), seed=2, calls=4000, faults=faults, workers=2)
     assert not verdict.violations, str(verdict)
 

@@ -1,20 +1,16 @@
-"""Commits that are lost, unheard or late, and turns that race each other."""
+"""Commits that are lost, unheard or late, and batches that race each other."""
 
 import asyncio
 
 import pytest
 
 from tests.support.fleet import until
-from toolrail.infra.kafka.connection import Connection
-from toolrail.infra.ledger import Ledger
-from toolrail.infra.settings import Settings
+from toolrail.infra.ledger.queries import Queries
 from toolrail.tools import Context, RetryPolicy
-from toolrail.workers.marks import MarkReader
-from toolrail.workers.ownership import Ownership
-from toolrail.workers.recovery import Recovery
 
 CALL, RESULT, COMMIT = b'"arguments"', b'"finished_at"', b"COMMIT"
 SOMEONE_WAITS = "EXISTS (SELECT FROM pg_locks WHERE NOT granted)"
+WAITS_IN = "EXISTS (SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query ~ '{}')"
 
 
 @pytest.fixture
@@ -32,7 +28,6 @@ def ran(fleet, tools, signals):
     async def charge(ctx: Context):
         ran.append(ctx.call_id)
 
-    tools.read(name="idle")(charge)
     return ran
 
 
@@ -46,11 +41,8 @@ async def proxy(fleet, tools, ran):
 
 @pytest.fixture
 async def client(fleet, proxy, ran):
-    """While any tool is paused, even a turn of one call is a transaction."""
     client = await fleet.client()
-    await (await fleet.admin()).pause("idle")
     await client.call("charge", {})
-    await fleet.sql("DELETE FROM {schema}.calls")
     ran.clear()
     return client
 
@@ -78,14 +70,14 @@ async def test_a_transactional_write_commits_once_whatever_becomes_of_its_commit
 
 
 @pytest.mark.parametrize("step", [CALL, RESULT])
-async def test_a_turn_in_doubt_strands_no_call_and_repeats_none(fleet, proxy, client, ran, step):
+async def test_a_batch_in_doubt_strands_no_call_and_repeats_none(fleet, proxy, client, ran, step):
     pendings = []
     for action in ("drop", "drop_reply", "strand"):
-        sprung = proxy.trap(step, COMMIT, action=action)
+        sprung = proxy.trap(step, action=action)
         pendings.append(await client.submit("charge", {}, id=action))
         await sprung.wait()
         await until(lambda action=action: action in ran)
-        await fleet.holds("(SELECT bool_and(state = 'done') FROM {schema}.calls)")
+        await fleet.holds("(SELECT bool_and(state = 'done') FROM {schema}.every_call)")
         proxy.resume()
     results = [await pending.result() for pending in pendings]
     assert {(result.status, result.attempts) for result in results} == {("ok", 1)}
@@ -94,24 +86,15 @@ async def test_a_turn_in_doubt_strands_no_call_and_repeats_none(fleet, proxy, cl
     assert not await fleet.sql("SELECT FROM {schema}.events")
 
 
-async def test_a_new_owner_waits_for_the_old_owners_insert(fleet, proxy, client):
-    sprung = proxy.trap(CALL, action="hold_reply")
-    pending = await client.submit("charge", {})
-    await sprung.wait()
-    ledger = Ledger(fleet.postgres, fleet.namespace, label="rival", timeout_seconds=30)
-    async with ledger, Connection(Settings.load(kafka=fleet.kafka)) as kafka:
-        marks = MarkReader(ledger, kafka, "kit")
-        unused = dict.fromkeys(("reader", "admission", "recorder", "lost")) | {"own_marks": {}}
-        recovery = Recovery(ledger=ledger, kafka=kafka, toolset="kit", marks=marks, **unused)
-        rival = Ownership(ledger, "kit", 7, recovery)
-        rival.assign({0}, 1)
-        taking = asyncio.create_task(rival.run(is_member=None))
-        await fleet.holds(SOMEONE_WAITS)
-        assert not rival.owned
-        proxy.resume()
-        await rival.complete.wait()
-        taking.cancel()
-    assert rival.owned[0].admitted == 2
+async def test_a_new_owner_waits_for_the_old_owners_batch(fleet, client):
+    async with fleet.db.acquire() as db, db.transaction():
+        await db.execute(f"LOCK {fleet.namespace}.finished")  # so that the batch stays under way
+        pending = await client.submit("charge", {})
+        await fleet.holds(WAITS_IN.format("commit_batch"))
+        take = Queries(fleet.namespace).take_partitions
+        taking = asyncio.create_task(fleet.sql(take, "kit", [0], 7))
+        await fleet.holds(WAITS_IN.format("SET epoch"))
+    assert (await taking)[0]["next_offset"] == 2
     assert (await pending.result()).status == "ok"
 
 
@@ -132,53 +115,30 @@ async def test_an_owner_that_is_fenced_again_and_again_skips_nothing(fleet, prox
 async def test_a_resend_that_races_the_outcome_is_heard(fleet, proxy, ran, signals, first):
     client = await fleet.client()
     call = {"id": "c", "tool": "add", "arguments": {"wait": True}}
-    pendings = await client.submit_many([call])
+    (pending,) = await client.submit_many([call])
     await until(lambda: ran)
-
-    async def resend():
-        pendings.extend(await client.submit_many([call | {"metadata": {"again": 1}}]))
-
-    async def outcome():
+    resend = call | {"metadata": {"again": 1}}
+    if first == "outcome":  # is stored, and not committed, when the resend is admitted
+        sprung = proxy.trap(RESULT, COMMIT, action="hold")
         signals["go"].set()
-
-    steps, mark = (
-        ((outcome, resend), RESULT) if first == "outcome" else ((resend, outcome), b"again")
-    )
-    sprung = proxy.trap(mark, COMMIT, action="hold")
-    await steps[0]()
-    await sprung.wait()
-    await steps[1]()
+        await sprung.wait()
+        (again,) = await client.submit_many([resend])
+    else:  # has been found to have no result, and is about to be put to rest
+        sprung = proxy.trap(b"compared = true", COMMIT, action="hold")
+        (again,) = await client.submit_many([resend])
+        await sprung.wait()
+        signals["go"].set()
     await fleet.holds(SOMEONE_WAITS)
     proxy.resume()
-    assert [(await pending.result()).status for pending in pendings] == ["ok", "ok"]
+    assert [(await each.result()).status for each in (pending, again)] == ["ok", "ok"]
     assert ran == ["c"]
 
 
-async def test_a_suspect_starts_only_once_the_last_attempt_is_stored(fleet, tools, signals):
-    unstored = []
-
-    @tools.write(key="{key}", effect="idempotent")
-    async def push(key: str):
-        unstored.append(worker._writer._finished[:])
-        signals["started"].set()
-        await signals["go"].wait()
-
-    proxy = await fleet.proxy()
-    worker = await fleet.serve(tools, postgres=proxy.url)
-    admin, client = await fleet.admin(), await fleet.client()
-    await admin.pause("push")
-    pendings = [await client.submit("push", {"key": key}) for key in "ab"]
-    await fleet.holds("(SELECT count(*) = 2 FROM {schema}.calls)")
-    await fleet.sql("UPDATE {schema}.calls SET crashes = 2")
-    await fleet.sql("UPDATE {schema}.partitions SET epoch = epoch + 1, worker = 7")
-    await fleet.shared_by(1)
-    await admin.resume("push")
-    await signals["started"].wait()
-    sprung = proxy.trap(CALL, action="hold_reply")
-    await client.submit("push", {})
-    await sprung.wait()
-    signals["go"].set()
-    await until(lambda: not worker._writer.attempts.running)
-    proxy.resume()
-    assert {(await pending.result()).status for pending in pendings} == {"ok"}
-    assert unstored == [[], []]
+async def test_a_worker_whose_batches_are_refused_gives_up_its_partitions(fleet, tools, ran):
+    broken = await fleet.serve(tools, lease_seconds=1, stuck_seconds=1)
+    await fleet.sql(f"ALTER TABLE {{schema}}.calls ADD CHECK (worker <> {broken._id})")
+    pending = await (await fleet.client()).submit("charge", {}, id="c")
+    await until(lambda: "ledger" in broken._health.fatal())
+    await until(lambda: not broken._parts.group.consumer.subscription())
+    await fleet.serve(tools)
+    assert ((await pending.result()).attempts, ran) == (1, ["c"])

@@ -73,7 +73,7 @@ async def test_a_version_that_is_long_gone_is_not_waited_for_again(fleet):
     await fleet.results(1)
     await fleet.send("kit", call("second", "refund"))
     await fleet.results(2)
-    waited_it_out = "SELECT id FROM {schema}.calls WHERE finished_at >= admitted_at + '6 s'"
+    waited_it_out = "SELECT id FROM {schema}.every_call WHERE finished_at >= admitted_at + '6 s'"
     assert b"second" not in [row[0] for row in await fleet.sql(waited_it_out)]
 
 
@@ -112,7 +112,7 @@ async def test_repartition_names_what_blocks_it_and_forwards_by_the_old_count(fl
         await admin.repartition("kit", 7)
     assert (await fleet.cli("pause", "kit")).code == 0
     await asyncio.gather(fleet.serve(tools), fleet.serve(tools))
-    await fleet.holds("EXISTS (SELECT FROM {schema}.calls)")
+    await fleet.holds("EXISTS (SELECT FROM {schema}.every_call)")
     with pytest.raises(ToolrailError, match=r"1 waiting \(pay\)"):
         await admin.repartition("kit", 7)
     assert not ran
@@ -123,12 +123,15 @@ async def test_repartition_names_what_blocks_it_and_forwards_by_the_old_count(fl
         await admin.repartition("kit", 3)
     assert [entry.partitions for entry in await client.tools()] == [7]
     keys = [str(n) for n in range(20)]
+    await admin.pause("kit")
     for key in keys:
         await fleet.send("kit", call(f"old{key}", "pay", key), partition=partition_for(key, 2))
-    await client.call_many(call(f"new{key}", "pay", key) for key in keys)
-    await fleet.results(41)
-    rows = await fleet.sql("SELECT key, partition FROM {schema}.calls WHERE id <> 'first'")
+    await client.submit_many(call(f"new{key}", "pay", key) for key in keys)
+    await fleet.holds("(SELECT count(lane) = 40 FROM {schema}.calls)")
+    rows = await fleet.sql("SELECT key, partition FROM {schema}.calls")
     assert {tuple(row) for row in rows} == {(k.encode(), partition_for(k, 7)) for k in keys}
+    await admin.resume("kit")
+    await fleet.results(41)
 
 
 async def test_a_pause_holds_one_tool_and_tells_its_callers(fleet):

@@ -10,7 +10,7 @@ from toolrail.infra.kafka import connection
 from toolrail.infra.kafka.sending import Record
 from toolrail.producers import SendFailed
 from toolrail.tools import Context, Toolset
-from toolrail.workers import publisher
+from toolrail.workers.publish import delivery
 
 
 @pytest.fixture
@@ -50,13 +50,15 @@ async def test_an_outage_of_the_ledger_is_no_workers_death(fleet, stack, tools, 
     await asyncio.to_thread(stack.postgres.kill)
     try:
         pendings += await client.submit_many(charges("new", 24))
-        await until(lambda: early._writer.lease.term() is late._writer.lease.term() is None)
+        await until(
+            lambda: early._parts.lease.generation() is late._parts.lease.generation() is None
+        )
         signals["go"].set()
         await until(lambda: len(tools.ended) == 12)
         assert len(tools.started) == 12
     finally:
         await asyncio.to_thread(stack.postgres.start)
-    await until(early._writer.lease.term)
+    await until(early._parts.lease.generation)
     slow_to_return.resume()
     results = [await pending.result() for pending in pendings]
     assert {(result.status, result.attempts) for result in results} == {("ok", 1)}
@@ -70,7 +72,7 @@ async def test_outcomes_stay_due_while_kafka_is_down(fleet, stack, tools, signal
     await asyncio.to_thread(stack.kafka.stop)
     try:
         signals["go"].set()
-        await fleet.holds("(SELECT bool_and(state = 'done') FROM {schema}.calls)")
+        await fleet.holds("(SELECT bool_and(state = 'done') FROM {schema}.every_call)")
         with monkeypatch.context() as patch:
             patch.setattr(connection, "SEND_SECONDS", 1)
             with pytest.raises(SendFailed, match="may have been sent"):
@@ -108,19 +110,19 @@ async def test_a_record_that_kafka_rejects_stays_due_alone(fleet, tools, signals
 
 
 async def test_a_private_result_stays_private_when_another_send_fails(fleet, tools, monkeypatch):
-    sender = (await fleet.serve(tools))._writer.publisher
+    sender = (await fleet.serve(tools))._parts.loop.publisher.outbox._delivery
     await fleet.create_topic(private := f"{fleet.namespace}.results.mine")
-    assert not await sender._refused([Record(private, 0, b"a", b'{"id": "a"}')])
-    ask = publisher.partition_counts
+    assert not await sender.send([Record(private, 0, b"a", b'{"id": "a"}')])
+    ask = delivery.partition_counts
 
     async def ask_while_another_send_fails(*question):
         counts = await ask(*question)
         del sender._counts[private]
         return counts
 
-    monkeypatch.setattr(publisher, "partition_counts", ask_while_another_send_fails)
+    monkeypatch.setattr(delivery, "partition_counts", ask_while_another_send_fails)
     unknown = Record(f"{fleet.namespace}.notices.none", 0, b"n", b"{}")
-    assert not await sender._refused([Record(private, 0, b"b", b'{"id": "b"}'), unknown])
+    assert not await sender.send([Record(private, 0, b"b", b'{"id": "b"}'), unknown])
     assert [each["id"] for each in await fleet.dump("results.mine")] == ["a", "b"]
 
 
@@ -195,7 +197,7 @@ async def test_a_drain_waits_for_the_ledger_to_store_what_has_run(
     await until(lambda: proxy.refused > 8 or leaving.done())
     proxy.resume()
     await leaving
-    assert [row[0] for row in await fleet.sql("SELECT applied FROM {schema}.calls")] == ["yes"]
+    assert [row[0] for row in await fleet.sql("SELECT applied FROM {schema}.every_call")] == ["yes"]
 
 
 async def test_a_worker_cut_off_from_the_ledger_gives_way_and_comes_back(fleet, tools):
@@ -231,10 +233,10 @@ async def test_a_deleted_reply_topic_holds_up_no_other_result(fleet, tools):
         await fleet.send("kit", first | {"reply": {"topic": private}})
         await fleet.read("results.gone", 1)
         await admin.delete_topics([private])
-    publisher = worker._writer.publisher
-    await publisher._kafka._started_producer().client.force_metadata_update()
+    outbox = worker._parts.loop.publisher.outbox
+    await outbox._delivery._kafka._sending._producer.client.force_metadata_update()
     await fleet.send("kit", second | {"reply": {"topic": private}})
-    await until(lambda: len(tools.ended) == 2 and publisher._sending)
-    stuck = set(publisher._sending)
+    await until(lambda: len(tools.ended) == 2 and outbox._sending)
+    stuck = set(outbox._sending)
     await (await fleet.client()).call_many([third])
-    assert stuck & publisher._sending
+    assert stuck & outbox._sending

@@ -50,18 +50,17 @@ async def test_a_frozen_worker_loses_its_locks_and_has_no_say_when_it_thaws(flee
     frozen = await kit.worker(postgres=proxy.url)
     await make_totals(fleet)
     client = await fleet.client()
-    await (await fleet.admin()).pause("look")  # so that every turn is a transaction
     add, charge = await client.submit_many(call(t, t, until="go") for t in ("add", "charge"))
     await kit.started("add")
     await kit.started("charge")
-    sprung = proxy.trap(b"in-turn", action="hold_reply")
-    (in_turn,) = await client.submit_many([call("in-turn", "charge")])
+    sprung = proxy.trap(b"in-batch", action="hold")
+    (in_batch,) = await client.submit_many([call("in-batch", "charge")])
     await sprung.wait()
     frozen.signal(signal.SIGSTOP)
     kit.open("go")
-    heir = await kit.worker()
+    successor = await kit.worker()
     assert (await add.result()).output == 1
-    assert (await in_turn.result()).output == heir.pid
+    assert (await in_batch.result()).output == successor.pid
     assert (await charge.result()).error.code == "outcome_unknown"
     proxy.resume()
     frozen.signal(signal.SIGCONT)
@@ -69,10 +68,10 @@ async def test_a_frozen_worker_loses_its_locks_and_has_no_say_when_it_thaws(flee
     letter = await (await fleet.admin()).dead_letter("charge")
     assert [event.kind for event in letter.events] == ["crashed", "late_result"]
     assert f'"output":{frozen.pid}' in letter.events[1].detail
-    assert await heir.stop() == 0
+    assert await successor.stop() == 0
     assert (await client.call("add", {"key": "add"})).output == 2
     assert {r["status"] for r in await fleet.dump("results") if r["id"] == "charge"} == {"dead"}
-    assert len(kit.journal("in-turn")) == 2
+    assert len(kit.journal("in-batch")) == 2
 
 
 async def test_sigterm_hands_over_at_once_and_lets_attempts_finish(fleet, kit):
@@ -81,15 +80,15 @@ async def test_sigterm_hands_over_at_once_and_lets_attempts_finish(fleet, kit):
     calls = [call(f"{key}-{n}", "charge", str(key), "go") for n in range(5) for key in range(20)]
     pendings = await client.submit_many(calls)
     await until(lambda: len(kit.journal()) == 20)
-    heir = await kit.worker(lease_seconds=30)
+    successor = await kit.worker(lease_seconds=30)
     leaving.signal(signal.SIGTERM)
     await leaving.logged("stopping: 20 attempts")
-    assert (await client.call("charge", {"key": "other"})).output == heir.pid
+    assert (await client.call("charge", {"key": "other"})).output == successor.pid
     assert len(kit.journal()) == 22
     kit.open("go")
     assert await leaving.wait() == 0
     results = [await pending.result() for pending in pendings]
-    assert [result.output for result in results] == [leaving.pid] * 20 + [heir.pid] * 80
+    assert [result.output for result in results] == [leaving.pid] * 20 + [successor.pid] * 80
     assert len(await fleet.sql("SELECT FROM {schema}.workers")) == 1
 
 
@@ -134,7 +133,7 @@ async def test_a_stuck_tool_is_named_and_never_overlapped(fleet, kit):
         assert (await pending.result()).status == "ok"
 
 
-async def test_processes_share_the_load_and_end_with_their_supervisor(fleet, kit):
+async def test_processes_share_the_load_and_end_with_tsuccessor_supervisor(fleet, kit):
     supervisor = await kit.worker("--processes", "2", partitions=4)
     await fleet.shared_by(2)
     client = await fleet.client()

@@ -73,7 +73,7 @@ async def test_nothing_runs_again_and_new_calls_flow(fleet, bank, loss, caplog):
     open_then = [call("cancelled", "paused"), call("waiting", "paused"), call("asked", "ask")]
     await client.submit_many(open_then)
     await until(lambda: admin.calls(state="awaiting"))
-    await fleet.holds("(SELECT count(*) = 4 FROM {schema}.calls)")
+    await fleet.holds("(SELECT count(*) = 4 FROM {schema}.every_call)")
     backup = await back_up(fleet)
     await admin.cancel("cancelled")
     charges = [call(f"c{n}", ("charge", "push")[n % 2], key=str(n % 7)) for n in range(100)]
@@ -153,7 +153,7 @@ async def test_a_key_waits_for_an_attempt_that_the_restore_forgot(fleet, bank, s
     assert (await slow.result()).applied == "unknown"
     (later,) = await bank.client.submit_many([call("later", key="k")])
     await bank.client.call_many([call("free")])
-    await fleet.holds("EXISTS (SELECT FROM {schema}.calls WHERE id = 'later')")
+    await fleet.holds("EXISTS (SELECT FROM {schema}.every_call WHERE id = 'later')")
     assert bank.ran == ["slow", "free"]
     signals["go"].set()
     proxy.resume()
@@ -199,7 +199,7 @@ async def test_nothing_is_decided_on_what_a_restored_ledger_shows(fleet, bank):
 async def test_a_ledger_that_is_moved_whole_puts_nothing_in_doubt(fleet, bank):
     await bank.admin.pause("paused")
     await bank.client.submit_many([call("waiting", "paused")])
-    await fleet.holds("EXISTS (SELECT FROM {schema}.calls)")
+    await fleet.holds("EXISTS (SELECT FROM {schema}.every_call)")
     await stop(bank)
     await restore(fleet, await back_up(fleet))
     await bank.client.submit_many([call("unread")])

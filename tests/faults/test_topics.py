@@ -124,7 +124,7 @@ async def test_partitions_added_behind_its_back_split_no_key(fleet, tools, signa
     await fleet.send("kit", put("large", pad="x" * 520_000), partition=4)
     await fleet.send("kit", put("free", "other"), partition=4)
     await fleet.results(1)
-    await fleet.holds("EXISTS (SELECT FROM {schema}.calls WHERE state = 'waiting')")
+    await fleet.holds("EXISTS (SELECT FROM {schema}.every_call WHERE state = 'waiting')")
     assert tools.ran == ["first", "free"]
     signals["go"].set()
     assert (await fleet.results(3))["large"]["status"] == "ok"
@@ -137,7 +137,7 @@ async def test_a_record_older_than_the_retention_is_not_a_new_call(fleet, tools)
     await fleet.send("kit", put("done"), timestamp_ms=1)  # the broker's time is what counts
     assert (await client.call("put", {"key": "down"}, id="dead")).status == "dead"
     assert (await fleet.results(2))["done"]["status"] == "ok"
-    await fleet.holds("(SELECT array_agg(state) = '{dead}' FROM {schema}.calls)")
+    await fleet.holds("(SELECT array_agg(state) = '{dead}' FROM {schema}.every_call)")
     await stop(worker)
     await fleet.sql("UPDATE {schema}.partitions SET next_offset = 0")
     await fleet.serve(tools, **brief)

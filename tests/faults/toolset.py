@@ -1,11 +1,16 @@
 """Tools for worker processes, which a test steers and watches through files."""
 
 import asyncio
+import contextlib
 import os
+import re
 import signal
 import sys
 import time
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 from toolrail.tools import Context, Toolset
 
@@ -77,3 +82,30 @@ async def exit_in_task(key: str) -> None:
         sys.exit(1)
 
     await asyncio.create_task(leave())
+
+
+@kit.read(key="{key}")
+async def nap(ctx: Context, key: str) -> None:
+    note(ctx, "start")
+    await asyncio.sleep(2)
+
+
+@kit.read(key="{key}")
+async def leave(ctx: Context, key: str) -> None:
+    os._exit(1)
+
+
+def _validate(how: str) -> str:
+    if how == "sleep":
+        time.sleep(3600)
+    elif how == "swallow":
+        with contextlib.suppress(BaseException):
+            time.sleep(3600)
+    elif how == "backtrack":
+        re.fullmatch(r"(a+)+b", "a" * 100)
+    return how
+
+
+@kit.write(key="{key}")
+async def check(key: str, how: Annotated[str, AfterValidator(_validate)]) -> None:
+    """Its validator hangs, on request."""

@@ -54,7 +54,7 @@ async def ask(http, method, path, operation, **query):
 
 
 async def ledger(front):
-    calls = "SELECT id, state, revision, cancelled FROM {schema}.calls WHERE tenant = 'acme'"
+    calls = "SELECT id, state, revision, cancelled FROM {schema}.every_call WHERE tenant = 'acme'"
     return sorted(map(tuple, await front.fleet.sql(calls))), await front.fleet.sql(
         "SELECT * FROM {schema}.pauses"
     )

@@ -170,7 +170,7 @@ async def test_another_gateway_streams_a_calls_notices_and_its_result(front):
     async with elsewhere.stream("GET", "/v1/calls/till/big/events") as response:
         heard = events(response.aiter_lines())
         assert (await anext(heard))["preview"] == "Refund 6000 cents of sse."
-        await front.fleet.holds("EXISTS (SELECT FROM {schema}.senders)")
+        await front.fleet.holds("EXISTS (SELECT FROM {schema}.resends WHERE due_at IS NULL)")
         assert await second.process.stop() == 0
         assert [event async for event in heard] == []
     assert (await waiting).status_code == 202

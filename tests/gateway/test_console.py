@@ -90,7 +90,7 @@ async def test_a_person_approves_a_refund_and_replays_dead_letters(front):
 async def test_every_page_keeps_text_as_text_and_no_form_works_from_elsewhere(front):
     await fill(front, "hostile", HOSTILE)
     await front.fleet.send("till", HOSTILE.encode())
-    await front.fleet.holds("EXISTS (SELECT FROM {schema}.calls WHERE code = 'malformed')")
+    await front.fleet.holds("EXISTS (SELECT FROM {schema}.every_call WHERE code = 'malformed')")
     browser = await logged_in(front, await front.key("approve", "operate"))
     pages, forms = await crawl(browser)
     assert {path.partition("?")[0] for path in pages} == {

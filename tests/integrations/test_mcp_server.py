@@ -216,7 +216,7 @@ async def test_equal_requests_in_flight_together_are_distinct(front, transport):
     name, charged, gate = await add_charge(front)
     async with connect(front, transport) as client:
         both = asyncio.gather(*(client.call_tool(name, {"amount": 5}) for _ in range(2)))
-        await front.fleet.holds("count(*) = 2 FROM {schema}.calls WHERE tool = $1", name)
+        await front.fleet.holds("count(*) = 2 FROM {schema}.every_call WHERE tool = $1", name)
         gate.set()
         assert len({answer.meta["toolrail/id"] for answer in await both}) == 2
     assert charged == [5, 5]

@@ -246,7 +246,7 @@ async def test_a_write_that_awaits_approval_is_asked_about_once(till, play, page
     sign = [("sign", {"page": page})]
     for _ in range(2):
         await play(till, sign)
-    query = "SELECT id FROM {schema}.calls WHERE state = 'awaiting' AND key = $1"
+    query = "SELECT id FROM {schema}.every_call WHERE state = 'awaiting' AND key = $1"
     [(id,)] = await till.fleet.sql(query, f"page:{page}".encode())
     await till.admin.approve(id.decode())
     assert (await play(till, sign), till.pages[page]) == (["signed"], ["signed"])
@@ -312,7 +312,7 @@ async def test_two_conversations_that_wait_at_once_both_mean_their_writes(till, 
     first = asyncio.create_task(play(till, hold))
     await until(lambda: till.pages[page])
     second = asyncio.create_task(play(till, hold))
-    both = "(SELECT count(*) = 2 FROM {schema}.calls WHERE key = $1)"
+    both = "(SELECT count(*) = 2 FROM {schema}.every_call WHERE key = $1)"
     await till.fleet.holds(both, f"page:{page}".encode())
     till.gates[page].set()
     await asyncio.gather(first, second)

@@ -7,6 +7,7 @@ from tests.support.fleet import until
 from toolrail.ops.cli.options import moment
 from toolrail.producers import ToolrailError
 from toolrail.tools import Context, RetryPolicy, Toolset, TryAgain
+from toolrail.workers.store.retention import prune
 
 
 @pytest.fixture
@@ -133,7 +134,7 @@ async def test_a_bulk_replay_leaves_what_is_unsafe(fleet, outage):
     await client.call_many([pay("overtaken", "w"), pay("second", "f", cents=1)])
     await fleet.sql("UPDATE {schema}.calls SET deadline = now() WHERE id = 'late'")
     await fleet.sql(
-        "UPDATE {schema}.calls SET admitted_at = now() - '2h'::interval WHERE id = 'old'"
+        "UPDATE {schema}.calls SET first_started_at = now() - '2h'::interval WHERE id = 'old'"
     )
     outage.over = True
     await client.call_many([pay("redo", "r"), pay("later", "w", cents=9)])
@@ -215,7 +216,7 @@ async def test_a_dead_write_can_hold_its_key(fleet, outage, decision):
         await outage.worker.__aexit__(None, None, None)
         await fleet.serve(outage)
     (late,) = await client.submit_many([pay("late", cents=0)])
-    await fleet.holds("(SELECT count(*) = 3 FROM {schema}.calls)")
+    await fleet.holds("(SELECT count(*) = 3 FROM {schema}.every_call)")
     await client.call_many([pay("free", "other", cents=0)])
     assert (outage.ran, (await admin.dead_letter("held")).holds_key) == (["free"], True)
     outage.over = True
@@ -234,7 +235,7 @@ async def test_a_key_is_held_by_a_worker_that_lacks_the_tool(fleet, outage):
     client, admin = await fleet.client(), await fleet.admin()
     await admin.pause("pay_in_turn")
     (held,) = await client.submit_many([pay("held", tool="pay_in_turn")])
-    await fleet.holds("EXISTS (SELECT FROM {schema}.calls)")
+    await fleet.holds("EXISTS (SELECT FROM {schema}.every_call)")
     await outage.worker.__aexit__(None, None, None)
     await fleet.serve(bare(), deploy_wait_seconds=0.1)
     assert (await held.result()).status == "dead"
@@ -262,8 +263,8 @@ async def test_a_redo_counts_if_it_came_early_or_has_been_pruned(fleet, outage):
     )
     outage.over = True
     await client.call_many([pay("redo", "o")])
-    await fleet.sql(admin._ledger.sql.prune, "kit", 0, 100)
-    assert not await fleet.sql("SELECT FROM {schema}.calls WHERE id = 'redo'")
+    await prune(admin._ledger, "kit", 0)
+    assert not await fleet.sql("SELECT FROM {schema}.every_call WHERE id = 'redo'")
     assert (await admin.replay()).skipped_redone == 2
     assert await ids(admin.dead_letters()) == ["slow", "old"]
 
@@ -278,7 +279,7 @@ async def test_a_letter_is_left_once_its_twin_in_one_batch_has_applied(fleet, ou
     await admin.replay_one("second")
     await client.call_many(twins[1:])
     if pruned:
-        await fleet.sql(admin._ledger.sql.prune, "kit", 0, 100)
+        await prune(admin._ledger, "kit", 0)
     assert (await admin.replay()).skipped_redone == 1
     await admin.replay_one("first", include_overtaken=True)
     await client.call_many(twins[:1])

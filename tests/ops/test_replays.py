@@ -54,7 +54,9 @@ async def revised(fleet, id, revision=1):
 
 async def admitted(fleet, shop, *calls):
     await shop.client.submit_many(calls)
-    await fleet.holds("EXISTS (SELECT FROM {schema}.calls WHERE id = $1)", calls[-1]["id"].encode())
+    await fleet.holds(
+        "EXISTS (SELECT FROM {schema}.every_call WHERE id = $1)", calls[-1]["id"].encode()
+    )
 
 
 @pytest.mark.parametrize("newer", ["applied", "running", "waiting", "unknown", "pruned"])
@@ -73,7 +75,7 @@ async def test_an_overtaken_letter_stays_open_and_is_marked(fleet, shop, signals
             await die(shop, call("new"), error=OSError)
     if newer == "pruned":
         await fleet.serve(shop, retention_seconds=0.1, id_memory_seconds=0.2)
-        await fleet.holds("NOT EXISTS (SELECT FROM {schema}.calls WHERE id = 'new')")
+        await fleet.holds("NOT EXISTS (SELECT FROM {schema}.every_call WHERE id = 'new')")
     for dry_run in (True, False):
         report = await shop.admin.replay(dry_run=dry_run)
         assert (report.replayed, report.skipped_overtaken, report.overtaken_keys) == (0, 1, ["k"])
@@ -108,7 +110,8 @@ async def test_a_letter_is_judged_again_when_it_would_join_its_lane(fleet, shop,
     """It is replayed while no worker runs, and the newer write is found to have applied."""
     await die(shop, call("old", tool, "a"))
     await die(shop, call("new", tool, "a" if tool == "charge" else "b"))
-    await fleet.sql("UPDATE {schema}.calls SET admitted_at = now() - '1 min'::interval")  # together
+    for table in ("calls", "finished"):  # as if they had come together
+        await fleet.sql(f"UPDATE {{schema}}.{table} SET admitted_at = '2026-01-01'")
     await shop.worker.__aexit__(None, None, None)
     await shop.admin.replay_one("old")
     await shop.admin.resolve("new", applied=True)

@@ -110,12 +110,12 @@ async def test_a_story_has_the_audit_and_no_secret(fleet, tools):
     sent = {"key": "k\x1b[2J", "card": CARD, "size": 0}
     await client.call("pay", sent, id="c", principal=ANN)
     await admin.replay_one("c", arguments=sent | {"size": 600_000}, by="olga")
-    await fleet.holds("EXISTS (SELECT FROM {schema}.calls WHERE state = 'done')")
+    await fleet.holds("EXISTS (SELECT FROM {schema}.every_call WHERE state = 'done')")
     await fleet.sql(
-        """INSERT INTO {schema}.events (ident, revision, attempt, kind, detail)
-        SELECT ident, 0, 1, 'late_result', convert_to(jsonb_set(
+        """INSERT INTO {schema}.events (call_hash, revision, attempt, kind, detail)
+        SELECT call_hash, 0, 1, 'late_result', convert_to(jsonb_set(
             convert_from(result, 'UTF8')::jsonb, '{output}', to_jsonb($1::text))::text, 'UTF8')
-        FROM {schema}.calls""",
+        FROM {schema}.every_call""",
         CARD,
     )
     story = await admin.story("c")

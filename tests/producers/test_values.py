@@ -11,6 +11,7 @@ from uuid import UUID
 
 import pydantic
 import pytest
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from pydantic import (
     AliasChoices,
     Base64Bytes,
@@ -124,10 +125,16 @@ async def test_a_principal_metadata_and_a_key_are_not_masked(desk):
     assert result.output["principal"]["attributes"] == result.metadata == {"token": "pw1"}
 
     result = await desk.client.call("append", {"page": SecretStr("routed")})
-    [sent] = await desk.fleet.sql(
-        "SELECT partition FROM {schema}.calls WHERE id = $1", result.id.encode()
-    )
-    assert (result.key, sent[0]) == ("page:routed", partition_for("page:routed", 12))
+    topic = f"{desk.fleet.namespace}.{result.toolset}.calls"
+    home = TopicPartition(topic, partition_for("page:routed", 12))
+    async with AIOKafkaConsumer(bootstrap_servers=desk.fleet.kafka) as consumer:
+        consumer.assign([home])
+        await consumer.seek_to_end()
+        consumer.seek(home, await consumer.position(home) - 1)
+        assert (result.key, result.id.encode() in (await consumer.getone()).value) == (
+            "page:routed",
+            True,
+        )
 
 
 async def test_an_agent_sends_what_its_model_and_principal_hold(desk):

@@ -29,7 +29,7 @@ async def holds_up_a_repartition(admin, records):
 async def counted(fleet, **states):
     for state, count in states.items():
         await fleet.holds(
-            "(SELECT count(*) = $1 FROM {schema}.calls WHERE state = $2)", count, state
+            "(SELECT count(*) = $1 FROM {schema}.every_call WHERE state = $2)", count, state
         )
 
 
@@ -60,12 +60,17 @@ async def test_with_no_worker_it_counts_all_that_needs_one(fleet, tools):
         await fleet.sql(change)
         return (await scrape(admin))(BACKLOG, toolset="kit")
 
-    parcel = "INSERT INTO {schema}.outbox VALUES (DEFAULT, now(), '{}', '{}', '{}', '{}')"
-    assert await after(parcel) == 1
+    unsent = "INSERT INTO {schema}.outbox VALUES (now(), '{}', '{}', '{}', '{}')"
+    assert await after(unsent) == 1
     assert await after("DELETE FROM {schema}.outbox") == 0
-    assert await after("UPDATE {schema}.calls SET deadline = now() WHERE id = 'a2'") == 1
-    assert await after("UPDATE {schema}.calls SET state = 'incoming' WHERE id = 'b3'") == 2
-    assert await after("UPDATE {schema}.calls SET state = 'running' WHERE id = 'a0'") == 3
+    assert await after("UPDATE {schema}.calls SET due_at = now() WHERE id = 'a2'") == 1
+    assert (
+        await after("UPDATE {schema}.calls SET state = 'incoming', lane = NULL WHERE id = 'b3'")
+        == 2
+    )
+    assert (
+        await after("UPDATE {schema}.calls SET state = 'running', worker = 7 WHERE id = 'a0'") == 3
+    )
     assert await after("UPDATE {schema}.pauses SET tool = 'get'") == 3
     assert await after("DELETE FROM {schema}.pauses") == 5  # and the two reads in front of b
     await fleet.sql("UPDATE {schema}.calls SET admitted_at = now() - interval '1 hour'")

@@ -87,7 +87,7 @@ async def test_a_trace_follows_an_approval(fleet, tools):
     await fleet.serve(tools)
     admin = await fleet.admin()
     await fleet.send("kit", {"id": "a", "tool": "ask"}, headers=[("traceparent", PARENT.encode())])
-    await fleet.holds("EXISTS (SELECT FROM {schema}.calls WHERE state = 'awaiting')")
+    await fleet.holds("EXISTS (SELECT FROM {schema}.every_call WHERE state = 'awaiting')")
     await admin.approve("a", by="ann")
     assert (await fleet.results(1))["a"]["output"] == {"traceparent": PARENT}
 

@@ -82,8 +82,8 @@ async def test_an_operator_can_not_resolve_with_such_an_output(fleet, client):
 async def test_a_long_number_that_an_earlier_release_stored(fleet, client):
     await client.call("make", {"kind": "digits"}, id="old")
     await fleet.sql(
-        """UPDATE {schema}.calls
-        SET result = convert_to(replace(convert_from(result, 'UTF8'), $1, $2), 'UTF8')""",
+        """UPDATE {schema}.finished
+        SET output = convert_to(replace(convert_from(output, 'UTF8'), $1, $2), 'UTF8')""",
         *(f'"{"1" * 5000}"', "1" * 5000),
     )
     repeat = await client.call("make", {"kind": "digits"})

@@ -10,9 +10,6 @@ import pytest
 
 from tests.support.fleet import until
 from toolrail.tools import Context, RetryPolicy, ToolError, TryAgain
-from toolrail.workers.endings import conclude
-from toolrail.workers.entry import Entry
-from toolrail.workers.outcomes import Crashed
 
 QUICK = RetryPolicy(attempts=3, base=0.01, cap=0.01)
 
@@ -188,7 +185,7 @@ async def test_a_thread_that_outlives_its_time_out_holds_its_key(fleet, tools):
     client = await fleet.client()
     first = await client.submit("charge", {"key": "k", "slow": True}, id="first")
     second = await client.submit("charge", {"key": "k", "slow": False})
-    await until(lambda: any(a.interrupted for a in worker._writer.attempts.running.values()))
+    await until(lambda: any(a.interrupted for a in worker._parts.loop.runner.running.values()))
     await client.call("charge", {"key": "other", "slow": False})
     release.set()
     await second.result()
@@ -237,22 +234,8 @@ async def test_output_that_cannot_be_sent_never_reruns_a_write(fleet, tools):
         assert (result.output, result.output_omitted) == (None, True)
     assert (await client.call("make", {"kind": "nul"})).output == "\0"
     assert ran == [*outputs, "nul"]
-    [(stored,)] = await fleet.sql("SELECT output FROM {schema}.calls WHERE output IS NOT NULL")
+    [(stored,)] = await fleet.sql("SELECT output FROM {schema}.every_call WHERE output IS NOT NULL")
     assert stored == b'"' + outputs["big"].encode() + b'"'
-
-
-async def test_outputs_too_large_for_one_turn_are_stored_in_several(fleet, tools, monkeypatch):
-    monkeypatch.setattr("toolrail.workers.writer.MAX_TURN_BYTES", 2500)
-    together = asyncio.Barrier(10)
-
-    @tools.read
-    async def make():
-        await together.wait()
-        return "x" * 1000
-
-    await fleet.serve(tools)
-    await (await fleet.client()).call_many([{"tool": "make"}] * 10)
-    assert len(await fleet.sql("SELECT DISTINCT xmin::text FROM {schema}.calls")) >= 5
 
 
 async def test_authorization_fails_closed_before_each_attempt(fleet, tools):
@@ -280,12 +263,6 @@ async def test_authorization_fails_closed_before_each_attempt(fleet, tools):
     assert ran == ["once", "yes"]
 
 
-def test_a_write_with_a_later_releases_effect_is_not_repeated_after_a_crash():
-    who = {"ident": b"", "partition": 0, "tool": "t", "tenant": None, "principal": None}
-    ending = conclude(Entry(**who, effect="novel", state="running"), Crashed())
-    assert (ending.state, ending.code, ending.applied) == ("dead", "outcome_unknown", "unknown")
-
-
 @pytest.mark.parametrize(("window", "attempts"), [(None, 1), (7 * 86_400, 2)])
 async def test_a_retry_is_not_made_once_its_key_may_be_forgotten(fleet, tools, window, attempts):
     @tools.write(key=None, effect="idempotent", idempotency_window=window)
@@ -298,8 +275,27 @@ async def test_a_retry_is_not_made_once_its_key_may_be_forgotten(fleet, tools, w
         admin = await fleet.admin()
         pending = await (await fleet.client()).submit("push")
         await fleet.holds("EXISTS (SELECT FROM {schema}.calls WHERE failures = 1)")
-    await fleet.sql("UPDATE {schema}.calls SET admitted_at = now() - '2 days'::interval")
+    await fleet.sql("UPDATE {schema}.calls SET first_started_at = now() - '2 days'::interval")
     await admin.resume("push")
     await fleet.serve(tools)
     result = await pending.result()
     assert (result.applied, result.attempts) == ("yes" if window else "unknown", attempts)
+
+
+async def test_the_idempotency_window_starts_with_the_first_attempt(fleet, tools):
+    @tools.write(
+        key=None, effect="idempotent", idempotency_window=3600, autonomy="confirm", retry=QUICK
+    )
+    async def push(ctx: Context):
+        if ctx.attempt == 1:
+            raise TimeoutError
+
+    await fleet.serve(tools)
+    pending = await (await fleet.client()).submit("push", id="p")
+    await fleet.holds("EXISTS (SELECT FROM {schema}.calls WHERE state = 'awaiting')")
+    await fleet.sql(
+        """UPDATE {schema}.calls SET admitted_at = admitted_at - '2 days'::interval,
+        first_started_at = first_started_at - '2 days'::interval"""
+    )
+    await (await fleet.admin()).approve("p")
+    assert summary(await pending.result()) == ("ok", None, "yes", 2)

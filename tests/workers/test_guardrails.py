@@ -87,7 +87,7 @@ async def test_one_logical_action_runs_once_within_its_window(fleet, tools):
     allowed[0] = False
     assert (await call("barred", cents=5)).error.code == "forbidden"
     allowed[0] = True
-    await fleet.sql("UPDATE {schema}.calls SET finished_at = '2000-01-01' WHERE id = 'first'")
+    await fleet.sql("UPDATE {schema}.finished SET finished_at = '2000-01-01' WHERE id = 'first'")
     assert (await call("much later", cents=5)).duplicate_of is None
     assert "twin" not in " ".join(ran)
 
@@ -148,7 +148,7 @@ async def test_versions_run_side_by_side_and_a_call_is_pinned_at_admission(fleet
     assert (lowest.output, named.output, lowest.key) == (1, 2, named.key)
     await admin.pause("pay")
     pinned = await client.submit("pay", {"order_id": "A"})
-    await fleet.holds("EXISTS (SELECT FROM {schema}.calls WHERE state = 'waiting')")
+    await fleet.holds("EXISTS (SELECT FROM {schema}.every_call WHERE state = 'waiting')")
     await both.__aexit__(None, None, None)
     await fleet.serve(versions(2), deploy_wait_seconds=0.1)
     await admin.resume("pay")
@@ -217,8 +217,8 @@ async def test_sensitive_fields_reach_only_the_tool(fleet, tools, caplog):
     admin = await fleet.admin()
     late = results["3"] | {"status": "ok", "error": None, "output": {"charged": number}}
     await fleet.sql(
-        """INSERT INTO {schema}.events (ident, revision, attempt, kind, detail)
-        SELECT ident, 0, 1, 'late_result', $1 FROM {schema}.calls WHERE id = '3'""",
+        """INSERT INTO {schema}.events (call_hash, revision, attempt, kind, detail)
+        SELECT call_hash, 0, 1, 'late_result', $1 FROM {schema}.every_call WHERE id = '3'""",
         json.dumps(late).encode(),
     )
     views = [await admin.dead_letter(letter["id"]) for letter in letters]

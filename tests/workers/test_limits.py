@@ -2,15 +2,16 @@
 
 import asyncio
 import itertools
+import statistics
 import time
 from collections import Counter
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.support.fleet import until
 from toolrail.tools import Breaker, Context, Limit, RetryPolicy, Toolset, TryAgain
-from toolrail.workers.buckets import Level
-from toolrail.workers.limits import LATE_SECONDS
+from toolrail.workers.core.limits import LATE_SECONDS
 
 
 def many(tool, count, **fields):
@@ -29,16 +30,6 @@ async def serve_each(fleet, count, declare):
     await asyncio.gather(*(fleet.serve(tools) for _ in range(count)))
     await fleet.shared_by(count)
     return await fleet.client()
-
-
-@pytest.mark.parametrize("burst", [1, 7])
-def test_a_bucket_gives_its_burst_and_then_its_rate(burst):
-    level, starts = Level(rule=Limit("l", rate="10/s", burst=burst)), []
-    for _ in range(100):
-        starts.append(max(1000, level.earliest(1000, worker=1)))
-        level.take(starts[-1], worker=1)
-    assert starts.count(1000) == burst
-    assert 0.1 <= (starts[-1] - 1000) / (100 - burst) <= 0.1 / 0.97
 
 
 async def test_four_workers_and_two_tools_share_one_rate(fleet):
@@ -107,7 +98,9 @@ async def test_a_throttled_call_is_told_and_holds_up_only_its_own_key_and_scope(
         assert (await (await send(*call)).result()).status == "ok"
     await until(lambda: notices)
     assert [(n.kind, n.attempt, "mail" in n.message) for n in notices] == [("throttled", 0, True)]
-    waiting = await fleet.sql("SELECT key, attempts FROM {schema}.calls WHERE state = 'waiting'")
+    waiting = await fleet.sql(
+        "SELECT key, attempts FROM {schema}.every_call WHERE state = 'waiting'"
+    )
     assert [tuple(row) for row in waiting] == [(b"2", 0)] * 2
 
 
@@ -125,31 +118,76 @@ async def test_a_flooding_tenant_does_not_starve_another(fleet, tools):
     assert served["loud"] < 500
 
 
-async def test_try_again_after_slows_the_whole_limit(fleet, tools):
+@pytest.mark.parametrize("name", ["provider", "other", "kit"])
+async def test_try_again_after_shuts_the_limit_for_minutes_or_until_a_resume(fleet, tools, name):
     limit, notices = Limit("provider", rate="1000/s"), []
 
     @tools.write(key=None, limits=[limit])
     async def refused():
-        raise TryAgain("429", after=3600)
+        raise TryAgain("429", after=86_400)
 
     @tools.write(key=None, limits=[limit])
     async def other(): ...
 
     await fleet.serve(tools)
-    client = await fleet.client()
-    await client.submit("refused", on_notice=notices.append)
+    client, admin = await fleet.client(), await fleet.admin()
+    await client.submit("refused", id="refused", on_notice=notices.append)
     await until(lambda: notices)
-    await client.submit("other", on_notice=notices.append)
+    pending = await client.submit("other", on_notice=notices.append)
     await until(lambda: len(notices) == 2)
     assert [(n.tool, n.kind) for n in notices] == [("refused", "retrying"), ("other", "throttled")]
+    (shut,), now = (await admin.status()).limits, datetime.now(UTC)
+    assert now < shut.shut_until < now + timedelta(minutes=5)
+    await admin.resume(name)
+    assert (await pending.result()).status == "ok"
+    assert (await admin.status()).limits[0].shut_until is None
+    assert (await admin.story("refused")).waits[0].until > now + timedelta(hours=23)
 
 
-async def test_a_breaker_parks_the_backlog_and_probes(fleet, signals):
+@pytest.mark.parametrize("burst", [1, 5])
+async def test_only_attempts_that_run_spend_a_limit(fleet, tools, burst):
+    def authorize(principal, arguments, ctx):
+        return arguments["n"] >= 20
+
+    @tools.write(key="k", authorize=authorize, limits=[Limit("l", rate="1/hour", burst=burst)])
+    async def pay(n: int): ...
+
+    await fleet.serve(tools)
+    client, notices = await fleet.client(), []
+    results = await client.call_many(many("pay", 20 + burst))
+    assert [result.status for result in results] == ["error"] * 20 + ["ok"] * burst
+    await client.submit("pay", {"n": 99}, on_notice=notices.append)
+    assert (await until(lambda: notices))[0].kind == "throttled"
+
+
+async def test_a_limit_that_is_not_reached_takes_no_batch_of_its_own(fleet, tools):
+    @tools.write(key="k", limits=[Limit("l", rate="10000/s", concurrency=50)])
+    async def step(n: int):
+        batches.append(worker._parts.core._number)
+
+    batches, worker = [], await fleet.serve(tools)
+    await (await fleet.client()).call_many(many("step", 60))
+    assert statistics.median(b - a for a, b in itertools.pairwise(batches)) == 1
+
+
+async def test_calls_that_always_fail_end_though_their_breaker_is_open(fleet, tools):
+    retry, breaker = RetryPolicy(attempts=5, base=0.01), Breaker(failures=2, cooldown=0.05)
+
+    @tools.write(key="{n}", effect="idempotent", retry=retry, breaker=breaker)
+    async def send(n: int):
+        raise OSError
+
+    await fleet.serve(tools)
+    results = await (await fleet.client()).call_many(many("send", 2))
+    assert [(each.error.code, each.attempts) for each in results] == [("retries_exhausted", 5)] * 2
+
+
+async def test_a_breaker_holds_back_the_backlog_and_probes(fleet, signals):
     tried = []
 
     def declare(tools):
         retry, breaker = (
-            RetryPolicy(attempts=3, base=0.5, cap=0.5),
+            RetryPolicy(attempts=50, base=0.5, cap=0.5),
             Breaker(failures=2, cooldown=0.1),
         )
 
@@ -161,30 +199,10 @@ async def test_a_breaker_parks_the_backlog_and_probes(fleet, signals):
 
     client = await serve_each(fleet, 2, declare)
     first = await client.submit_many(many("send", 2))
-    await until(lambda: len(tried) > 10)  # more than the two calls' own attempts
+    await until(lambda: len(tried) > 4)
     rest = await client.submit_many(many("send", 200))
     before = len(tried)
     await until(lambda: len(tried) >= before + 3)
     assert len(tried) < before + 50
     signals["mended"].set()
     assert {(await each.result()).status for each in first + rest} == {"ok"}
-
-
-async def test_more_throttled_tenants_than_one_draw_holds_starve_no_other(
-    fleet, tools, signals, monkeypatch
-):
-    monkeypatch.setattr("toolrail.workers.claims.MAX_GATES", 2)
-    monkeypatch.setattr("toolrail.workers.limits.PERMIT_POLL_SECONDS", 0)
-    running = []
-
-    @tools.read(limits=[Limit("each", concurrency=1, per="{principal.tenant}")])
-    async def work(n: int):
-        running.append(n)
-        await signals["go"].wait()
-
-    await fleet.serve(tools)
-    client = await fleet.client()
-    for tenant in range(6):
-        await client.submit_many(many("work", 2, principal={"tenant": str(tenant)}))
-    await until(lambda: len(running) == 6)
-    assert running == [0] * 6

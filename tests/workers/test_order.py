@@ -7,7 +7,8 @@ import pytest
 
 from tests.support.fleet import until
 from toolrail.tools import Context, RetryPolicy, Toolset, TryAgain
-from toolrail.workers import backlog
+from toolrail.workers import parts
+from toolrail.workers.core.rules import Bounds
 
 
 def calls(tool, key, numbers):
@@ -81,7 +82,7 @@ async def test_a_tool_that_fills_its_slots_holds_up_no_other_tool(fleet, tools, 
 
 
 async def test_a_backlog_is_paged_in_order_through_a_takeover(fleet, tools, signals, monkeypatch):
-    monkeypatch.setattr(backlog, "MAX_ENTRIES", 100)
+    monkeypatch.setattr(parts, "Bounds", lambda *given: Bounds(*given, calls_in_memory=100))
     ran = {}
 
     @tools.write(key="{key}", effect="idempotent")
@@ -99,7 +100,7 @@ async def test_a_backlog_is_paged_in_order_through_a_takeover(fleet, tools, sign
     sent += [call for key in range(600) for call in calls("put", f"wide-{key}", range(2))]
     pendings = await client.submit_many(sent)
     assert (await client.call("get", {"key": "other"})).status == "ok"
-    assert len(first._writer.backlog.entries) <= 100
+    assert len(first._parts.core._window.calls) <= 100
     await first.__aexit__(None, None, None)
     second = await fleet.serve(tools, slots=20)
     behind = await client.submit("get", {"key": "wide-599"})
@@ -108,7 +109,7 @@ async def test_a_backlog_is_paged_in_order_through_a_takeover(fleet, tools, sign
     assert (await behind.result()).output == [0, 1]
     assert {(await each.result()).status for each in pendings} == {"ok"}
     assert ran == {"deep": list(range(400))} | {f"wide-{key}": [0, 1] for key in range(600)}
-    await until(lambda: not second._writer.backlog.entries)
+    await until(lambda: not second._parts.core._window.calls)
 
 
 async def test_calls_on_wrong_partitions_never_overlap_and_keep_their_own_order(fleet):
@@ -162,8 +163,10 @@ async def test_a_letter_that_holds_its_key_stops_only_the_calls_behind_it(
     client = await fleet.client()
     sent = [call | {"id": str(n)} for n, call in enumerate(calls("step", "k", range(4)))]
     _, second, held, last = await client.submit_many(sent)
-    await fleet.holds("(SELECT count(*) = 4 FROM {schema}.calls)")
-    await fleet.sql("UPDATE {schema}.calls SET doubtful = true, deadline = now() WHERE id = '2'")
+    await fleet.holds("(SELECT count(*) = 4 FROM {schema}.every_call)")
+    await fleet.sql(
+        "UPDATE {schema}.calls SET may_have_applied = true, due_at = now() WHERE id = '2'"
+    )
     assert (await held.result()).applied == "unknown"
     if takeover:
         await worker.__aexit__(None, None, None)

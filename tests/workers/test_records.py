@@ -44,7 +44,9 @@ async def test_unreadable_records_become_dead_letters_and_their_neighbours_run(f
     assert {letter["error"]["code"] for letter in letters} == {"malformed"}
     kept = {(base64.b64decode(each["record_base64"]), each["record_bytes"]) for each in letters}
     assert kept == {((value or b"")[:65536], len(value or b"")) for value in broken}
-    stored = await fleet.sql("SELECT record FROM {schema}.calls WHERE state = 'dead' ORDER BY seq")
+    stored = await fleet.sql(
+        "SELECT record FROM {schema}.every_call WHERE state = 'dead' ORDER BY position"
+    )
     assert [row["record"] for row in stored] == [value or b"" for value in broken]
 
 

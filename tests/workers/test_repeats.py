@@ -111,7 +111,7 @@ async def test_a_call_is_repeated_while_it_is_open_and_for_ten_minutes(fleet, to
     await fleet.serve(tools)
     client = await fleet.client()
     await client.call_many([call("done", "1"), call("unknown", "1", key="u", value=-1)])
-    await fleet.sql("UPDATE {schema}.calls SET finished_at = now() - '11 min'::interval")
+    await fleet.sql("UPDATE {schema}.finished SET finished_at = now() - '11 min'::interval")
     results = await client.call_many([call("a", "2"), call("b", "2", key="u", value=-1)])
     assert [result.duplicate_of for result in results] == [None, "unknown"]
 

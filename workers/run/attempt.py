@@ -94,6 +94,7 @@ class Attempt:
             outcome = await guard(self) if self.tool.is_guarded else None
             if outcome is None and (wait := self.reservation.start_at - time.monotonic()) > 0:
                 await self._await(asyncio.sleep, wait)  # after the checks, which spend no limit
+                outcome = self.missed_start()
             if outcome is None and not self._interruption:
                 self.invoked, tool = True, self.tool
                 if tool.is_async and tool.has_async_body:  # as most are, so without `_run`'s cost
@@ -123,6 +124,11 @@ class Attempt:
         if self._interruption or self.call.writes:
             await self._leftovers.wait(error, lambda: self.interrupted)
         return outcome
+
+    def missed_start(self) -> Unstarted | None:
+        """If it is too late for the time that a rate limit has given it."""
+        now, reservation = time.monotonic(), self.reservation
+        return Unstarted(late_by=now - reservation.start_at) if now > reservation.start_by else None
 
     def conclude(self, outcome: Outcome, rules: ToolRules) -> Transition:
         change = next_state(self.call, outcome, rules, random.random())

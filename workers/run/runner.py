@@ -147,8 +147,8 @@ class Runner:
         lapsed = attempt.lease_generation != self.lease_generation()
         if self.is_closed or attempt.interrupted or lapsed:
             return Unstarted()
-        if (now := time.monotonic()) > attempt.reservation.start_by:
-            return Unstarted(late_by=now - attempt.reservation.start_at)
+        if attempt.reservation.buckets and (missed := attempt.missed_start()):
+            return missed
         if ctx.deadline and ctx.deadline.timestamp() < time.time():
             return expired()
         connection: Any = ToolConnection(self.pool, db)
