@@ -21,7 +21,7 @@ def pytest_collection_modifyitems(items):
 def stack():
     """One stack for the run. TOOLRAIL_TEST_HOME names one to keep between runs."""
     if kept := os.environ.get("TOOLRAIL_TEST_HOME"):
-        stack = Stack(Path(kept))
+        stack = Stack(Path(kept + os.environ.get("PYTEST_XDIST_WORKER", "")))  # tests stop servers
         stack.up()
         yield stack
         return

@@ -84,4 +84,5 @@ async def was_restored(ledger: Ledger, kafka: Connection, toolset: str) -> bool:
 async def _store(ledger: Ledger, db: Db, changes: list[Transition]) -> None:
     """Any worker then publishes the results, and the lanes' owners read them again."""
     await db.execute(ledger.sql.note_changes, [each.call.call_hash for each in changes])
+    await db.reload_schema_state()  # a restore or a migration makes the function's types anew
     await store(ledger, db, changes)

@@ -49,6 +49,8 @@ class Loop:
                     await self._step()
                 except DB_ERRORS as error:
                     log.warning("a batch was not committed, or may not have been: %r", error)
+                    # After a restore, their prepared statements name types that are gone.
+                    await self.runner.pool.expire_connections()
                     async for attempt in retrying(*DB_ERRORS, what="write to the ledger"):
                         with attempt:
                             await self._step()

@@ -295,7 +295,8 @@ class Scheduler:
             self._limits.give_back(reservation)
             if self._window.calls.get(call.call_hash) is not call:
                 continue
-            if any(bucket in receipt.refused_buckets for bucket in reservation.buckets):
+            is_paused = "" in receipt.paused or call.tool in receipt.paused
+            if is_paused or any(each in receipt.refused_buckets for each in reservation.buckets):
                 call.state = "waiting"
                 self._ready.add(call, now)
             else:

@@ -90,9 +90,11 @@ RETURNING added.position;
 -- name: add_resends
 -- A record with no tool is unreadable, and has nobody to answer.
 INSERT INTO {schema}.resends (call_hash, digest, fingerprint, effect, key, record, due_at)
-SELECT DISTINCT ON (1, 2) new.call_hash, sha256(new.record), new.fingerprint, new.effect, new.key,
-    new.record, now()
-FROM {numbered_arrivals} WHERE new.position = ANY(known) AND new.tool <> ''
+SELECT resend.call_hash, resend.digest, resend.fingerprint, resend.effect, resend.key, resend.record, now()
+FROM (
+    SELECT DISTINCT ON (new.call_hash, digest) new.*, sha256(new.record) AS digest
+    FROM {numbered_arrivals} WHERE new.position = ANY(known) AND new.tool <> ''
+) AS resend ORDER BY resend.position
 ON CONFLICT (call_hash, digest) DO UPDATE SET due_at = excluded.due_at;
 
 -- name: create_place
