@@ -6,7 +6,7 @@ is not reached costs no trip to the ledger.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from .buckets import Bucket, BucketState, Feedback, Reservation
@@ -79,8 +79,15 @@ class Limits:
         if ended.invoked and reservation.start_by < math.inf:
             self._misses = 0
 
-    def give_back(self, reservation: Reservation) -> None:
-        """Only an attempt that runs spends a token, or a breaker's probe."""
+    def give_back(self, reservation: Reservation, refused: Collection[Bucket] = ()) -> None:
+        """Only an attempt that runs spends a token, or a breaker's probe.
+
+        Nothing was taken of a `refused` bucket, though another worker may have stored the same.
+        """
+        if refused:
+            pairs = zip(reservation.buckets, reservation.states, strict=True)
+            taken = {bucket: states for bucket, states in pairs if bucket not in refused}
+            reservation = reservation._replace(buckets=(*taken,), states=(*taken.values(),))
         if any(before[:2] != after[:2] for before, after in reservation.states):
             self._unused.append(reservation)
 

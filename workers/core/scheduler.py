@@ -292,7 +292,7 @@ class Scheduler:
                 out.start.append((call, reservation))
                 continue
             self._slots.give_back(call)
-            self._limits.give_back(reservation)
+            self._limits.give_back(reservation, receipt.refused_buckets)
             if self._window.calls.get(call.call_hash) is not call:
                 continue
             is_paused = "" in receipt.paused or call.tool in receipt.paused
