@@ -55,7 +55,7 @@ class Bounds(NamedTuple):
     slots: int = 500  # attempts of each tool
     connections: int = 20
     deploy_wait_seconds: float = 300
-    # Past this, lanes that can't move are paged out.
+    # Past this, lanes that can't move are paged out. Half of it must hold a read of four pages.
     calls_in_memory: int = 10_000
     # Behind the front of one lane.
     lane_window: int = 64

@@ -7,6 +7,7 @@ the ledger refuses anything is stale: it is dropped, and read again.
 """
 
 import itertools
+import math
 from collections.abc import Collection, Iterable
 
 from .call import OpenCall
@@ -46,6 +47,7 @@ class Window:
         self._revisits = Timers()
         self._overflowing: dict[ReadyQueue, None] = {}
         self._held: dict[int, int] = {}  # lanes behind a dead write, with their partitions
+        self._trim_above: float = bounds.calls_in_memory
 
     @property
     def next_at(self) -> float:
@@ -157,10 +159,15 @@ class Window:
 
     def trim(self, now: float) -> None:
         """Keep memory bounded, by letting go of what is furthest from running."""
+        if len(self.calls) > self._trim_above:
+            self._let_go(now)
+            self._trim_above = math.inf
+        # Running calls can't be let go of. However many they are, lanes need room to come back.
         most = self._bounds.calls_in_memory
-        if len(self.calls) <= most:
-            return
-        keep = self._queue_window
+        self._trim_above = max(most, min(self._trim_above, len(self.calls) + most // 2))
+
+    def _let_go(self, now: float) -> None:
+        most, keep = self._bounds.calls_in_memory, self._queue_window
         for queue in [each for each in self._ready.queues.values() if len(each.calls) > keep]:
             for call in sorted(queue.calls, key=lambda each: each.position)[keep:]:
                 self._page_out(self.lanes.get(call.lane), None)
