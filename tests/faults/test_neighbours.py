@@ -39,8 +39,9 @@ async def test_a_call_that_ends_its_process_does_not_make_its_neighbours_run_alo
     results = {result.id: result for result in [await each.result() for each in pendings]}
     assert results.pop("poison").error.code == "worker_crashed"
     assert {result.status for result in results.values()} == {"ok"}
-    overlaps = """SELECT max((SELECT count(*) FROM {schema}.finished
-        WHERE started_at <= a.started_at AND a.started_at < finished_at)) FROM {schema}.finished AS a"""
+    overlaps = """SELECT max((
+        SELECT count(*) FROM {schema}.finished WHERE a.started_at BETWEEN started_at AND finished_at
+    )) FROM {schema}.finished AS a"""
     assert (await fleet.sql(overlaps))[0][0] > 10
     assert await supervisor.stop() == 0
 

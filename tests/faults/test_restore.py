@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.backup import back_up, restore
 from tests.support.fleet import until
+from toolrail.infra.ledger.queries import Queries
 from toolrail.producers import ToolrailError
 from toolrail.producers.postgres import PostgresStore
 from toolrail.tools import Context, Limit, RetryPolicy, ToolError, Toolset, TryAgain
@@ -254,3 +255,18 @@ async def test_a_run_is_flushed_whatever_the_databases_default(fleet):
         )
         await store.append("run", 0, "{}")
         assert await store.load("run") == ["{}"]
+
+
+async def test_a_result_that_is_due_is_not_taken_for_one_sent_before_the_restore(fleet):
+    tools = Toolset("kit", partitions=1)
+    tools.write(name="pay", key=None, description="Pay.")(lambda: None)
+    add = """INSERT INTO {schema}.outbox (due_at, topics, partitions, keys, payloads)
+        VALUES ('infinity', '{}', '{}', '{}', '{}') RETURNING id"""
+    async with fleet.new_worker(tools):
+        pass
+    backup, sent = await back_up(fleet), await fleet.sql(add)
+    await restore(fleet, backup)
+    await fleet.sql(add)
+    # As a worker does that was cut off between sending a row and deleting it.
+    await fleet.sql(Queries(fleet.namespace).delete_sent, [sent[0]["id"]])
+    assert await fleet.sql("SELECT FROM {schema}.outbox")

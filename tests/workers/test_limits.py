@@ -170,16 +170,19 @@ async def test_a_limit_that_is_not_reached_takes_no_batch_of_its_own(fleet, tool
     assert statistics.median(b - a for a, b in itertools.pairwise(batches)) == 1
 
 
-async def test_calls_that_always_fail_end_though_their_breaker_is_open(fleet, tools):
-    retry, breaker = RetryPolicy(attempts=5, base=0.01), Breaker(failures=2, cooldown=0.05)
+@pytest.mark.parametrize(("error", "attempts"), [(OSError, 5), (TryAgain, 14)])
+async def test_calls_that_always_fail_end_behind_a_breaker(fleet, tools, error, attempts):
+    retry, breaker = RetryPolicy(attempts=5, base=0.2, cap=0.2), Breaker(failures=2, cooldown=0.05)
 
     @tools.write(key="{n}", effect="idempotent", retry=retry, breaker=breaker)
     async def send(n: int):
-        raise OSError
+        raise error
 
     await fleet.serve(tools)
     results = await (await fleet.client()).call_many(many("send", 2))
-    assert [(each.error.code, each.attempts) for each in results] == [("retries_exhausted", 5)] * 2
+    assert [(each.error.code, each.attempts) for each in results] == [
+        ("retries_exhausted", attempts)
+    ] * 2
 
 
 async def test_a_breaker_holds_back_the_backlog_and_probes(fleet, signals):

@@ -1,4 +1,4 @@
-"""A worker over time: its start, its memory, its chores, and a ledger that later releases have changed."""
+"""A worker over time: its start, its memory, its chores, and the ledger of a later release."""
 
 import gc
 import weakref

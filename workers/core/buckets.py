@@ -119,6 +119,11 @@ class Reservation(NamedTuple):
     start_by: float = math.inf  # any later, and it would crowd the attempts that follow it
     states: tuple[tuple[BucketState, BucketState], ...] = ()  # each bucket's, before and after
 
+    @property
+    def is_probe(self) -> bool:
+        pairs = zip(self.buckets, self.states, strict=True)
+        return any(before.is_tripped(bucket.rule) for bucket, (before, _) in pairs)
+
 
 UNLIMITED = Reservation()
 

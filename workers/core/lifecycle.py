@@ -175,8 +175,11 @@ def _fill_in(new: Transition, outcome: Outcome, rules: ToolRules | None, chance:
                 _unknown(new, why)
             else:
                 _fail(new, "error", error)
-        case TryLater(message, after, detail):
+        case TryLater(message, after, detail, was_probe):
             _note(new, "try_again", detail or message)
+            # An outage is no fault of the call that probes it, but that call must end some time.
+            if was_probe and rules and new.attempts <= 2 * rules.retry.attempts:
+                new.failures -= 1
             _retry(new, message or "The tool asked to be tried again.", rules, chance, after)
         case Failed(message, detail):
             _note(new, "failed", detail or message)

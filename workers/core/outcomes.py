@@ -38,6 +38,7 @@ class TryLater:
     message: str
     after: float | None = None
     detail: str = ""
+    was_probe: bool = False  # of an open breaker
 
 
 @dataclass(slots=True)

@@ -131,6 +131,8 @@ class Attempt:
         return Unstarted(late_by=now - reservation.start_at) if now > reservation.start_by else None
 
     def conclude(self, outcome: Outcome, rules: ToolRules) -> Transition:
+        if isinstance(outcome, TryLater):
+            outcome.was_probe = self.reservation.is_probe
         change = next_state(self.call, outcome, rules, random.random())
         change.approved, change.informed = self.approved, self.informed
         if self.invoked and isinstance(outcome, Refused):  # as a read that is cancelled midway
