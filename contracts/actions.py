@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 from decimal import Decimal
+from json.encoder import encode_basestring_ascii as _quoted
 from typing import Any
 
 from pydantic import BaseModel
@@ -14,8 +15,23 @@ from .numbers import canonical
 
 def fingerprint(tool: str, tenant: str | None, principal: str | None, arguments: Any) -> int:
     """Sixty-four bits for a tool, a principal and validated arguments."""
-    text = _encode([tool, tenant, principal, plain(arguments)])
+    text = f"[{_quoted(tool)}, {_text(tenant)}, {_text(principal)}, {_text(arguments)}]"
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
+
+
+def _text(value: Any) -> str:
+    """What `_encode(plain(value))` gives. To start that encoder takes longer than most values."""
+    kind = type(value)
+    if kind is str:
+        return _quoted(value)
+    if kind is int:
+        return str(value)
+    if value is None:
+        return "null"
+    if kind is dict and {*map(type, value)} <= {str}:
+        fields = [f"{_quoted(name)}: {_text(value[name])}" for name in sorted(value)]
+        return f"{{{', '.join(fields)}}}"
+    return _encode(plain(value))
 
 
 def plain(value: Any) -> Any:

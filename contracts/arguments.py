@@ -9,6 +9,7 @@ from typing import Any
 from .compiler import Compiler
 from .problems import Problem, refusal, show
 from .reading import Reading
+from .scalars import Scalars
 from .schemas import Document
 from .values import Refused, decoded, not_json, plain
 
@@ -21,10 +22,14 @@ class ArgumentReader:
 
     def __init__(self, schema: dict[str, Any], *, zeros: bool = False) -> None:
         self._zeros = zeros
-        self._read = Compiler().reader(Document(schema).root)
+        root = Document(schema).root
+        self._read = Compiler().reader(root)
+        self.scalars = Scalars(root)
 
     def read(self, raw: object) -> dict[str, Any]:
         """Return valid arguments with their defaults, sharing nothing with `raw`."""
+        if self.scalars.fit(raw):
+            return self.scalars.with_defaults(raw)
         arguments, reading = self.examine(raw)
         if reading.problems:
             raise refusal(reading.problems)

@@ -6,6 +6,8 @@ import uuid
 from collections import Counter
 from typing import Any
 
+from pydantic_core import from_json, to_json
+
 from .numbers import Digits, Written, read_float
 
 
@@ -25,6 +27,9 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
+_MAX_QUICK_BYTES = 4096  # so that a try in vain costs little, and no number is too long for Python
+_MAX_QUICK_BITS = 64
+_FRACTION = re.compile(rb"\.\d+(?:[,}\]eE]|$)")
 _decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=read_float)
 
 
@@ -37,6 +42,50 @@ def loads(text: str) -> Any:
         return _decoder.decode(text)
     except RecursionError:
         raise ValueError("nested too deeply") from None
+
+
+def quick_loads(text: bytes) -> Any:
+    """What `loads` gives, for short and compact text with no fraction in it. For any other, None.
+
+    This parser is faster, but would drop a repeated field. If it had, the text would not come back.
+    """
+    if len(text) > _MAX_QUICK_BYTES or _FRACTION.search(text):
+        return None
+    try:
+        value = from_json(text)
+    except ValueError:
+        return None
+    return value if to_json(value) == text else None
+
+
+def quick_dumps(value: Any, levels: int) -> bytes | None:
+    """What `dumps` gives as compact UTF-8, or None if the value needs more care than this takes.
+
+    It takes JSON's own types but floats, in no more than `levels` objects and arrays.
+    """
+    try:
+        return to_json(value) if _is_simple((value,), levels) else None
+    except ValueError:  # half of a surrogate pair
+        return None
+
+
+def _is_simple(items: Any, levels: int) -> bool:
+    for item in items:
+        kind = type(item)
+        if kind is str or item is None or kind is bool:
+            continue
+        if kind is int:
+            if item.bit_length() > _MAX_QUICK_BITS:
+                return False
+        elif kind is dict and levels:
+            for name in item:
+                if type(name) is not str:
+                    return False
+            if not _is_simple(item.values(), levels - 1):
+                return False
+        elif not (kind is list and levels and _is_simple(item, levels - 1)):
+            return False
+    return True
 
 
 def dumps(value: Any, **options: Any) -> str:
@@ -101,7 +150,7 @@ def deeper_than(value: Any, levels: int) -> bool:
 
 def may_nest(text: bytes, levels: int) -> bool:
     """False if the text has too few brackets for `deeper_than`, which is slower."""
-    return text.count(b"{") + text.count(b"[") > levels
+    return len(text) > 2 * levels and text.count(b"{") + text.count(b"[") > levels
 
 
 def printable(text: str) -> str:

@@ -34,10 +34,11 @@ class KeyTemplate:
     def __init__(self, text: str, *, schema: dict[str, Any] | None = None) -> None:
         pieces = _PLACEHOLDER.split(text)
         self.fields: list[str] = pieces[1::2]
-        self._literals: list[str] = pieces[::2]
+        self._start: str = pieces[0]
+        self._steps: list[tuple[str, str]] = list(zip(self.fields, pieces[2::2], strict=True))
         if not text or not text.isprintable() or len(text.encode()) > MAX_KEY_BYTES:
             raise ValueError(f"a key template is 1 to {MAX_KEY_BYTES} bytes of printable text")
-        if any("{" in literal or "}" in literal for literal in self._literals):
+        if any("{" in literal or "}" in literal for literal in pieces[::2]):
             raise ValueError(f"{text!r} has a stray brace; write it like 'order:{{order_id}}'")
         for field in self.fields:
             if not all(map(_NAME.fullmatch, field.split("."))):
@@ -46,6 +47,7 @@ class KeyTemplate:
                 raise ValueError(f"{text!r} may use only {{principal.id}} and {{principal.tenant}}")
         # The arguments that the key is made of, each as the names that lead to it.
         self.paths = {f: f.split(".") for f in self.fields if f not in _PRINCIPAL_FIELDS}
+        self.is_flat = all(len(path) == 1 for path in self.paths.values())
         root = None if schema is None else Document(schema).root
         self._formats = {f: _formats(root, f) if root else [] for f in self.paths}
 
@@ -55,10 +57,11 @@ class KeyTemplate:
 
     def fill(self, values: Mapping[str, Any], principal: Principal | None) -> str:
         """Like `render`, from the value of each field in `paths`."""
-        key = self._literals[0]
-        for index, field in enumerate(self.fields, 1):
-            text = self._text(field, values[field]) if field in values else _of(principal, field)
-            key += text + self._literals[index]
+        key = self._start
+        for field, literal in self._steps:
+            is_argument = field in self.paths
+            text = self._text(field, values[field]) if is_argument else _of(principal, field)
+            key += text + literal
         key = key.replace("\0", "\\u0000")  # PostgreSQL's text has no NUL.
         try:
             if len(key.encode()) <= MAX_KEY_BYTES:
@@ -71,6 +74,8 @@ class KeyTemplate:
     def _text(self, field: str, value: Any) -> str:
         if type(value) is not str:
             try:
+                if type(value) is int:
+                    return str(value)
                 value = to_jsonable_python(value)
                 if isinstance(value, int):
                     return str(value).lower()
@@ -99,6 +104,15 @@ class KeyReader:
             return None
         template, reader = self._keyed
         return template.render(reader.read(raw), principal)
+
+    def route(self, raw: Any, principal: Principal | None) -> str | None:
+        """As `key`, but it may overlook what is wrong with arguments that are not in the key."""
+        if self._keyed is None:
+            return None
+        template, reader = self._keyed
+        if template.is_flat and reader.scalars.fit(raw, template.paths):
+            return template.fill(raw, principal)
+        return self.key(raw, principal)
 
 
 def key_shape(template: str | None) -> str | None:
@@ -153,8 +167,8 @@ def _formats(root: Shape, field: str) -> list[Format]:
     return [FORMATS[name] for name in names if name in FORMATS]
 
 
-# Hashing is pure Python, and a busy key comes back soon. At most 4 MB of keys.
-@lru_cache(maxsize=4096)
+# Hashing is pure Python, and keys come back. With keys of the usual size it takes 6 MB.
+@lru_cache(maxsize=2**15)
 def partition_for(key: str, count: int) -> int:
     """The partition that Java's client gives this key: murmur2 of its UTF-8 bytes."""
     data = key.encode()

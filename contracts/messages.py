@@ -53,8 +53,10 @@ class Principal(_Sent):
     attributes: dict[str, Any] = {}
 
 
-class Reply(_Sent):
+class Reply(BaseModel):
     """Where the sender listens, and a token by which it knows its own results."""
+
+    model_config = ConfigDict(frozen=True)
 
     topic: Label | None = None
     partition: int | None = None

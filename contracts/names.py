@@ -16,7 +16,7 @@ _PREFIX = re.compile(r"(functions?|tools?|default_api)[.:]")
 
 def tool_name(sent: str) -> str:
     """Drop a provider's prefix. No declared name has a dot or a colon, so none is mistaken."""
-    prefix = _PREFIX.match(sent)
+    prefix = ("." in sent or ":" in sent) and _PREFIX.match(sent)
     return (sent[prefix.end() :] or sent) if prefix else sent
 
 

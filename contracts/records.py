@@ -14,7 +14,7 @@ from .bounds import (
     MAX_METADATA_BYTES,
     MAX_RECORD_DEPTH,
 )
-from .jsontext import Repeated, deeper_than, dumps, loads, may_nest, printable
+from .jsontext import Repeated, deeper_than, dumps, loads, may_nest, printable, quick_loads
 from .messages import Call
 from .names import tool_name
 from .numbers import canonical
@@ -30,7 +30,7 @@ class Malformed(ValueError):
 
 def read_json(record: bytes) -> Any:
     """Raises ValueError."""
-    value = loads(record.decode("utf-8-sig"))
+    value = quick_loads(record) or loads(record.decode("utf-8-sig"))
     if may_nest(record, MAX_RECORD_DEPTH) and deeper_than(value, MAX_RECORD_DEPTH):
         raise ValueError("nested too deeply")
     return value
@@ -54,17 +54,17 @@ def read_call(record: bytes) -> Call:
 def validate_call(fields: dict[str, Any]) -> Call:
     """Check all but the arguments, or raise ValueError with every problem on one line."""
     for part in (fields, fields.get("principal"), fields.get("reply")):
-        if isinstance(part, Repeated):
+        if type(part) is Repeated:
             raise ValueError(f"{', '.join(part.names)} is given more than once")
     try:
-        call = Call.model_validate(fields)
+        call: Call = Call.__pydantic_validator__.validate_python(fields)
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:20])
         raise ValueError("; ".join(problems)) from None
     if call.metadata:
         _check_free_form("metadata", call.metadata)
-    if call.principal and (call.principal.attributes or call.principal.roles):
-        _check_free_form("principal", [call.principal.roles, call.principal.attributes])
+    if (principal := call.principal) and (principal.attributes or principal.roles):
+        _check_free_form("principal", [principal.roles, principal.attributes])
     return call
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -16,6 +17,13 @@ _MAX_ENCODINGS = 4
 # A larger whole number has no float, and most JSON parsers fail on it.
 _MAX_INTEGER_BITS = 1023
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+# By a scalar's type, a test that `plain` would find no fault with it.
+IS_PLAIN: dict[type, Callable[[Any], object]] = {
+    str: lambda text: text.isascii() or not _SURROGATE.search(text),
+    int: range(-(2**63), 2**63 - 1).__contains__,
+    bool: (False, True).__contains__,
+}
 
 
 class Refused:

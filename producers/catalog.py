@@ -18,6 +18,7 @@ class Catalog:
         self._tail = tail
         self._entries: dict[bytes, Known] = {}
         self._versions: dict[str, dict[int, Known]] = {}
+        self._lowest: dict[str, Known] = {}
         self._read = asyncio.Condition()
         self._refreshing = asyncio.Lock()
         self._begun = self._finished = 0  # the numbers of refreshes
@@ -34,6 +35,7 @@ class Catalog:
             self._versions = {}
             for entry, keys in self._entries.values():
                 self._versions.setdefault(entry.name, {})[entry.version] = entry, keys
+            self._lowest = {name: each[min(each)] for name, each in self._versions.items()}
             async with self._read:
                 self._read.notify_all()
 
@@ -51,8 +53,8 @@ class Catalog:
 
     def find(self, name: str, version: int | None) -> Known | None:
         """The version that is named, or else the lowest. All have the same key for a record."""
-        versions = self._versions.get(name)
-        return (versions.get(version or 0) or versions[min(versions)]) if versions else None
+        named = version and self._versions.get(name, {}).get(version)
+        return named or self._lowest.get(name)
 
     def newest(self, name: str) -> int | None:
         return max(self._versions.get(name, ()), default=None)

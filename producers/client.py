@@ -22,7 +22,7 @@ from .catalog import Catalog, Known
 from .inbox import Inbox
 from .outgoing import Unsendable, encode_call, make_call, route_of, unknown_tool
 from .pending import NotSent, Pending, SendFailed
-from .spans import send
+from .spans import post, send
 
 
 class CallOptions(TypedDict, total=False):
@@ -56,7 +56,7 @@ class Client:
         self._hears_notices = False
 
     async def __aenter__(self) -> Self:
-        self._kafka = self._sender = Connection(self._settings, ordered=True)
+        self._kafka = self._sender = self._new_sender()
         await self._kafka.start()
         try:
             await self._listen()
@@ -72,6 +72,7 @@ class Client:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        self._sender.stop_sending()  # first, so that a call which Kafka may lack says so
         self._inbox.close()
         await asyncio.gather(*(each.stop() for each in {self._kafka, self._sender}))
 
@@ -95,8 +96,12 @@ class Client:
         **options: Unpack[CallOptions],
     ) -> Result:
         """Send a call and return its result, or raise StillPending after `wait` seconds."""
-        calls, new = _checked([fields_of(tool, arguments, options)])
-        (pending,) = await self._submit(calls, on_notice, new)
+        calls = [make_call(fields_of(tool, arguments, options))]
+        is_new = options.get("id") is None
+        # `wait` counts from Kafka's confirmation. With none, this task need not wake up for that.
+        if wait is not None or on_notice or not (pending := self._post(calls[0], is_new)):
+            (pending,) = await self._submit(calls, on_notice, [calls[0].id] if is_new else [])
+        del calls  # as in `_submit`
         return await pending.result(wait=wait)
 
     async def submit(
@@ -199,6 +204,19 @@ class Client:
                 pending._settle(None)
         return pendings, [call.id for call, _ in addressed], send(self._sender, addressed)
 
+    def _post(self, call: Call, is_new: bool) -> Pending | None:
+        """Send a call without waiting for Kafka. None says that it needs `_prepare` first."""
+        self._check_open()
+        found = self._catalog.find(tool_name(call.tool), call.tool_version)
+        if not found or self._preparing or self._sender.has_gap:
+            return None
+        pending = Pending(call, None)
+        try:
+            post(self._sender, call, self._address(call, found, pending), pending._fail)
+        except Unsendable as why:
+            pending._settle(why.result(call, found[0], is_new=is_new))
+        return pending
+
     def _knows(self, calls: list[Call]) -> bool:
         return all(self._catalog.find(tool_name(call.tool), None) for call in calls)
 
@@ -264,8 +282,11 @@ class Client:
         except KAFKA_ERRORS as error:
             raise Unreachable(f"Can't read the catalog from Kafka: {error!r}") from error
 
+    def _new_sender(self) -> Connection:
+        return Connection(self._settings, ordered=True, small_first=True)
+
     async def _reconnect(self) -> None:
-        old, new = self._sender, Connection(self._settings, ordered=True)
+        old, new = self._sender, self._new_sender()
         await old.flush()  # or its calls could be passed
         self._check_open()
         await new.start()
@@ -296,6 +317,6 @@ def _abandon(pendings: list[Pending]) -> None:
 def fields_of(
     tool: str, arguments: Mapping[str, Any] | str | None, options: CallOptions
 ) -> dict[str, Any]:
-    if unknown := options.keys() - CallOptions.__optional_keys__:
+    if options and (unknown := options.keys() - CallOptions.__optional_keys__):
         raise TypeError(f"unexpected option: {', '.join(sorted(unknown))}")
     return {"tool": tool, "arguments": arguments, **options}

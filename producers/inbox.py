@@ -4,9 +4,11 @@ import itertools
 import logging
 import re
 import secrets
-from collections.abc import AsyncIterator
-from weakref import WeakValueDictionary
+import weakref
+from collections.abc import Iterator
+from functools import partial
 
+from aiokafka import ConsumerRecord
 from pydantic import ValidationError
 
 from ..contracts.messages import INFORMED, Notice, Result
@@ -22,49 +24,55 @@ class Inbox:
         self._name = secrets.token_hex(8)
         self._sends = itertools.count()
         # Weak, so that a call whose sender does not wait for it costs no memory.
-        self._waiting: WeakValueDictionary[str, Pending] = WeakValueDictionary()
+        self._waiting: dict[str, weakref.ref[Pending]] = {}
         self._watched: set[Pending] = set()  # kept for their on_notice, until they are answered
 
     def expect(self, pending: Pending) -> str:
         """Give the reply token for one send. Two sends of an id can have different answers."""
         token = f"{self._name}-{next(self._sends)}"
-        self._waiting[token] = pending
+        self._waiting[token] = weakref.ref(pending, partial(self._waiting.pop, token))
         if pending._on_notice:
             self._watched.add(pending)
             pending._when_settled(lambda: self._watched.discard(pending))
         return token
 
     async def read_results(self, tail: Tail) -> None:
-        async for pending, result in self._mine(tail, Result):
-            if result.informed is not None and not pending._informed:
-                _tell(pending, _informed(result))  # a quick call's result outruns its notice
-            pending._settle(result)
+        async for records in tail:
+            for pending, result in self._mine(records, Result):
+                if result.informed is not None and not pending._informed:
+                    _tell(pending, _informed(result))  # a quick call's result outruns its notice
+                pending._settle(result)
 
     async def read_notices(self, tail: Tail) -> None:
-        async for pending, notice in self._mine(tail, Notice):
-            _tell(pending, notice)
+        async for records in tail:
+            for pending, notice in self._mine(records, Notice):
+                _tell(pending, notice)
 
     def close(self) -> None:
-        for pending in list(self._waiting.values()):
-            pending._settle(None)
+        for token in self._waiting.copy():
+            if pending := self._find(token):
+                pending._settle(None)
 
-    async def _mine(
-        self, tail: Tail, model: type[Message]
-    ) -> AsyncIterator[tuple[Pending, Message]]:
-        name = self._name.encode()
-        async for records in tail:
-            for record in records:
-                if name not in (record.value or b""):  # other clients share the partition
-                    continue
-                try:
-                    message = model.model_validate_json(record.value)
-                except ValidationError:
-                    log.warning("a record in %s can't be read whole", record.topic)
-                    if heard := self._salvaged(record.value, model):
-                        yield heard
-                    continue
-                if message.reply and (pending := self._waiting.get(message.reply.token or "")):
-                    yield pending, message
+    def _find(self, token: str | None) -> Pending | None:
+        reference = self._waiting.get(token or "")
+        return reference() if reference else None
+
+    def _mine(
+        self, records: list[ConsumerRecord], model: type[Message]
+    ) -> Iterator[tuple[Pending, Message]]:
+        name, validate = self._name.encode(), model.__pydantic_validator__.validate_json
+        for record in records:
+            if name not in (record.value or b""):  # other clients share the partition
+                continue
+            try:
+                message = validate(record.value)
+            except ValidationError:
+                log.warning("a record in %s can't be read whole", record.topic)
+                if heard := self._salvaged(record.value, model):
+                    yield heard
+                continue
+            if (reply := message.reply) and (pending := self._find(reply.token)):
+                yield pending, message
 
     def _salvaged(self, record: bytes, model: type[Message]) -> tuple[Pending, Message] | None:
         """A notice may be lost, since its call's result is still to come."""
@@ -73,7 +81,7 @@ class Inbox:
                 pass
             case _:  # a worker writes the token last
                 token = ["", *re.findall(rf"{self._name}-\d+", record.decode("latin-1"))][-1]
-        if not (pending := self._waiting.get(token)):
+        if not (pending := self._find(token)):
             return None
         if fields and (message := salvage(model, fields)):
             return pending, message

@@ -1,13 +1,13 @@
 """From what a caller gives to the bytes of a call, or to its refusal."""
 
 import json
-import uuid
+import os
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from ..contracts.bounds import MAX_CALL_BYTES, MAX_DEPTH
-from ..contracts.jsontext import deeper_than, encode
+from ..contracts.jsontext import deeper_than, encode, quick_dumps
 from ..contracts.keys import KeyReader
 from ..contracts.messages import Call, CatalogEntry, Error, Principal, Result
 from ..contracts.names import unknown_tool_message
@@ -16,29 +16,39 @@ from ..contracts.records import validate_call
 from .plain import plain
 
 _FIELDS = frozenset(Call.model_fields)
+_PRINCIPAL_FIELDS = frozenset(Principal.model_fields)
+_SPANS = (int, float, timedelta)
 _ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
 
 
 def make_call(given: Mapping[str, Any]) -> Call:
     """Unlike a worker, refuse an unknown field: here it is a slip, and not a newer producer."""
-    if unknown := given.keys() - _FIELDS:
-        raise TypeError(f"a call has no field {', '.join(sorted(map(repr, unknown)))}")
-    principal = given.get("principal")
-    if isinstance(principal, Mapping) and (unknown := principal.keys() - Principal.model_fields):
-        raise TypeError(f"a principal has no field {', '.join(sorted(map(repr, unknown)))}")
     fields = dict(given)
+    if not _FIELDS.issuperset(fields):
+        unknown = fields.keys() - _FIELDS
+        raise TypeError(f"a call has no field {', '.join(sorted(map(repr, unknown)))}")
+    who = fields.get("principal")
+    if who and isinstance(who, Mapping) and (unknown := who.keys() - _PRINCIPAL_FIELDS):
+        raise TypeError(f"a principal has no field {', '.join(sorted(map(repr, unknown)))}")
     if fields.get("id") is None:
-        fields["id"] = str(uuid.uuid4())
-    if isinstance(fields.get("arguments"), Mapping):
-        fields["arguments"] = dict(fields["arguments"])
+        fields["id"] = new_id()
+    if type(arguments := fields.get("arguments")) is dict or isinstance(arguments, Mapping):
+        fields["arguments"] = dict(arguments)
     deadline = fields.get("deadline")
-    if isinstance(deadline, int | float | timedelta) and not isinstance(deadline, bool):
+    if isinstance(deadline, _SPANS) and not isinstance(deadline, bool):
         try:
             span = deadline if isinstance(deadline, timedelta) else timedelta(seconds=deadline)
             fields["deadline"] = datetime.now(UTC) + span
         except (OverflowError, ValueError):
             raise ValueError(f"deadline: {deadline} is out of range; None sets none") from None
     return validate_call(fields)
+
+
+def new_id() -> str:
+    """What `str(uuid.uuid4())` gives, in a third of the time."""
+    digits = os.urandom(16).hex()
+    variant = "89ab"[int(digits[16], 16) & 3]
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:]}"
 
 
 class Unsendable(Exception):
@@ -67,14 +77,29 @@ def encode_call(call: Call, reply: dict[str, Any]) -> tuple[bytes, Any]:
     """Give the record, and the arguments as JSON's own types. Raises Unsendable."""
     fields = {name: value for name, value in vars(call).items() if value is not None}
     fields["reply"] = reply
-    if not call.metadata:
+    if not fields["metadata"]:
         del fields["metadata"]
-    if call.principal:
-        fields["principal"] = vars(call.principal)
-    if call.deadline:
-        fields["deadline"] = call.deadline.isoformat()
+    if "principal" in fields:
+        fields["principal"] = vars(fields["principal"])
+    if "deadline" in fields:
+        fields["deadline"] = fields["deadline"].isoformat()
+    value = quick_dumps(fields, MAX_DEPTH)
+    if value is None:
+        value, fields = _encode_with_care(fields)
+    arguments = fields.get("arguments")
+    if (size := len(value)) > MAX_CALL_BYTES:
+        message = f"The call has {size:,} bytes, and the limit is {MAX_CALL_BYTES:,}. Send less."
+        # With less metadata, say, the same call would have fitted.
+        raise Unsendable(
+            "invalid_arguments", message, ever=len(_encode(arguments)) > MAX_CALL_BYTES
+        )
+    return value, arguments
+
+
+def _encode_with_care(fields: dict[str, Any]) -> tuple[bytes, dict[str, Any]]:
+    """Also give the fields as JSON's own types."""
     try:
-        _check_depth(call.arguments)
+        _check_depth(fields.get("arguments"))
         try:
             value = _encode(fields)
         except TypeError:  # most calls are plain already, and are spared the walk
@@ -87,14 +112,7 @@ def encode_call(call: Call, reply: dict[str, Any]) -> tuple[bytes, Any]:
     except (TypeError, ValueError) as error:
         message = f"The arguments are not JSON: {error}"
         raise Unsendable("invalid_arguments", message, ever=True) from None
-    arguments = fields.get("arguments")
-    if (size := len(value)) > MAX_CALL_BYTES:
-        message = f"The call has {size:,} bytes, and the limit is {MAX_CALL_BYTES:,}. Send less."
-        # With less metadata, say, the same call would have fitted.
-        raise Unsendable(
-            "invalid_arguments", message, ever=len(_encode(arguments)) > MAX_CALL_BYTES
-        )
-    return value, arguments
+    return value, fields
 
 
 def _check_depth(arguments: Any) -> None:
@@ -111,9 +129,9 @@ def route_of(call: Call, arguments: Any, keys: KeyReader) -> str:
     """The key that a worker will find in the record. Without one, the call goes by its id."""
     try:
         try:
-            key = keys.key(arguments, call.principal)
+            key = keys.route(arguments, call.principal)
         except InvalidArguments:  # encoding can make them valid, as it does {7: 1}
-            key = keys.key(plain(arguments), call.principal)
+            key = keys.route(plain(arguments), call.principal)
     except ValueError:  # the worker will say what is wrong
         return call.id
     return call.id if key is None else key

@@ -46,12 +46,22 @@ class NotSent(ToolrailError):
 class Pending:
     """A call that Kafka has acknowledged."""
 
-    __slots__ = ("__weakref__", "_informed", "_listeners", "_on_notice", "_result", "_tool", "id")
+    __slots__ = (
+        "__weakref__",
+        "_informed",
+        "_listeners",
+        "_on_notice",
+        "_result",
+        "_tool",
+        "_unconfirmed",
+        "id",
+    )
 
     def __init__(self, call: Call, on_notice: Callable[[Notice], object] | None) -> None:
         self.id, self._tool = call.id, call.tool
         self._on_notice = on_notice
         self._informed = False
+        self._unconfirmed: BaseException | None = None
         self._result: Result | None = None
         self._listeners: list[Callable[[], object] | asyncio.Future[None]] | None = []
 
@@ -76,6 +86,11 @@ class Pending:
             elif not each.done():
                 each.set_result(None)
 
+    def _fail(self, cause: BaseException) -> None:
+        """Kafka did not confirm the call. A result that has come says that it had it even so."""
+        self._unconfirmed = cause
+        self._settle(None)
+
     async def result(self, *, wait: float | None = None) -> Result:
         """Wait for the result. After `wait` seconds raise StillPending; you may wait again."""
         if (listeners := self._listeners) is not None:
@@ -86,6 +101,8 @@ class Pending:
             finally:
                 _awaited.discard(settled)
                 listeners.remove(settled)
-        if self._result is None:
-            raise StillPending(self.id)
-        return self._result
+        if self._result is not None:
+            return self._result
+        if self._unconfirmed:
+            raise SendFailed(self.id, self._unconfirmed) from self._unconfirmed
+        raise StillPending(self.id)

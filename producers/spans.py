@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
+from functools import partial
 
 from opentelemetry import trace
 from opentelemetry.trace import Span, SpanKind
 
 from ..contracts.messages import Call
 from ..infra.kafka.connection import Connection
-from ..infra.kafka.sending import Errors, Record
+from ..infra.kafka.sending import Errors, Failed, Record
 from ..infra.telemetry import traces
 
 _parents = ContextVar[Mapping[str, Span] | None]("parents", default=None)
@@ -38,6 +39,21 @@ def send(kafka: Connection, calls: list[tuple[Call, Record]]) -> asyncio.Future[
     )
     sent.add_done_callback(lambda _: _end(spans, None if sent.cancelled() else sent.result()))
     return sent
+
+
+def post(kafka: Connection, call: Call, record: Record, failed: Failed) -> None:
+    """As `Connection.post`, under a span."""
+    if traces.has_sdk():
+        send(kafka, [(call, record)]).add_done_callback(partial(_tell, failed))
+    elif headers := traces.headers_of(trace.get_current_span()):
+        kafka.post(record._replace(headers=headers), failed)
+    else:
+        kafka.post(record, failed)
+
+
+def _tell(failed: Failed, sent: asyncio.Future[Errors]) -> None:
+    if error := sent.result()[0]:
+        failed(error)
 
 
 def _end(spans: list[Span], errors: Errors | None) -> None:

@@ -75,14 +75,18 @@ class HintsBinding:
     def bind(
         self, raw: object, key: KeyTemplate | None, principal: Principal | None
     ) -> tuple[dict[str, Any], str | None]:
-        sent, reading = self._reader.examine(raw)
-        if reading.problems:
-            raise refusal(reading.problems + self._further_problems(sent, reading.problems))
+        sent: Any = raw
+        if not self._reader.scalars.fit(raw):
+            sent, reading = self._reader.examine(raw)
+            if reading.problems:
+                raise refusal(reading.problems + self._further_problems(sent, reading.problems))
         try:
             arguments = self._validate(sent)
             if key is None:
                 return arguments, None
-            values = {f: self._key_field(arguments, sent, names) for f, names in key.paths.items()}
+            values = {}
+            for field, names in key.paths.items():
+                values[field] = self._key_field(arguments, sent, names)
         except BaseException as error:  # A validator is the tool's code, and may even exit.
             raise refusal(_problems(error)) from error
         return arguments, key.fill(values, principal)
@@ -95,8 +99,9 @@ class HintsBinding:
         value = arguments.get(self._hints.aliases.get(names[0], names[0]))
         for name in names[1:]:
             value = _member(value, name)
-        if type(value) is not str:
-            value = to_jsonable_python(value, fallback=lambda _: None)
+        if type(value) is str or type(value) is int:
+            return value
+        value = to_jsonable_python(value, fallback=lambda _: None)
         return value if isinstance(value, str | int) else pick(sent, names)
 
     def _further_problems(self, sent: dict[str, Any], known: list[Problem]) -> list[Problem]:

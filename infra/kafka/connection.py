@@ -28,7 +28,7 @@ from ..settings import Settings
 from . import aiokafka_fixes
 from .probe import probe
 from .security import Security
-from .sending import Errors, Record, Sending
+from .sending import Errors, Failed, Record, Sending
 
 KAFKA_ERRORS = (KafkaError, OSError)
 
@@ -40,12 +40,17 @@ STOP_SECONDS = 2  # in an outage aiokafka would wait for ever
 class Connection:
     """One producer, one admin client, and any consumers."""
 
-    def __init__(self, settings: Settings, *, ordered: bool = False) -> None:
-        """With `ordered`, a partition takes no record before those that were sent earlier."""
+    def __init__(
+        self, settings: Settings, *, ordered: bool = False, small_first: bool = False
+    ) -> None:
+        """With `ordered`, a partition takes no record before those that were sent earlier.
+
+        With `small_first` there is one exception: a small record passes large ones of other keys.
+        """
         servers = settings.kafka_servers
         self.address = ",".join(servers)
         self.security = Security(settings)
-        self._ordered = ordered
+        self._ordered, self._small_first = ordered, small_first
         self._sending: Sending | None = None
         self._subscribers: set[Any] = set()
         self._broker = KafkaBroker(
@@ -76,7 +81,9 @@ class Connection:
                 await probe(self.address, self.security, ordered=self._ordered)
                 await aiokafka_fixes.connect(self._broker)
                 producer = aiokafka_fixes.producer_of(self._broker)
-                self._sending = Sending(producer, ordered=self._ordered)
+                self._sending = Sending(
+                    producer, ordered=self._ordered, small_first=self._small_first
+                )
         except (*KAFKA_ERRORS, ValueError) as error:
             await self.stop()
             if isinstance(error, Unreachable):
@@ -174,13 +181,22 @@ class Connection:
         assert self._sending
         return self._sending.send(list(records), SEND_SECONDS)
 
+    def post(self, record: Record, failed: Failed) -> None:
+        """As `send` of one record, and cheaper. Nothing is heard of it but its error."""
+        assert self._sending
+        self._sending.post(record, failed, SEND_SECONDS)
+
+    def stop_sending(self) -> None:
+        """Whatever is not confirmed yet fails, as does every later record."""
+        if self._sending:
+            self._sending.close()
+
     async def flush(self) -> None:
         if self._sending:
             await self._sending.flush()
 
     async def stop(self) -> None:
-        if self._sending:
-            self._sending.close()
+        self.stop_sending()
         consumers = filter(None, map(self._release, list(self._subscribers)))
         await asyncio.gather(*map(self.stop_consumer, consumers), self._stop_broker())
 

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 
@@ -17,51 +18,75 @@ class Record(NamedTuple):
 Errors = list[BaseException | None]
 
 TICK_SECONDS = 0.25  # one timer for all sends is cheaper than one for each
+LARGE_BYTES = 32 * 1024  # a batch holds no more than eight such records
 _UNCONFIRMED = TimeoutError()
 
 
 class _Send:
     __slots__ = ("deadline", "errors", "over", "unheard")
 
-    def __init__(self, count: int, over: asyncio.Future[Errors], deadline: float) -> None:
+    def __init__(self, count: int, over: Callable[[Errors], None], deadline: float) -> None:
         self.errors: Errors = [_UNCONFIRMED] * count
         self.unheard, self.over, self.deadline = count, over, deadline
 
 
+Failed = Callable[[BaseException], None]
 _Queued = tuple[_Send, int, Record]
 
 
 class Sending:
     """aiokafka's own `send` costs a future for each record, and can reorder those of two tasks."""
 
-    def __init__(self, producer: Any, *, ordered: bool) -> None:
+    def __init__(self, producer: Any, *, ordered: bool, small_first: bool) -> None:
         self._producer = producer
-        self._ordered = ordered
+        self._ordered, self._small_first = ordered, small_first
         self._loop = asyncio.get_running_loop()
         self._queues: dict[tuple[str, int], deque[_Queued]] = {}  # each has a task
         self._tasks: set[asyncio.Task[None]] = set()
         self._open: set[_Send] = set()
         self._timer: asyncio.TimerHandle | None = None
+        self._posts: tuple[_Send, list[Failed]] | None = None  # of this turn of the loop
         self._closed = False
         self.refused = False
 
     def send(self, records: list[Record], seconds: float) -> asyncio.Future[Errors]:
-        send = _Send(len(records), self._loop.create_future(), self._loop.time() + seconds)
-        self._open.add(send)
+        over: asyncio.Future[Errors] = self._loop.create_future()
+        send = self._begin(len(records), partial(_resolve, over), seconds)
         if self._closed or not records:
             self._end(send)
-            return send.over
+            return over
         for index, record in enumerate(records):
-            queue = self._queues.get(to := record[:2])
-            if queue is None:
-                queue = self._queues[to] = deque()
-                task = self._loop.create_task(self._drain(*to, queue))
-                self._tasks.add(task)
-                task.add_done_callback(self._tasks.discard)
-            queue.append((send, index, record))
-        if not self._timer:
+            self._enqueue(send, index, record)
+        return over
+
+    def post(self, record: Record, failed: Failed, seconds: float) -> None:
+        """Send one record. Those of one turn of the loop share a send, and so its cost."""
+        if self._closed:
+            return failed(_UNCONFIRMED)
+        if not self._posts:
+            listeners: list[Failed] = []
+            self._posts = self._begin(0, partial(_tell, listeners), seconds), listeners
+            self._loop.call_soon(setattr, self, "_posts", None)
+        send, listeners = self._posts
+        self._enqueue(send, len(listeners), record)
+        listeners.append(failed)
+        send.errors.append(_UNCONFIRMED)
+        send.unheard += 1
+
+    def _begin(self, count: int, over: Callable[[Errors], None], seconds: float) -> _Send:
+        self._open.add(send := _Send(count, over, self._loop.time() + seconds))
+        if not (self._timer or self._closed):
             self._timer = self._loop.call_later(TICK_SECONDS, self._expire)
-        return send.over
+        return send
+
+    def _enqueue(self, send: _Send, index: int, record: Record) -> None:
+        queue = self._queues.get(to := (record.topic, record.partition))
+        if queue is None:
+            queue = self._queues[to] = deque()
+            task = self._loop.create_task(self._drain(*to, queue))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        queue.append((send, index, record))
 
     async def flush(self) -> None:
         """Return once every send has ended, if only by its time-out."""
@@ -91,6 +116,8 @@ class Sending:
                     taken += queue
                     queue.clear()
             self._hear(taken, error)
+            if self._small_first and queue and any(_is_large(each) for _, _, each in taken):
+                _move_small_ahead(queue)  # only now, so that large ones get their turn too
         del self._queues[topic, partition]
 
     async def _store(self, batch: Any, topic: str, partition: int) -> None:
@@ -124,8 +151,37 @@ class Sending:
 
     def _end(self, send: _Send) -> None:
         self._open.remove(send)
-        if not send.over.done():
-            send.over.set_result(send.errors)
+        if self._posts and self._posts[0] is send:
+            self._posts = None
+        send.over(send.errors)
+
+
+def _resolve(over: asyncio.Future[Errors], errors: Errors) -> None:
+    if not over.done():
+        over.set_result(errors)
+
+
+def _tell(listeners: list[Failed], errors: Errors) -> None:
+    for failed, error in zip(listeners, errors, strict=True):
+        if error:
+            failed(error)
+
+
+def _is_large(record: Record) -> bool:
+    return len(record.value or b"") >= LARGE_BYTES
+
+
+def _move_small_ahead(queue: deque[_Queued]) -> None:
+    """No record passes one with its own key."""
+    ahead, behind, keys_behind = [], [], set[bytes]()
+    for each in queue:
+        if _is_large(record := each[2]) or record.key in keys_behind:
+            behind.append(each)
+            keys_behind.add(record.key)
+        else:
+            ahead.append(each)
+    queue.clear()
+    queue.extend(ahead + behind)
 
 
 def _fits(batch: Any, record: Record) -> bool:

@@ -9,6 +9,8 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from ..retrying import retrying
 from .connection import KAFKA_ERRORS, SEND_SECONDS, Connection
 
+_READ_ERRORS = (*KAFKA_ERRORS, ValueError)
+
 
 class Tail:
     def __init__(self, consumer: AIOKafkaConsumer, partition: TopicPartition, offset: int) -> None:
@@ -34,16 +36,18 @@ class Tail:
 
     async def __aiter__(self) -> AsyncIterator[list[ConsumerRecord]]:
         while True:
-            for records in (await self._fetch()).values():
+            try:  # outside `retrying`, which would add to the time of each lone call
+                fetched = await self._consumer.getmany(timeout_ms=60_000)
+            except _READ_ERRORS:
+                fetched = await self._fetch_again()
+            for records in fetched.values():
                 self.offset = records[-1].offset + 1
                 yield records
 
-    async def _fetch(self) -> dict[TopicPartition, list[ConsumerRecord]]:
+    async def _fetch_again(self) -> dict[TopicPartition, list[ConsumerRecord]]:
         fetched = {}
-        what = f"read {self._partition.topic}"
-        async for attempt in retrying(*KAFKA_ERRORS, ValueError, what=what):
+        async for attempt in retrying(*_READ_ERRORS, what=f"read {self._partition.topic}"):
             with attempt:
-                if attempt.retry_state.attempt_number > 1:
-                    self._consumer.seek(self._partition, self.offset)
+                self._consumer.seek(self._partition, self.offset)
                 fetched = await self._consumer.getmany(timeout_ms=60_000)
         return fetched

@@ -1,6 +1,7 @@
 """PostgreSQL and Kafka go away, and come back."""
 
 import asyncio
+from functools import partial
 
 import pytest
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
@@ -135,14 +136,14 @@ async def test_a_client_goes_on_after_kafka_refuses_a_call(fleet, tools):
     async with fleet.kafka_admin() as admin:
         await admin.alter_configs([topic])
 
-    async def is_refused():
+    async def is_refused(**options):
         try:
-            await client.call("charge", {"key": "k"}, metadata={"a": "x" * 3000}, on_notice=print)
+            await client.call("charge", {"key": "k"}, metadata={"a": "x" * 3000}, **options)
         except SendFailed:
             return True
 
-    for _ in range(2):
-        await until(is_refused)
+    for options in ({"on_notice": print}, {}, {"wait": 60}):
+        await until(partial(is_refused, **options))
         assert not client._inbox._watched
         assert (await client.call("charge", {"key": "k"})).status == "ok"
     # Nor need anyone wait for the refusal.

@@ -95,6 +95,8 @@ async def test_a_consumer_whose_start_is_cancelled_does_not_go_on_joining(kafka,
     slow = await kafka.consumer(
         topic, group_id=topic, session_timeout_ms=SESSION_MS, heartbeat_interval_ms=SESSION_MS // 2
     )
+    await until(lambda: slow.highwater(TopicPartition(topic, 0)) is not None)
+    slow.pause(*slow.assignment())  # or each of its fetches would be a new task
     before = asyncio.all_tasks()
     joining = asyncio.create_task(join(kafka, topic))
 

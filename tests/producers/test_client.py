@@ -3,6 +3,7 @@ import gc
 import json
 import math
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from types import MappingProxyType
 from uuid import UUID
 
@@ -14,7 +15,7 @@ from tests.support.fleet import until
 from toolrail.contracts.bounds import MAX_CALL_BYTES, MAX_DEPTH
 from toolrail.contracts.keys import partition_for
 from toolrail.infra.kafka import connection
-from toolrail.producers import Call, Client, StillPending, ToolrailError
+from toolrail.producers import Call, Client, SendFailed, StillPending, ToolrailError
 from toolrail.tools import Toolset
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -47,6 +48,30 @@ async def test_calls_on_a_key_run_in_the_order_of_sending(desk):
     )
     assert [each.output for each in (await first.result(), *many, *tasks)] == [*range(1, 301)]
     assert desk.pages["order"] == texts
+
+
+async def test_calls_keep_their_order_whichever_way_each_is_sent(desk):
+    ways = [
+        desk.client.call,
+        partial(desk.client.call, wait=60),
+        desk.client.call,
+        desk.client.submit,
+    ]
+    texts = [str(number) for number in range(41)]
+    await asyncio.gather(
+        *(ways[n % 4]("append", {"page": "ways", "text": text}) for n, text in enumerate(texts))
+    )
+    assert desk.pages["ways"] == texts
+
+
+async def test_a_client_that_closes_before_kafka_confirms_says_so(desk):
+    client = await desk.fleet.client()
+    client._sender._sending._store = lambda *batch: asyncio.Event().wait()
+    calling = asyncio.create_task(client.call("append", {"page": "unconfirmed", "text": ""}))
+    await asyncio.sleep(0)
+    await client.__aexit__()
+    with pytest.raises(SendFailed):
+        await calling
 
 
 async def test_call_many_runs_in_parallel_and_answers_in_order(desk):
