@@ -168,9 +168,11 @@ class Window:
 
     def _let_go(self, now: float) -> None:
         most, keep = self._bounds.calls_in_memory, self._queue_window
-        for queue in [each for each in self._ready.queues.values() if len(each.calls) > keep]:
-            for call in sorted(queue.calls, key=lambda each: each.position)[keep:]:
-                self._page_out(self.lanes.get(call.lane), None)
+        queues = [sorted(q.calls, key=_position) for q in self._ready.queues.values()]
+        # A lane may have many reads. Were a queue to lose its first, it would page them in at once.
+        kept = {call.lane for calls in queues for call in calls[:keep]}
+        for call in (call for calls in queues for call in calls[keep:] if call.lane not in kept):
+            self._page_out(self.lanes.get(call.lane), None)
         for lane in self.lanes.values():
             if len(self.calls) > most // 2 and len(lane.behind) > 1:
                 for call in lane.behind[1:]:
@@ -245,6 +247,10 @@ class Window:
         del self.calls[call.call_hash]
         if self.watched:
             self.watched.pop(call.call_hash, None)
+
+
+def _position(call: OpenCall) -> int:
+    return call.position
 
 
 def _ready_at(lane: LaneWindow) -> float:
