@@ -1,0 +1,65 @@
+"""The lane rule, and the buckets."""
+
+from toolrail.workers.core.buckets import BucketState
+
+
+def may_start(db, row, claim_from):
+    return not (
+        conflicts(db, row, claim_from)
+        or any(each.lane == row.lane and each.retry != row.call_hash for each in db.lost_attempts)
+        or db.pauses & {"", row.tool}
+    )
+
+
+def conflicts(db, row, claim_from=0):
+    return [
+        earlier
+        for earlier in db.lane(row.partition, row.lane)
+        if claim_from <= earlier.position < row.position
+        and not (row.effect == earlier.effect == "read" and earlier.state != "held")
+    ]
+
+
+def start(db, row, worker, fencing_token):
+    db.version += 1
+    if not row.attempts:
+        row.first_started_at = db.now
+    row.state, row.worker, row.fencing_token = "running", worker, fencing_token
+    row.attempts, row.started_at = row.attempts + 1, db.now
+
+
+def claim(db, worker, owned, claims, unclaimable, refused_buckets):
+    granted = {}
+    for call, claim_from, reservation in claims:
+        row = db.calls.get(call.call_hash)
+        if (
+            row
+            and (row.state, row.fencing_token) == ("waiting", call.fencing_token)
+            and row.revision == call.revision
+            and row.partition in owned
+            and not (row.cancelled or call.call_hash in unclaimable)
+            and refused_buckets.isdisjoint(reservation.buckets)
+            and may_start(db, row, claim_from)
+        ):
+            start(db, row, worker, db.next_number())
+            granted[call.call_hash] = row.fencing_token, None if call.payload else row.record
+            limited = [bucket for bucket in reservation.buckets if bucket.concurrency]
+            db.permits += [(row.fencing_token, bucket, worker) for bucket in limited]
+    return granted
+
+
+def bucket_state(db, bucket):
+    running = sum(each == bucket and worker in db.workers for _, each, worker in db.permits)
+    return db.buckets.get(bucket, BucketState())._replace(running=running)
+
+
+def reserve(db, updates):
+    refused = set()
+    for bucket, assumed, new in updates:
+        state = bucket_state(db, bucket)
+        is_less = state.full_at > assumed.full_at or state.running > assumed.running
+        if is_less or state[1:5] != assumed[1:5]:
+            refused.add(bucket)
+        elif new:
+            db.buckets[bucket] = new
+    return refused

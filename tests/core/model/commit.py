@@ -1,0 +1,51 @@
+"""The function commit_batch."""
+
+from toolrail.workers.core.protocol import Receipt
+
+from .admission import admit, place
+from .claims import bucket_state, claim, reserve
+from .reading import look_around, next_lanes, page_of_lane
+from .tables import OFFSET
+from .transitions import store_transitions
+
+TOO_LATE = "a later batch of this worker has been committed"
+
+
+def commit(db, worker, batch):
+    """Give a receipt, or None if the batch is fenced, or TOO_LATE."""
+    if batch.number <= db.batches.get(worker, (0, None))[0]:
+        return TOO_LATE
+    db.batches[worker] = batch.number, batch.isolated
+    owned = {n for n, each in enumerate(db.partitions) if each.epoch in batch.epochs}
+    if len(owned) < len(batch.epochs) or not batch.touched <= owned:
+        return None
+    receipt = Receipt(clock_offset=OFFSET, paused=sorted(db.pauses))
+
+    returned = {*_release(db, worker, batch), *batch.returned_permits}
+    db.permits = [permit for permit in db.permits if permit[0] not in returned]
+    receipt.refused = store_transitions(db, batch.transitions)
+
+    receipt.overtaken = place(db, batch.placements, owned)
+    resent = admit(db, worker, batch, receipt)
+    store_transitions(db, [each for each in batch.refusals if each.call.call_hash not in resent])
+    for number, fetch in batch.progress.items():
+        db.partitions[number].next_offset = fetch.next_offset
+
+    refused = receipt.refused_buckets = reserve(db, batch.buckets)
+    receipt.claimed = claim(db, worker, owned, batch.claims, receipt.refused | resent, refused)
+    receipt.buckets = {each.bucket: bucket_state(db, each.bucket) for each in batch.buckets}
+
+    receipt.paged = [call for page in batch.pages for call in page_of_lane(db, page)]
+    receipt.scanned = [lane for scan in batch.scans for lane in next_lanes(db, scan)]
+    receipt.findings = batch.poll and look_around(db, worker, owned, batch.poll)
+    receipt.new_epochs = [(n, db.next_number()) for n in sorted(batch.touched) if batch.marks]
+    for number, epoch in receipt.new_epochs:
+        db.partitions[number].epoch = epoch
+    return receipt
+
+
+def _release(db, worker, batch):
+    for row in filter(None, (db.calls.get(call.call_hash) for call in batch.released)):
+        if row.state == "running" and row.worker == worker and row.fencing_token > batch.last_token:
+            row.state, row.attempts = "waiting", row.attempts - 1
+            yield row.fencing_token

@@ -1,0 +1,131 @@
+"""The tables of the ledger's model. Each file here follows its namesake in infra/ledger/sql.
+
+tests/ledger/test_model.py plays the same steps on PostgreSQL, and compares.
+"""
+
+from dataclasses import dataclass, field
+
+from toolrail.workers.core.call import OpenCall, Payload, lane_of
+
+OFFSET = 1_000_000  # the ledger's clock, less the workers'
+TIMEOUT_SECONDS = 4  # of every tool
+GRACE_SECONDS = 6  # past its time-out, a lost attempt has surely stopped
+
+_AS_THEY_ARE = (
+    *("call_hash", "id", "partition", "tool", "tenant", "version", "effect", "key", "state"),
+    *("position", "fencing_token", "revision", "attempts", "failures", "crashes", "cancelled"),
+    *("may_have_applied", "forced", "fingerprint", "duplicate_of"),
+)
+
+
+@dataclass(eq=False, kw_only=True, slots=True)
+class Row:
+    call_hash: bytes
+    id: str
+    record: bytes
+    partition: int
+    position: int
+    tool: str
+    version: int
+    tenant: str | None
+    effect: str | None
+    key: str | None
+    fingerprint: int | None
+    admitted_at: float
+    state: str = "incoming"
+    lane: int | None = None
+    first_position: int | None = None
+    fencing_token: int = 0
+    worker: int | None = None
+    revision: int = 0
+    attempts: int = 0
+    failures: int = 0
+    crashes: int = 0
+    may_have_applied: bool = False
+    cancelled: bool = False
+    forced: bool = False
+    overruled: bool = False
+    approved: bool = False
+    duplicate_of: str | None = None
+    code: str | None = None
+    applied: str | None = None
+    result: tuple | None = None
+    first_started_at: float | None = None
+    started_at: float | None = None
+    ready_at: float | None = None
+    deadline: float | None = None
+    due_at: float | None = None
+    finished_at: float | None = None
+    replayed_at: float | None = None
+
+    @property
+    def own_lane(self):
+        return lane_of(self.key, self.call_hash)
+
+    @property
+    def first_place(self):
+        return self.first_position or self.position
+
+    @property
+    def writes(self):
+        return self.effect not in ("read", None)
+
+
+@dataclass
+class PartitionRow:
+    epoch: int = 0
+    next_offset: int | None = None
+
+
+@dataclass
+class LeaseRow:
+    renewed_at: float
+    silent: bool = False
+
+
+@dataclass
+class Tables:
+    partitions: list[PartitionRow]
+    now: float = OFFSET
+    calls: dict = field(default_factory=dict)  # by hash, as are the next two
+    finished: dict = field(default_factory=dict)
+    unanswered: dict = field(default_factory=dict)  # the turns of models' writes
+    resends: dict = field(default_factory=dict)  # whether each has had its answer
+    outbox: dict = field(default_factory=dict)  # when each row is due, and its results
+    changes: list = field(default_factory=list)  # partitions and lanes
+    workers: dict = field(default_factory=dict)
+    batches: dict = field(default_factory=dict)  # each worker's last number and isolated call
+    lost_attempts: dict = field(default_factory=dict)  # with the times by which they end
+    buckets: dict = field(default_factory=dict)
+    permits: list = field(default_factory=list)  # fencing tokens, buckets and workers
+    pauses: set = field(default_factory=set)
+    last_number: int = 0
+    version: int = 0  # counts the changes to calls
+
+    def next_number(self):
+        self.last_number += 1
+        return self.last_number
+
+    def after(self, seconds):
+        return round(self.now + seconds, 6)
+
+    def find(self, call_hash):
+        return self.calls.get(call_hash) or self.finished.get(call_hash)
+
+    def every_call(self):
+        return [*self.calls.values(), *self.finished.values()]
+
+    def lane(self, partition, lane):
+        rows = [c for c in self.calls.values() if c.lane == lane and c.partition == partition]
+        return sorted(rows, key=lambda row: row.position)
+
+    def open_call(self, row, *, with_record):
+        return OpenCall(
+            **{name: getattr(row, name) for name in _AS_THEY_ARE},
+            lane=row.lane or 0,
+            size=len(row.record),
+            admitted_at=row.admitted_at - OFFSET,
+            first_started_at=(row.first_started_at or row.admitted_at) - OFFSET,
+            ready_at=(row.ready_at or self.now) - OFFSET,
+            payload=Payload(row.record) if with_record else None,
+        )

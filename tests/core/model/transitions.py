@@ -1,0 +1,68 @@
+"""The compare-and-set by which a call leaves a state."""
+
+from typing import NamedTuple
+
+from toolrail.workers.core.protocol import LostAttempt
+
+from .tables import GRACE_SECONDS, TIMEOUT_SECONDS
+
+DUE_SECONDS = 1  # after which any worker sends a row of the outbox
+_COPIED = ("state", "revision", "attempts", "failures", "crashes", "may_have_applied", "code")
+
+
+class Result(NamedTuple):
+    id: str
+    revision: int
+    status: str
+    applied: str | None
+    code: str | None
+    output: bytes | None
+
+
+def result_of(new):
+    return Result(new.call.id, new.revision, new.status, new.applied, new.code, new.output)
+
+
+def store_transitions(db, changes):
+    """Give the hashes of those that were refused."""
+    refused = set()
+    for new in changes:
+        row, expected = db.calls.get(new.call.call_hash), (new.was, new.fencing_token)
+        if row and (row.state, row.fencing_token) == expected and row.revision == new.was_revision:
+            _store(db, row, new)
+        else:
+            refused.add(new.call.call_hash)
+    return refused
+
+
+def _store(db, row, new):
+    db.version += 1
+    for name in _COPIED:
+        setattr(row, name, getattr(new, name))
+    row.applied, row.duplicate_of = new.applied, None
+    if new.status:
+        row.result = result_of(new)
+        db.outbox[row.result] = db.after(DUE_SECONDS)
+    if new.state == "done":
+        db.finished[row.call_hash] = db.calls.pop(row.call_hash)
+        return
+    row.result, row.finished_at = (row.result, db.now) if new.status else (None, None)
+    row.lane = row.own_lane if new.state in ("waiting", "held") else None
+    if new.state in ("dead", "held", "awaiting"):
+        row.first_position = row.first_place
+    row.ready_at = db.after(new.delay) if new.state == "waiting" else None
+    row.due_at = _due_at(row, db.after(new.delay))
+    if new.awaiting:
+        row.approved = False
+    if new.lost:
+        retry = row.call_hash if row.effect == "idempotent" else None
+        lost = LostAttempt(row.fencing_token, row.own_lane, retry, row.worker)
+        db.lost_attempts[lost] = round(row.started_at + TIMEOUT_SECONDS + GRACE_SECONDS, 6)
+
+
+def _due_at(row, after_delay):
+    if row.state not in ("waiting", "awaiting"):
+        return None
+    if row.cancelled:
+        return row.admitted_at
+    return row.deadline if row.state == "waiting" else min(row.deadline or after_delay, after_delay)

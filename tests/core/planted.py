@@ -1,0 +1,92 @@
+"""Bugs to plant in the core, each with what the simulation must then say."""
+
+from toolrail.workers.core import lifecycle
+from toolrail.workers.core.cache import Cache
+from toolrail.workers.core.limits import Limits
+from toolrail.workers.core.outcomes import Failed
+from toolrail.workers.core.protocol import BucketUpdate
+from toolrail.workers.core.scheduler import Scheduler
+from toolrail.workers.core.window import Window
+
+
+def after(patch, owner, name, spoil):
+    """Let `spoil` have the result and the arguments of each call of a function."""
+    real = getattr(owner, name)
+
+    def spoiled(*arguments):
+        result = real(*arguments)
+        spoil(result, *arguments)
+        return result
+
+    patch.setattr(owner, name, spoiled)
+
+
+def claims_in_doubt_are_not_given_back(patch):
+    after(patch, Scheduler, "failed", lambda _, core, batch: core._released.clear())
+    return "taken for crashed|never ends"
+
+
+def a_stale_lane_is_not_read_again(patch):
+    after(patch, Window, "stale", lambda _, window, *lane: window._wanting.clear())
+    return "never ends"
+
+
+def a_failed_at_most_once_write_is_retried(patch):
+    retried = lifecycle.WAITING, lifecycle.WAITING_IN_DOUBT, lifecycle.WAITING_IN_DOUBT
+    patch.setitem(lifecycle.TABLE, (Failed, "running"), retried)
+    return "ran twice"
+
+
+def a_failed_write_is_not_doubted(patch):
+    trusting = lifecycle.WAITING, lifecycle.WAITING, lifecycle.DEAD_IN_DOUBT
+    patch.setitem(lifecycle.TABLE, (Failed, "running"), trusting)
+    return "`applied` is false"
+
+
+def a_paged_out_lane_is_not_woken(patch):
+    after(patch, Window, "_page_in", lambda lanes, *_: lanes.clear())
+    return "never ends"
+
+
+def no_key_waits_for_a_lost_attempt(patch):
+    after(patch, lifecycle, "_fill_in", lambda _, new, *rest: setattr(new, "lost", False))
+    return "two writes at once|read while a write ran"
+
+
+def a_write_leaves_the_cache_alone(patch):
+    patch.setattr(Cache, "drop", lambda cache, key: None)
+    return "outdated"
+
+
+def limits_are_per_worker(patch):
+    after(patch, Limits, "updates", lambda updates, *_: _assume_anything(updates))
+    return "over the limit"
+
+
+def _assume_anything(updates):
+    for index, (bucket, assumed, new) in enumerate(updates):
+        updates[index] = BucketUpdate(bucket, assumed._replace(full_at=2e6, running=99), new)
+
+
+def nothing_is_paged_out(patch):
+    patch.setattr(Window, "trim", lambda window, now: None)
+    return "too much in memory"
+
+
+def a_timer_stays_in_the_past(patch):
+    patch.setattr(Scheduler, "next_wake", lambda core, now: now - 1)
+    return "busy loop"
+
+
+BUGS = [
+    claims_in_doubt_are_not_given_back,
+    a_stale_lane_is_not_read_again,
+    a_failed_at_most_once_write_is_retried,
+    a_failed_write_is_not_doubted,
+    a_paged_out_lane_is_not_woken,
+    no_key_waits_for_a_lost_attempt,
+    a_write_leaves_the_cache_alone,
+    limits_are_per_worker,
+    nothing_is_paged_out,
+    a_timer_stays_in_the_past,
+]

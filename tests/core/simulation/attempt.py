@@ -1,0 +1,163 @@
+"""A stand-in for workers/run and for the tools, which tells the promises what really happens."""
+
+from toolrail.contracts.messages import Error
+from toolrail.workers.core.lifecycle import next_state
+from toolrail.workers.core.outcomes import (
+    Awaiting,
+    Failed,
+    Interrupted,
+    Refused,
+    Returned,
+    Reused,
+    TryLater,
+    Unstarted,
+    cancelled,
+    expired,
+    refused,
+)
+from toolrail.workers.core.protocol import Ended
+
+from ..model.leases import LEASE_SECONDS
+from ..model.transitions import store_transitions
+from .calls import TOOLS
+from .faults import ambush
+
+APPROVAL_SECONDS = 2
+
+
+class Attempt:
+    def __init__(self, worker, call, reservation, lease_generation):
+        self.worker, self.call, self.reservation = worker, call, reservation
+        world = self._world = worker.world
+        self.sent, self._rules = world.sent[call.call_hash], TOOLS[call.tool, call.version]
+        self.fencing_token, self.revision = call.fencing_token, call.revision
+        self.began_at = None  # as the tool was due to, which a freeze can put off
+        self._generations = lease_generation, worker.core.cache.generation
+        self._invoked = self._is_over = False
+        self._interruption = None
+        assert call.payload.record == self.sent.record
+        worker.after(world.random.uniform(0, 0.001), self._begin)
+
+    def __str__(self):
+        return f"{self.call.tool} {self.sent.id} on {self.call.key} (token {self.fencing_token})"
+
+    def review(self):
+        if self._has_lapsed() and self.call.effect == "idempotent":
+            self.interrupt()
+
+    def cancel(self):
+        self.interrupt(cancelled())
+
+    def interrupt(self, why=None):
+        """Half of the tools are threads, which run on."""
+        if not self._interruption and not self._is_over:
+            self._interruption = why or Interrupted("Stopped.")
+            if self._invoked and self._world.random.random() < 0.5:
+                self._end(self._interruption)
+
+    def stop(self):
+        self._is_over = True
+        self._world.promises.stopped(self)
+
+    def _has_lapsed(self):
+        return self._generations[0] != self.worker.lease.generation
+
+    def _begin(self):
+        now = self._world.clock.now
+        if outcome := self._check(now):
+            return self._end(outcome)
+        self.began_at = max(now, self.reservation.start_at)
+        self.worker.after(self.began_at - now, self._invoke)
+
+    def _check(self, now):
+        call, sent, world = self.call, self.sent, self._world
+        if self.worker.core.is_draining or self._interruption or self._has_lapsed():
+            return Unstarted()
+        if self.worker.link.is_cut and (call.effect == "transactional" or call.tool == "refund"):
+            return Unstarted(0.5)
+        if now > self.reservation.start_by:
+            return Unstarted(late_by=now - self.reservation.start_at)
+        if sent.deadline and sent.deadline < now:
+            return expired()
+        if sent.temper == "forbidden":
+            return refused("forbidden", "No.")
+        if self._rules.cache_seconds and (output := self.worker.core.cache.get(call, now)):
+            world.promises.read(self, int(output))
+            return Reused(output)
+        if call.cached:
+            return Unstarted()
+        if call.tool == "refund" and not world.db.find(call.call_hash).approved:
+            return Awaiting("confirm", "A refund", APPROVAL_SECONDS + world.random.random())
+        return None
+
+    def _invoke(self):
+        if self._interruption:
+            return self._end(Unstarted())
+        world, self._invoked = self._world, True
+        world.promises.started(self)
+        if self.sent.seconds > LEASE_SECONDS and world.plan.ambushes:
+            world.plan.ambushes -= 1
+            world.note(self.worker, "meets the fault ambush")
+            ambush(self.worker)
+        self.worker.after(self.sent.seconds / 2, self._act, self._outcome())
+
+    def _outcome(self):
+        match self.sent.temper:
+            case "refusing":
+                return Refused(Error(code="declined", message="No.", source="tool"))
+            case "broken":
+                return Failed("It raised.")
+            case "flaky" if self._is_lucky():
+                return Failed("It raised.")
+            case "busy" if self._is_lucky():
+                return TryLater("Busy.", self._world.random.choice([None, 0, 0.3]))
+        return Returned(b"%d" % self._world.promises.value(self.call.key))
+
+    def _is_lucky(self):
+        return self._world.random.random() < 0.6
+
+    def _act(self, outcome):
+        acts = isinstance(outcome, Returned) or (isinstance(outcome, Failed) and self._is_lucky())
+        if acts and not self._is_over and self.call.effect in ("idempotent", "at_most_once"):
+            self._world.promises.wrote(self)
+        self.worker.after(self.sent.seconds / 2, self._return, outcome)
+
+    def _return(self, outcome):
+        if self._is_over:
+            return None
+        if self.sent.temper == "lethal":
+            return self.worker.kill()
+        outcome = self._interruption or outcome
+        if isinstance(outcome, Returned) and self.call.effect == "transactional":
+            return self._commit(outcome)
+        if isinstance(outcome, Returned) and self.call.effect == "read":
+            self._world.promises.read(self, int(outcome.output))
+            if seconds := self._rules.cache_seconds:
+                until, cache = self.began_at + seconds, self.worker.core.cache
+                cache.put(self.call, outcome.output, until, self._generations[1])
+        return self._end(outcome)
+
+    def _commit(self, outcome):
+        self.stop()
+        change = self._conclude(outcome)
+
+        def committed(is_refused):
+            if is_refused:
+                return self._end(Unstarted())
+            self.worker.publish([change])
+            return self._end(outcome, change)
+
+        failed = lambda: self._end(Failed("Its transaction failed."))  # noqa: E731
+        self.worker.link.ask(store_transitions, [change], then=committed, or_else=failed)
+
+    def _conclude(self, outcome):
+        return next_state(self.call, outcome, self._rules, self._world.random.random())
+
+    def _end(self, outcome, stored=None):
+        self.stop()
+        self._world.note(self.worker, "ends", self, type(outcome).__name__)
+        del self.worker.attempts[self.fencing_token]
+        change = stored or self._conclude(outcome)
+        ended = Ended(change, outcome, self.reservation, self._invoked, stored is not None)
+        self.worker.core.on_ended(ended)
+        self.worker.wake()

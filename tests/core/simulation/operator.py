@@ -1,0 +1,42 @@
+"""An operator, who acts at any moment, and never says what is not true."""
+
+from ..model import decisions
+
+_LETTERS = ("dead", "held")
+STEPS = {  # with the states of the calls that each can be taken for
+    "cancel": ("incoming", "waiting", "running", "awaiting"),
+    "approve": ("awaiting",),
+    "deny": ("awaiting",),
+    "replay": _LETTERS,
+    "resolve": _LETTERS,
+    "discard": _LETTERS,
+    "pause": (),
+}
+
+
+def act(world, step):
+    if step == "pause":
+        tool = world.random.choice(["", *world.plan.tools])
+        world.step(decisions.pause, tool)
+        world.clock.after(world.random.choice([0.01, 0.5]), world.step, decisions.resume, tool)
+    elif rows := [row for row in world.db.calls.values() if row.state in STEPS[step]]:
+        _decide(world, step, world.random.choice(rows))
+
+
+def free_keys(world):
+    """A letter that holds its key waits for an operator, however long."""
+    for row in [row for row in world.db.calls.values() if row.state == "held"]:
+        _decide(world, world.random.choice(["replay", "resolve", "discard"]), row)
+
+
+def _decide(world, step, row):
+    sent, arguments = world.sent[row.call_hash], ()
+    if step == "replay":
+        if row.revision >= 2:
+            return
+        arguments = (bool(sent.model_turn) or world.random.random() < 0.5,)
+    elif step == "resolve":
+        if any(each.sent is sent for w in world.live() for each in w.attempts.values()):
+            return  # nobody can tell yet
+        arguments = (bool(world.promises.writes[sent.id]),)
+    world.step(getattr(decisions, step), row.call_hash, *arguments)

@@ -1,0 +1,55 @@
+"""The ledger's steps in words."""
+
+from ..model.commit import TOO_LATE
+
+
+def describe(world, name, arguments, answer):
+    if name == "commit":
+        return _batch(world, *arguments, answer)
+    if name == "store_transitions":
+        return f"a tool commits {_changes(arguments[0], answer)}"
+    words = [world.sent[each].id if isinstance(each, bytes) else each for each in arguments]
+    return None if name == "renew_lease" else f"{name} {words} {answer or ''}"
+
+
+def _batch(world, worker, batch, receipt):
+    head = f"worker {worker} batch {batch.number}"
+    if receipt is None or receipt == TOO_LATE:
+        return f"{head}: {receipt or 'fenced'}"
+    found, arrivals = receipt.findings, zip(batch.arrivals, receipt.positions, strict=True)
+    parts = {
+        "releases": _ids(batch.released),
+        "changes": _changes(batch.transitions + batch.refusals, receipt.refused),
+        "places": _ids(each.call for each in batch.placements),
+        "admits": [_arrival(each, position, receipt) for each, position in arrivals],
+        "claims": [(c.id, receipt.claimed.get(c.call_hash, [0])[0]) for c, *_ in batch.claims],
+        "is refused": sorted(bucket.name for bucket in receipt.refused_buckets),
+        "pages": batch.pages and [len(batch.pages), *_ids(receipt.paged)],
+        "scans": batch.scans and [len(receipt.scanned)],
+        "finds due": found and _ids(found.due),
+        "finds incoming": found and _ids(found.incoming),
+        "finds changed": found and len(found.changed),
+        "finds orphans": found and _ids(each.call for each in found.watched if each.is_orphan),
+    }
+    said = "; ".join(f"{what} {value}" for what, value in parts.items() if value)
+    return said and f"{head}: {said}"
+
+
+def _arrival(arrival, position, receipt):
+    marks = [
+        name for name in ("known", "set_aside", "blocked") if position in getattr(receipt, name)
+    ]
+    call = arrival.call
+    return " ".join([call.id, call.tool, f"{call.key}@{position}", call.state, *marks])
+
+
+def _changes(changes, refused):
+    return [
+        f"{new.call.id} {new.was}>{new.state} {new.code or ''}".strip()
+        + " REFUSED" * (new.call.call_hash in refused)
+        for new in changes
+    ]
+
+
+def _ids(calls):
+    return [call.id for call in calls]
