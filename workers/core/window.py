@@ -172,7 +172,8 @@ class Window:
         # A lane may have many reads. Were a queue to lose its first, it would page them in at once.
         kept = {call.lane for calls in queues for call in calls[:keep]}
         for call in (call for calls in queues for call in calls[keep:] if call.lane not in kept):
-            self._page_out(self.lanes.get(call.lane), None)
+            if call.queue:
+                self._page_out_to_queue(self.lanes[call.lane], call.queue)
         for lane in self.lanes.values():
             if len(self.calls) > most // 2 and len(lane.behind) > 1:
                 for call in lane.behind[1:]:
@@ -181,7 +182,7 @@ class Window:
                 lane.more, lane.last_position = True, lane.behind[0].position
         for lane in sorted(self.lanes.values(), key=_ready_at, reverse=True):
             if len(self.calls) > most // 2:
-                self._page_out(lane, now + REVISIT_SECONDS)
+                self._page_out_to_timer(lane, now + REVISIT_SECONDS)
 
     @property
     def _queue_window(self) -> int:
@@ -202,22 +203,25 @@ class Window:
                 self._ready.close_if_empty(queue)
         return lanes
 
-    def _page_out(self, lane: LaneWindow | None, revisit_at: float | None) -> None:
-        """With `revisit_at` there are too many queues to keep, so a timer stands in for them."""
-        if not lane or not lane.front:
+    def _page_out_to_queue(self, lane: LaneWindow, queue: ReadyQueue) -> None:
+        """A lane is listed once for each time that it is paged out, or its listings would breed."""
+        if all(call.queue is queue for call in lane.front):
+            queue.paged_out.add(lane.partition, lane.name)
+            self._overflowing[queue] = None
+            self._evict(lane)
+
+    def _page_out_to_timer(self, lane: LaneWindow, soonest: float) -> None:
+        """For a lane in backoff, or when there are too many queues to keep."""
+        if not lane.front:
             return
         if any(call.state != "waiting" or call.call_hash in self.watched for call in lane.front):
             return
+        ready_at = min(call.ready_at for call in lane.front)
+        self._revisits.add(max(ready_at, soonest), lane.partition, lane.name)
         for call in lane.front:
-            queue = call.queue
-            if queue and revisit_at is None:
-                queue.paged_out.add(lane.partition, lane.name)
-                self._overflowing[queue] = None
-                continue
-            self._revisits.add(max(call.ready_at, revisit_at or 0), lane.partition, lane.name)
-            if queue and revisit_at and queue.paged_out:
+            if (queue := call.queue) and queue.paged_out:
                 for each in queue.paged_out.take(len(queue.paged_out)):
-                    self._revisits.add(revisit_at, *each)
+                    self._revisits.add(soonest, *each)
                 del self._overflowing[queue]
         self._evict(lane)
 
