@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from .buckets import UNLIMITED
 from .call import OpenCall
-from .lifecycle import step_of
+from .lifecycle import ISOLATED_CRASHES, step_of
 from .limits import Limits
 from .outcomes import Claimed
 from .protocol import Claim
@@ -78,8 +78,14 @@ class Claims:
         ]
         if isolated := [queue for queue in queues if queue.needs.is_isolated]:
             isolated.sort(key=lambda queue: max(map(_suspicion, queue.calls)), reverse=True)
-            return isolated + [queue for queue in queues if not queue.needs.is_isolated]
+            others = [queue for queue in queues if not queue.needs.is_isolated]
+            return others if self._awaits_suspect() else isolated + others
         return queues
+
+    def _awaits_suspect(self) -> bool:
+        """Whether one still counts as running elsewhere. If that has crashed, it must go first."""
+        watched = (self._window.calls[each] for each in self._window.watched)
+        return any(call.state == "running" and call.crashes >= ISOLATED_CRASHES for call in watched)
 
     def _is_paused(self, queue: ReadyQueue) -> bool:
         return "" in self.paused or queue.needs.tool in self.paused
