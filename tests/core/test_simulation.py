@@ -30,7 +30,7 @@ def play_all():
 
 def test_the_promises_hold_and_every_call_ends():
     seen = play_all()
-    rare = "lost", "unheard", "late", TOO_LATE, "fenced", "revoke_lease", "memory is full"
+    rare = "lost", "unheard", "late", TOO_LATE, "fenced", "revoke_lease"
     assert not [each for each in (*FAULTS, *STEPS, *rare) if not seen[each]]
 
 

@@ -41,9 +41,9 @@ async def opened(url):
     url += f"{'&' if '?' in url else '?'}search_path={namespace}_clock,pg_catalog"
     async with contextlib.AsyncExitStack() as stack:
         db = await asyncpg.connect(url)
-        stack.push_async_callback(db.close)
         await db.execute(CLOCK.format(clock=f"{namespace}_clock", now=OFFSET))
-        stack.push_async_callback(db.execute, f"DROP SCHEMA {namespace}_clock, {namespace} CASCADE")
+        stack.push_async_callback(_drop, url, namespace)
+        stack.callback(db.terminate)
         await db.execute("SET synchronous_commit = off")
         ledger = Ledger(url, namespace, label=f"toolrail:{namespace}", timeout_seconds=60)
         await migrate(await stack.enter_async_context(ledger), create=True)
@@ -52,6 +52,12 @@ async def opened(url):
         clock = SimpleNamespace(time=lambda: postgres.now, monotonic=lambda: postgres.now - OFFSET)
         stack.enter_context(mock.patch.object(commit, "time", clock))
         yield postgres
+
+
+async def _drop(url, namespace):
+    db = await asyncpg.connect(url)
+    await db.execute(f"DROP SCHEMA IF EXISTS {namespace}_clock, {namespace} CASCADE")
+    await db.close()
 
 
 class Postgres:
@@ -72,7 +78,7 @@ class Postgres:
         await self.fetch(self._sql.add_toolset, TOOLSET, partitions)
         await self.fetch(self._sql.add_partitions, TOOLSET, partitions)
         policy = json.dumps({"timeout": TIMEOUT_SECONDS})
-        tools = [(*name, None, rules.effect, b"", policy) for name, rules in TOOLS.items()]
+        tools = [(rules.name, 1, None, rules.effect, b"", policy) for rules in TOOLS]
         await self.fetch(self._sql.save_tools, TOOLSET, *zip(*tools, strict=True))
         await self.fetch("SELECT setval('{schema}.numbers', 1, false)")
 

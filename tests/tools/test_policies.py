@@ -3,16 +3,20 @@ import math
 import pytest
 
 from toolrail.tools import Breaker, Limit, RetryPolicy, ToolError, TryAgain
+from toolrail.workers.core.buckets import buckets_of
+from toolrail.workers.core.rules import RetryRule
+from toolrail.workers.policies import limits_in
 
 
 @pytest.mark.parametrize(("failures", "step"), [(1, 0.5), (2, 1), (6, 16), (7, 30), (10**30, 30)])
 def test_a_delay_is_between_half_and_all_of_its_step(failures, step):
-    delays = {RetryPolicy().delay(failures) for _ in range(200)}
-    assert step / 2 <= min(delays) < step * 0.75 < max(delays) <= step
+    policy = RetryPolicy()
+    rule = RetryRule(policy.attempts, policy.base, policy.cap)
+    assert [rule.delay(failures, chance) / step for chance in (0, 0.5, 1)] == [0.5, 0.75, 1]
 
 
 def test_no_delay_without_a_base():
-    assert RetryPolicy(base=0).delay(10**6) == 0
+    assert RetryRule(base=0).delay(10**6, chance=1) == 0
 
 
 @pytest.mark.parametrize(
@@ -31,7 +35,9 @@ def test_a_bad_rate_shows_good_ones(rate):
 
 def test_scopes_tell_buckets_apart():
     def scope(per):
-        return Limit("a", concurrency=1, per=per).scope("acme", "u-7")
+        policy = {"limits": [vars(Limit("a", concurrency=1, per=per))], "breaker": None}
+        [bucket] = buckets_of(limits_in("t", policy), "acme", "u-7")
+        return bucket.scope
 
     assert scope(None) == ()
     assert scope("{principal.tenant}") == ("acme",)

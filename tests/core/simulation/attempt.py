@@ -1,11 +1,14 @@
 """A stand-in for workers/run and for the tools, which tells the promises what really happens."""
 
+from dataclasses import replace
+
 from toolrail.contracts.messages import Error
 from toolrail.workers.core.lifecycle import next_state
 from toolrail.workers.core.outcomes import (
     Awaiting,
     Failed,
     Interrupted,
+    Misplaced,
     Refused,
     Returned,
     Reused,
@@ -19,7 +22,6 @@ from toolrail.workers.core.protocol import Ended
 
 from ..model.leases import LEASE_SECONDS
 from ..model.transitions import store_transitions
-from .calls import TOOLS
 from .faults import ambush
 
 APPROVAL_SECONDS = 2
@@ -29,7 +31,8 @@ class Attempt:
     def __init__(self, worker, call, reservation, lease_generation):
         self.worker, self.call, self.reservation = worker, call, reservation
         world = self._world = worker.world
-        self.sent, self._rules = world.sent[call.call_hash], TOOLS[call.tool, call.version]
+        self.sent = world.sent[call.call_hash]
+        self._rules = worker.tools[call.tool, call.version]
         self.fencing_token, self.revision = call.fencing_token, call.revision
         self.began_at = None  # as the tool was due to, which a freeze can put off
         self._generations = lease_generation, worker.core.cache.generation
@@ -81,6 +84,8 @@ class Attempt:
             return expired()
         if sent.temper == "forbidden":
             return refused("forbidden", "No.")
+        if sent.temper == "misplaced" and self._is_lucky():
+            return Misplaced()
         if self._rules.cache_seconds and (output := self.worker.core.cache.get(call, now)):
             world.promises.read(self, int(output))
             return Reused(output)
@@ -99,7 +104,7 @@ class Attempt:
             world.plan.ambushes -= 1
             world.note(self.worker, "meets the fault ambush")
             ambush(self.worker)
-        self.worker.after(self.sent.seconds / 2, self._act, self._outcome())
+        self.worker.after(self.sent.seconds / 2, self._act, self.sent.outcome or self._outcome())
 
     def _outcome(self):
         match self.sent.temper:
@@ -128,6 +133,8 @@ class Attempt:
         if self.sent.temper == "lethal":
             return self.worker.kill()
         outcome = self._interruption or outcome
+        if isinstance(outcome, TryLater):
+            outcome = replace(outcome, was_probe=self.reservation.is_probe)
         if isinstance(outcome, Returned) and self.call.effect == "transactional":
             return self._commit(outcome)
         if isinstance(outcome, Returned) and self.call.effect == "read":

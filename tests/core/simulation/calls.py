@@ -7,7 +7,7 @@ from functools import cached_property
 from toolrail.contracts.keys import partition_for
 from toolrail.contracts.records import identify
 from toolrail.workers.core.call import OpenCall, Payload, lane_of
-from toolrail.workers.core.outcomes import expired, refused
+from toolrail.workers.core.outcomes import Outcome, expired, refused
 from toolrail.workers.core.protocol import Arrival
 from toolrail.workers.core.rules import BreakerRule, LimitRule, RetryRule, ToolRules
 
@@ -19,28 +19,25 @@ SEATS = LimitRule("seats", concurrency=2)
 EACH = LimitRule("each", per="tenant", interval_seconds=0.01, concurrency=1)
 
 
-def _tool(name, effect, **options):
-    return (name, 1), ToolRules(name=name, effect=effect, retry=RetryRule(3, 0.1, 1), **options)
+def tool(name, effect, **options):
+    return ToolRules(name=name, effect=effect, **{"retry": RetryRule(3, 0.1, 1)} | options)
 
 
-TOOLS = dict(
-    [
-        _tool("look", "read"),
-        _tool("recall", "read", cache_seconds=30, limits=(RATE,)),
-        _tool("search", "read", limits=(SEATS,)),
-        _tool("push", "idempotent"),
-        _tool("mail", "idempotent", limits=(RATE, BreakerRule("mail", 2, 0.3))),
-        _tool("sync", "idempotent", holds_key=True, limits=(EACH,)),
-        _tool("pay", "at_most_once"),
-        _tool("ship", "at_most_once", holds_key=True),
-        _tool("print", "at_most_once", limits=(SEATS, RATE)),
-        _tool("refund", "at_most_once"),  # needs approval
-        _tool("book", "transactional"),
-        _tool("post", "transactional", holds_key=True, limits=(SEATS,)),
-        _tool("novel", "idempotent"),  # some workers lack it
-    ]
-)
-OLDER_TOOLS = {name: rules for name, rules in TOOLS.items() if rules.name != "novel"}
+TOOLS = [
+    tool("look", "read"),
+    tool("recall", "read", cache_seconds=30, limits=(RATE,)),
+    tool("search", "read", limits=(SEATS,)),
+    tool("push", "idempotent"),
+    tool("mail", "idempotent", limits=(RATE, BreakerRule("mail", 2, 0.3))),
+    tool("sync", "idempotent", holds_key=True, limits=(EACH,)),
+    tool("pay", "at_most_once"),
+    tool("ship", "at_most_once", holds_key=True),
+    tool("print", "at_most_once", limits=(SEATS, RATE)),
+    tool("refund", "at_most_once"),  # needs approval
+    tool("book", "transactional"),
+    tool("post", "transactional", holds_key=True, limits=(SEATS,)),
+    tool("novel", "idempotent"),  # some workers lack it
+]
 
 
 @dataclass(eq=False)
@@ -48,9 +45,10 @@ class Sent:
     """A call, and how its tool will treat it. attempt.py says what each `temper` does."""
 
     id: str
-    tool: str
-    key: str | None
+    rules: ToolRules
+    key: str | None = None
     temper: str = "fine"
+    outcome: Outcome | None = None  # of every attempt, whatever its temper
     seconds: float = 0.01  # of one attempt
     tenant: str | None = None
     deadline: float | None = None
@@ -71,7 +69,17 @@ class Sent:
 
     @property
     def effect(self):
-        return TOOLS[self.tool, 1].effect
+        return self.rules.effect
+
+    @property
+    def tool(self):
+        return self.rules.name
+
+    @property
+    def limits(self):
+        """Each with its scope."""
+        rules = [rule for rule in self.rules.limits if isinstance(rule, LimitRule)]
+        return [(rule, rule.per and self.tenant) for rule in rules]
 
     def home(self, partitions):
         return partition_for(self.key or self.id, partitions)

@@ -16,7 +16,7 @@ STEPS = {  # with the states of the calls that each can be taken for
 
 def act(world, step):
     if step == "pause":
-        tool = world.random.choice(["", *world.plan.tools])
+        tool = world.random.choice(["", *(rules.name for rules in world.plan.tools)])
         world.step(decisions.pause, tool)
         world.clock.after(world.random.choice([0.01, 0.5]), world.step, decisions.resume, tool)
     elif rows := [row for row in world.db.calls.values() if row.state in STEPS[step]]:

@@ -9,7 +9,7 @@ from .calls import TOOLS, Sent
 from .faults import FAULTS
 from .operator import STEPS
 
-TEMPERS = ("flaky", "broken", "busy", "refusing", "forbidden", "invalid")
+TEMPERS = ("flaky", "broken", "busy", "refusing", "forbidden", "invalid", "misplaced")
 ODDITIES = ("deadline", "slow", "large", "keyless", "misrouted", "resent", "repeated")
 
 
@@ -22,14 +22,15 @@ class Plan:
         self.ambushes = random.choice([0, 2])  # of workers that have just begun a long attempt
         self.sees_deaths = random.random() < 0.7  # the workers share a folder for their lock files
         self.bounds = self._bounds()
-        self.tools = self._some([name for name, _ in TOOLS]) or ["pay"]
+        self.tools = self._some(TOOLS) or TOOLS
         self.tempers, self.oddities = self._some(TEMPERS), self._some(ODDITIES)
         self.keys = random.choice([1, 3, 10, 30, 60])
         self.sends = self._sends(random.choice([15, 40, 100]))  # times and calls
 
     def __str__(self):
         shown = {name: value for name, value in vars(self).items() if name[0] != "_"}
-        return "\n".join(f"{name}: {value}" for name, value in shown.items() if name != "sends")
+        shown |= {"tools": [rules.name for rules in self.tools], "sends": len(self.sends)}
+        return "\n".join(f"{name}: {value}" for name, value in shown.items())
 
     def _some(self, choices):
         share = self._random.choice([0.2, 0.5, 0.9])

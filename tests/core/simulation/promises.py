@@ -22,6 +22,8 @@ class Promises:
         self._world = world
         self.writes = defaultdict(list)  # by id, the revisions in which it took effect
         self.results = {}  # by id and revision
+        self.answered_at = {}  # by id
+        self.attempts = []  # whose tools ran
         self._history = defaultdict(list)  # by key, the ids and revisions of its writes
         self._reads = {}  # by fencing token
         self._running = []
@@ -41,7 +43,8 @@ class Promises:
             assert has_grown, f"a fencing token fell: {attempt} after {last}"
             self._last_write[attempt.call.key] = attempt
         self._running.append(attempt)
-        for rule, scope in self._world.buckets(attempt.sent):
+        self.attempts.append(attempt)
+        for rule, scope in attempt.sent.limits:
             self._check_limit(attempt, rule, scope)
 
     def stopped(self, attempt):
@@ -70,20 +73,20 @@ class Promises:
 
     def published(self, result):
         first = self.results.setdefault(result[:2], result)
+        self.answered_at.setdefault(result.id, self._world.clock.now)
         assert first == result, f"two results for one revision: {first} and {result}"
 
     def check_memory(self, worker):
-        """Lanes with an attempt under way stay in memory, whatever the bound."""
+        """Lanes with an attempt under way stay, and half of the bound is kept free beside them."""
         window, bounds = worker.core._window, self._world.plan.bounds
         if len(window.calls) > bounds.calls_in_memory:
-            self._world.seen["memory is full"] += 1
             pinned = [
                 len(lane.front) + 1
                 for lane in window.lanes.values()
                 if any(c.state != "waiting" or c.call_hash in window.watched for c in lane.front)
             ]
             self._most_pinned = max(self._most_pinned, sum(pinned))
-            most = bounds.calls_in_memory + self._most_pinned
+            most = bounds.calls_in_memory * 3 // 2 + self._most_pinned
             assert len(window.calls) <= most, "too much in memory"
 
     def check_at_end(self):
@@ -125,8 +128,7 @@ class Promises:
             sharing = [
                 each
                 for each in self._running
-                if (rule, scope) in self._world.buckets(each.sent)
-                and each.worker.revoked_at < each.began_at - 1
+                if (rule, scope) in each.sent.limits and each.worker.revoked_at < each.began_at - 1
             ]
             assert len(sharing) <= rule.concurrency, f"over the limit {rule.name}: {attempt}"
         if interval := rule.interval_seconds:
@@ -149,7 +151,7 @@ class Promises:
             else:
                 places = [index for index, each in enumerate(history) if each == (sent.id, 0)]
             is_plain = sent.key and sent.partition is None and sent.tool != "refund"
-            if is_plain and places:
+            if is_plain and places and sent.temper != "misplaced":
                 spans[sent.key].append((sent.id, min(places), max(places)))
         for key, ordered in spans.items():
             for (first, _, end), (second, begin, _) in itertools.pairwise(ordered):

@@ -6,7 +6,6 @@ from ..model.commit import commit
 from ..model.leases import end_lease
 from ..model.transitions import result_of
 from .attempt import Attempt
-from .calls import TOOLS
 from .intake import Intake
 from .lease import RENEW_SECONDS, Lease
 from .link import Link
@@ -20,7 +19,7 @@ class Worker:
     def __init__(self, world, id, tools):
         self.world, self.id, self.tools = world, id, tools
         self.core = Scheduler(id, tools, world.plan.bounds, world.random.random)
-        self.core.on_fleet(TOOLS, {})
+        self.core.on_fleet(world.tools, {})
         self.link, self.lease, self.intake = Link(self), Lease(self), Intake(self)
         self.attempts = {}  # by fencing token
         self.is_alive, self.frozen_until, self.revoked_at = True, 0, 0

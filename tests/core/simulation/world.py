@@ -3,14 +3,11 @@
 from collections import Counter
 from random import Random
 
-from toolrail.workers.core.rules import LimitRule
-
 from ..model.commit import TOO_LATE, commit
 from ..model.leases import declare_silent, revoke_lease
 from ..model.tables import OFFSET, PartitionRow, Tables
 from ..model.transitions import store_transitions
 from . import operator
-from .calls import OLDER_TOOLS, TOOLS
 from .clock import Clock
 from .faults import FAULTS
 from .kafka import Kafka
@@ -26,11 +23,12 @@ MAX_SECONDS = 600
 
 
 class World:
-    def __init__(self, seed, *, trace=None, steps=None):
+    def __init__(self, seed, *, plan=None, trace=None, steps=None):
         """`trace` is called with each line of what happens. `steps` gathers those of the ledger."""
         self._trace, self._steps = trace, steps
         self.random, self.clock = Random(seed), Clock()
-        self.plan = Plan(self.random)
+        self.plan = plan or Plan(self.random)
+        self.tools = {(rules.name, 1): rules for rules in self.plan.tools}
         self.db = Tables([PartitionRow() for _ in range(self.plan.partitions)])
         self.kafka, self.promises = Kafka(self, self.plan.partitions), Promises(self)
         self.sent = {sent.call_hash: sent for _, sent in self.plan.sends}
@@ -39,17 +37,23 @@ class World:
         self.seen = Counter()  # what the run has met with
 
     def play(self):
+        return self.begin().finish()
+
+    def begin(self):
         clock, plan = self.clock, self.plan
         self.note(plan)
         for _ in range(plan.workers):
             self._start_worker()
         for at, sent in plan.sends:
             clock.after(at, self.kafka.append, sent)
-        for names, act, most in ((plan.faults, self._harm, 12), (plan.steps, self._operate, 40)):
+        for names, act, most in ((plan.faults, self._harm, 12), (plan.steps, self.operate, 40)):
             for _ in range(self.random.randint(1, most) if names else 0):
                 at = self.random.choice(plan.sends)[0] + self.random.expovariate(4)
                 clock.after(min(at, plan.seconds), act, self.random.choice(names))
-        clock.run_until(clock.now + plan.seconds + 2)
+        return self
+
+    def finish(self):
+        self.clock.run_until(max(self.clock.now, self.plan.seconds + 3))
         self._settle()
         self.promises.check_at_end()
         return self
@@ -60,10 +64,6 @@ class World:
     def replace(self, worker):
         self.clock.after(self.random.choice([0.05, 0.5]), self._start_worker)
         self.clock.after(2, self.kafka.remove, worker)
-
-    def buckets(self, sent):
-        rules = [rule for rule in TOOLS[sent.tool, 1].limits if isinstance(rule, LimitRule)]
-        return [(rule, rule.per and sent.tenant) for rule in rules]
 
     def note(self, *words, counts_as=None):
         self.seen[counts_as] += 1
@@ -106,7 +106,8 @@ class World:
         return bool(due)
 
     def _start_worker(self):
-        id, tools = len(self.workers) + 1, self.random.choice([TOOLS, TOOLS, OLDER_TOOLS])
+        id, lacking = len(self.workers) + 1, self.random.choice([None, None, "novel"])
+        tools = {name: rules for name, rules in self.tools.items() if rules.name != lacking}
         self.workers[id] = Worker(self, id, tools)
 
     def _harm(self, fault):
@@ -116,7 +117,7 @@ class World:
             self.note(worker, "meets the fault", fault, counts_as=fault)
             FAULTS[fault](worker)
 
-    def _operate(self, step):
+    def operate(self, step):
         operator.act(self, step)
 
     def _settle(self):
