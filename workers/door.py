@@ -1,32 +1,20 @@
 """All that ops/ may use of the worker, beside `Worker` itself."""
 
-from .core.buckets import Bucket, BucketState, buckets_of
-from .core.call import UNREADABLE, OpenCall, Payload, State, answerable
-from .core.rules import BreakerRule
-from .decisions import Decision, replay, was_restored
-from .policies import limits_in
-from .publish.catalog import Catalog, change
-from .publish.redaction import Redaction
-from .rehearsal import rehearse
-from .run.output import encoded as encode_output
-
-__all__ = [
-    "UNREADABLE",
-    "BreakerRule",
-    "Bucket",
-    "BucketState",
-    "Catalog",
-    "Decision",
-    "OpenCall",
-    "Payload",
-    "Redaction",
-    "State",
-    "answerable",
-    "buckets_of",
-    "change",
-    "encode_output",
-    "limits_in",
-    "rehearse",
-    "replay",
-    "was_restored",
-]
+from .core.buckets import Bucket as Bucket
+from .core.buckets import BucketState as BucketState
+from .core.buckets import buckets_of as buckets_of
+from .core.call import UNREADABLE as UNREADABLE
+from .core.call import OpenCall as OpenCall
+from .core.call import Payload as Payload
+from .core.call import State as State
+from .core.call import answerable as answerable
+from .core.rules import BreakerRule as BreakerRule
+from .decisions import Decision as Decision
+from .decisions import replay as replay
+from .decisions import was_restored as was_restored
+from .policies import limits_in as limits_in
+from .publish.catalog import Catalog as Catalog
+from .publish.catalog import change as change
+from .publish.redaction import Redaction as Redaction
+from .rehearsal import rehearse as rehearse
+from .run.output import encode_output as encode_output

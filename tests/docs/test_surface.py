@@ -29,8 +29,6 @@ ADAPTERS = "langchain", "openai_agents", "pydantic_ai", "sqlalchemy"
 # For toolrail's other packages. The docs never name them.
 INTERNAL = {
     "Client.namespace",
-    "Limit.scope",
-    "RetryPolicy.delay",
     "Toolset.open",
     "Toolset.require_principal",
     "Toolset.tools",

@@ -37,7 +37,7 @@ from . import hooks, lazy
 from .connection import ToolConnection, is_outage
 from .groups import as_one, members
 from .leftovers import CURRENT, Leftovers
-from .output import NOT_JSON, encoded, tool_error, trace
+from .output import NOT_JSON, encode_output, tool_error, trace
 
 _SIBLINGS = "Other tasks of the tool had begun by then."
 
@@ -47,21 +47,29 @@ Interruption = Failed | Interrupted | Refused | Unstarted
 class Attempt:
     """It is over only when its code has stopped, however long after an interruption that is."""
 
+    task: asyncio.Task[None]
+    lease_generation: int | None = None  # under which it was claimed
+    started_at = interrupted_at = math.inf
+    invoked = approved = announced = False
+    informed: str | None = None
+    checks: tuple[str, ...] = ()  # those that it passed, for the audit
+    # Many tools end without ever waiting, so a runner sets timers only after their first steps.
+    defers_timer = False
+    _timer: asyncio.TimerHandle | None = None
+    _interruption: Interruption | None = None
+    _cancellable = False
+
     def __init__(
         self, call: OpenCall, tool: Tool, reservation: Reservation, threads: Executor
     ) -> None:
-        self.call, self.tool, self.reservation = call, tool, reservation
-        self.lease_generation: int | None = None  # under which it was claimed
-        self.started_at = self.interrupted_at = math.inf
-        self.announced = False
-        self.task: asyncio.Task[None]
-        self._threads = threads
-        self._interruption: Interruption | None = None
-        self._cancellable = False
-        self.invoked = False
-        self.checks: list[str] = []  # those that it passed, for the audit
-        self.approved = False
-        self.informed: str | None = None
+        self.call, self.tool, self.reservation, self._threads = call, tool, reservation, threads
+
+    def set_timer(self) -> None:
+        """For its time-out. If it has not begun yet, `perform` will."""
+        self.defers_timer = False
+        if self.started_at < math.inf:
+            delay = self.started_at + self.tool.timeout - time.monotonic()
+            self._timer = self.task.get_loop().call_later(max(0, delay), self._time_out)
 
     def interrupt(self, why: Interruption) -> None:
         """Cancel a coroutine. A thread can only be waited for, wherever it was started."""
@@ -85,15 +93,16 @@ class Attempt:
         self.ctx, self.arguments, self._handle = ctx, arguments, handle
         now = time.monotonic()
         self.started_at = max(now, self.reservation.start_at)
-        loop = self.task.get_loop()
-        timer = loop.call_later(self.started_at - now + self.tool.timeout, self._time_out)
-        hooks.install(loop)
+        if not self.defers_timer:
+            self.set_timer()
+        hooks.install(self.task.get_loop())
         leftovers = self._leftovers = Leftovers()
         before = CURRENT.set(leftovers)
         try:
             outcome = await guard(self) if self.tool.is_guarded else None
-            if outcome is None and (wait := self.reservation.start_at - time.monotonic()) > 0:
-                await self._await(asyncio.sleep, wait)  # after the checks, which spend no limit
+            if outcome is None and self.started_at > now and self.started_at > time.monotonic():
+                # After the checks, which spend no limit.
+                await self._await(asyncio.sleep, self.started_at - time.monotonic())
                 outcome = self.missed_start()
             if outcome is None and not self._interruption:
                 self.invoked, tool = True, self.tool
@@ -111,7 +120,9 @@ class Attempt:
         else:
             if self._interruption:
                 outcome = await self._end(outcome or Unstarted(), None)
-        timer.cancel()
+        self.defers_timer = False
+        if self._timer:
+            self._timer.cancel()
         leftovers.close()
         CURRENT.reset(before)
         assert outcome
@@ -210,7 +221,7 @@ class Attempt:
         """Within the attempt, since it runs the tool's generators and serializers."""
         if type(output) not in lazy.PLAIN and lazy.is_iterator(output):
             output = lazy.listed(output, self._go_on)
-        text = encoded(output)
+        text = encode_output(output)
         if text.problem.startswith(NOT_JSON):
             try:
                 lazy.refuse_undone(output, list(layers(self.tool.function)))

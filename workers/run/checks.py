@@ -83,7 +83,7 @@ class Checks:
         if level not in get_args(Autonomy):
             raise TypeError(f"the autonomy function gave {_named(level)}, which is no autonomy")
         attempt.approved = granted == "escalate" or (granted is not None and level != "escalate")
-        attempt.checks.append("approved" if attempt.approved else f"autonomy {level}")
+        attempt.checks += ("approved" if attempt.approved else f"autonomy {level}",)
         if level == "auto" or attempt.approved:
             return None
         preview = await self._preview(attempt)
@@ -117,7 +117,7 @@ async def authorize(attempt: Attempt) -> Outcome | None:
         return refused("forbidden", _FORBIDDEN, trace(error))
     if verdict is not True:
         return refused("forbidden", _FORBIDDEN, f"authorize gave {_named(verdict)}, not True.")
-    attempt.checks.append("authorized")
+    attempt.checks += ("authorized",)
     return None
 
 

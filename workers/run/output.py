@@ -52,7 +52,7 @@ def _returned(output: Any) -> Returned:
     return Returned(text)
 
 
-def encoded(output: Any) -> Returned:
+def encode_output(output: Any) -> Returned:
     try:
         return _returned(output)
     except BaseException as error:
@@ -60,7 +60,7 @@ def encoded(output: Any) -> Returned:
 
 
 def tool_error(error: ToolError) -> Error:
-    given = encoded(error.details)
+    given = encode_output(error.details)
     details = None if given.problem else given.output
     fits = details and len(details) <= MAX_METADATA_BYTES
     return Error(

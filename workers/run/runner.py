@@ -1,6 +1,7 @@
 """The attempts that are running in this process."""
 
 import asyncio
+import contextlib
 import hashlib
 import logging
 import time
@@ -11,6 +12,7 @@ from typing import Any
 
 from ...infra.kafka.names import Names
 from ...infra.ledger import Db, Pool
+from ...infra.telemetry import traces
 from ...infra.telemetry.logs import running_call
 from ...tools import Context, Toolset
 from ...tools.tool import Tool
@@ -41,6 +43,7 @@ ANNOUNCE_SECONDS = 0.25  # a quicker call's result says all that a `started` not
 USUAL_WINDOW_SECONDS = 86_400  # few providers remember an idempotency key for longer
 _LEASE_LOST = Interrupted("The worker lost its lease while the call was running.")
 _KEY_FORGOTTEN = refused("expired", "Its provider may have forgotten its idempotency key.")
+_UNTRACED = contextlib.nullcontext()
 _STOPPING = Interrupted("The worker had to stop while the call was running.")
 
 
@@ -63,13 +66,20 @@ class Runner:
 
     def start(self, claims: list[tuple[OpenCall, Reservation]], generation: int | None) -> None:
         """`generation` is that of the lease under which they were claimed."""
+        if not claims:
+            return
         # The cache's of now: the partition may be gone by the time that the task first runs.
         loop, cache_generation = asyncio.get_running_loop(), self.checks.cache.generation
+        attempts, is_traced = [], traces.has_sdk()
         for call, reservation in claims:
             tool = self.toolset.versions[call.tool, call.version]
-            attempt = Attempt(call, tool, reservation, self.threads)
-            attempt.lease_generation, self.running[call.fencing_token] = generation, attempt
-            attempt.task = loop.create_task(self._run(attempt, cache_generation), name=call.tool)
+            attempt = self.running[call.fencing_token] = Attempt(
+                call, tool, reservation, self.threads
+            )
+            attempt.lease_generation, attempt.defers_timer = generation, True
+            attempt.task = loop.create_task(self._run(attempt, cache_generation, is_traced))
+            attempts.append(attempt)
+        loop.call_soon(_set_timers, attempts)
 
     def review(self) -> None:
         """Stop what another worker may now repeat, and tell senders of what takes long."""
@@ -89,12 +99,17 @@ class Runner:
         for attempt in self.running.values():
             attempt.interrupt(_STOPPING)
 
-    async def _run(self, attempt: Attempt, cache_generation: int) -> None:
+    async def _run(self, attempt: Attempt, cache_generation: int, is_traced: bool) -> None:
         call = attempt.call
         rules = self.rules[call.tool, call.version]
         try:
             running_call.set((call.id, call.tool, call.attempts))
-            with attempt_span(self.names, self.toolset.name, call) as span:
+            is_traced = is_traced or bool(call.trace)
+            with (
+                attempt_span(self.names, self.toolset.name, call)
+                if is_traced
+                else _UNTRACED as span
+            ):
                 outcome, stored = await self._perform(attempt, rules)
                 change = stored or attempt.conclude(outcome, rules)
                 if span:
@@ -157,3 +172,9 @@ class Runner:
         if (borrowed := connection.detach()) and borrowed is not db:
             await release(self.pool, borrowed)
         return outcome
+
+
+def _set_timers(attempts: list[Attempt]) -> None:
+    for attempt in attempts:
+        if attempt.defers_timer:
+            attempt.set_timer()

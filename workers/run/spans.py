@@ -11,17 +11,9 @@ from ..core.call import OpenCall
 from ..core.lifecycle import Transition
 from ..core.outcomes import Failed, Interrupted, Outcome, TryLater, name_of
 
-_UNTRACED = contextlib.nullcontext()
-
-
-def attempt_span(
-    names: Names, toolset: str, call: OpenCall
-) -> contextlib.AbstractContextManager[Span | None]:
-    return _span(names, toolset, call) if call.trace or traces.has_sdk() else _UNTRACED
-
 
 @contextlib.contextmanager
-def _span(names: Names, toolset: str, call: OpenCall) -> Iterator[Span]:
+def attempt_span(names: Names, toolset: str, call: OpenCall) -> Iterator[Span]:
     topic = names.calls(toolset)
     attributes = traces.messaging("process", topic, call.id, call.tool) | {
         "messaging.consumer.group.name": names.group(toolset),
