@@ -100,6 +100,7 @@ CREATE INDEX calls_lanes ON {schema}.calls (toolset, partition, lane, position)
 CREATE INDEX calls_incoming ON {schema}.calls (toolset, partition, position)
     WHERE lane IS NULL AND result IS NULL AND due_at IS NULL;
 CREATE INDEX calls_due ON {schema}.calls (toolset, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX calls_awaiting ON {schema}.calls (key) WHERE lane IS NULL AND due_at IS NOT NULL;
 CREATE INDEX calls_letters ON {schema}.calls (first_position) WHERE finished_at IS NOT NULL;
 CREATE INDEX calls_history ON {schema}.calls (key, position)
     WHERE key IS NOT NULL AND applied <> 'no';

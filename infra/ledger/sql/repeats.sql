@@ -102,8 +102,10 @@ ORDER BY earlier.position LIMIT 1;
         SELECT * FROM {schema}.calls AS c
         WHERE c.toolset = this.toolset AND {is_incoming} AND c.duplicate_of IS NULL
         UNION ALL
-        SELECT * FROM {schema}.calls AS c
-        WHERE c.toolset = this.toolset AND c.due_at IS NOT NULL AND c.state = 'awaiting'
+        SELECT * FROM (
+            SELECT * FROM {schema}.calls AS c
+            WHERE c.key = this.key AND c.lane IS NULL AND c.due_at IS NOT NULL OFFSET 0
+        ) AS awaiting WHERE awaiting.toolset = this.toolset
     ) AS open
     WHERE open.key = this.key AND open.position > earlier.position AND open.position < this.position
         AND open.effect <> 'read' AND open.fingerprint IS DISTINCT FROM earlier.fingerprint
