@@ -12,6 +12,7 @@ from tests.core.model.commit import TOO_LATE
 from tests.core.planted import BUGS
 from tests.core.simulation.faults import FAULTS
 from tests.core.simulation.operator import STEPS
+from tests.core.simulation.trace import PARTS
 from tests.core.simulation.world import World
 
 SEEDS = range(100)
@@ -31,7 +32,7 @@ def play_all():
 def test_the_promises_hold_and_every_call_ends():
     seen = play_all()
     rare = "lost", "unheard", "late", TOO_LATE, "fenced", "revoke_lease"
-    assert not [each for each in (*FAULTS, *STEPS, *rare) if not seen[each]]
+    assert not [each for each in (*FAULTS, *STEPS, *PARTS, *rare) if not seen[each]]
 
 
 @pytest.mark.parametrize("plant", BUGS)

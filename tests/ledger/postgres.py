@@ -1,7 +1,7 @@
 """A real ledger that takes the steps of the model in tests/core/model, by the same names.
 
 Its clock is the test's. The sessions look for functions in a schema of its own before pg_catalog,
-and find a `now()` and a `clock_timestamp()` there that read a table. The ledger's SQL is unchanged.
+and find a `now()` and a `clock_timestamp()` there that read a number. Its own SQL is unchanged.
 """
 
 import contextlib
@@ -27,9 +27,11 @@ from toolrail.workers.store import commit
 
 CLOCK = """
 CREATE SCHEMA {clock};
-CREATE TABLE {clock}.reading AS SELECT to_timestamp({now}) AS at;
-CREATE FUNCTION {clock}.now() RETURNS timestamptz LANGUAGE plpgsql STABLE
-    AS 'BEGIN RETURN (SELECT at FROM {clock}.reading); END';
+CREATE SEQUENCE {clock}.microseconds;
+SELECT setval('{clock}.microseconds', {now}000000);
+CREATE FUNCTION {clock}.now() RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$ BEGIN
+    RETURN to_timestamp(0) + pg_sequence_last_value('{clock}.microseconds') * interval '1 us';
+END $$;
 CREATE FUNCTION {clock}.clock_timestamp() RETURNS timestamptz LANGUAGE plpgsql
     AS 'BEGIN RETURN {clock}.now(); END';
 """
@@ -84,7 +86,7 @@ class Postgres:
 
     async def set_clock(self, now):
         self.now = now
-        await self.fetch("UPDATE reading SET at = to_timestamp($1)", now)
+        await self.fetch("SELECT setval('microseconds', $1)", round(now * 1e6))
 
     def committer(self, worker):
         if worker not in self._committers:

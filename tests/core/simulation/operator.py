@@ -20,7 +20,8 @@ def act(world, step):
         world.step(decisions.pause, tool)
         world.clock.after(world.random.choice([0.01, 0.5]), world.step, decisions.resume, tool)
     elif rows := [row for row in world.db.calls.values() if row.state in STEPS[step]]:
-        _decide(world, step, world.random.choice(rows))
+        for row in world.random.sample(rows, min(len(rows), world.random.choice([1, 1, 4]))):
+            _decide(world, step, row)
 
 
 def free_keys(world):
@@ -34,7 +35,7 @@ def _decide(world, step, row):
     if step == "replay":
         if row.revision >= 2:
             return
-        arguments = (bool(sent.model_turn) or world.random.random() < 0.5,)
+        arguments = (bool(sent.model_turn) or world.random.random() < 0.3,)
     elif step == "resolve":
         if any(each.sent is sent for w in world.live() for each in w.attempts.values()):
             return  # nobody can tell yet

@@ -16,7 +16,7 @@ ODDITIES = ("deadline", "slow", "large", "keyless", "misrouted", "resent", "repe
 class Plan:
     def __init__(self, random):
         self._random = random
-        self.seconds = random.uniform(2, 6)  # until the last call, fault and whim of an operator
+        self.seconds = random.uniform(2, 6)  # until the last call is sent
         self.workers, self.partitions = random.choice([1, 2, 2, 3, 3]), random.randint(1, 4)
         self.faults, self.steps = self._some(FAULTS), self._some(STEPS)
         self.ambushes = random.choice([0, 2])  # of workers that have just begun a long attempt
@@ -31,6 +31,12 @@ class Plan:
         shown = {name: value for name, value in vars(self).items() if name[0] != "_"}
         shown |= {"tools": [rules.name for rules in self.tools], "sends": len(self.sends)}
         return "\n".join(f"{name}: {value}" for name, value in shown.items())
+
+    def moment(self):
+        """For a fault or an operator's step: just before a call comes, soon after, or later."""
+        random = self._random
+        offset = random.choice([-0.01, random.expovariate(20), random.expovariate(2), 2])
+        return max(0, min(random.choice(self.sends)[0] + offset, self.seconds + 2))
 
     def _some(self, choices):
         share = self._random.choice([0.2, 0.5, 0.9])

@@ -2,6 +2,20 @@
 
 from ..model.commit import TOO_LATE
 
+_OF_BATCH = "released returned_permits transitions placements arrivals model_calls refusals buckets"
+_OF_BATCH += " claims pages scans poll marks"
+_OF_RECEIPT = "refused known set_aside overtaken blocked refused_buckets"
+_OF_FINDINGS = "changed due incoming watched"
+PARTS = f"{_OF_BATCH} {_OF_RECEIPT} {_OF_FINDINGS}".split()
+
+
+def parts_of(batch, receipt):
+    """Those that are not empty."""
+    wholes = (batch, _OF_BATCH), (receipt, _OF_RECEIPT), (receipt.findings, _OF_FINDINGS)
+    return [
+        name for whole, names in wholes if whole for name in names.split() if getattr(whole, name)
+    ]
+
 
 def describe(world, name, arguments, answer):
     if name == "commit":

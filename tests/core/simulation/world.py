@@ -3,7 +3,9 @@
 from collections import Counter
 from random import Random
 
-from ..model.commit import TOO_LATE, commit
+from toolrail.workers.core.protocol import Receipt
+
+from ..model.commit import TOO_LATE
 from ..model.leases import declare_silent, revoke_lease
 from ..model.tables import OFFSET, PartitionRow, Tables
 from ..model.transitions import store_transitions
@@ -14,7 +16,7 @@ from .kafka import Kafka
 from .link import snapshot
 from .plan import Plan
 from .promises import Promises
-from .trace import describe
+from .trace import describe, parts_of
 from .worker import Worker
 
 # With no call changed for so long, one is stuck. A lost attempt's key waits for less.
@@ -48,12 +50,11 @@ class World:
             clock.after(at, self.kafka.append, sent)
         for names, act, most in ((plan.faults, self._harm, 12), (plan.steps, self.operate, 40)):
             for _ in range(self.random.randint(1, most) if names else 0):
-                at = self.random.choice(plan.sends)[0] + self.random.expovariate(4)
-                clock.after(min(at, plan.seconds), act, self.random.choice(names))
+                clock.after(plan.moment(), act, self.random.choice(names))
         return self
 
     def finish(self):
-        self.clock.run_until(max(self.clock.now, self.plan.seconds + 3))
+        self.clock.run_until(max(self.clock.now, self.plan.seconds + 3.5))
         self._settle()
         self.promises.check_at_end()
         return self
@@ -66,7 +67,7 @@ class World:
         self.clock.after(2, self.kafka.remove, worker)
 
     def note(self, *words, counts_as=None):
-        self.seen[counts_as] += 1
+        self.seen.update(filter(None, [counts_as]))
         if self._trace:
             self._trace(" ".join([f"{self.clock.now:9.6f}", *map(str, words)]))
 
@@ -83,7 +84,8 @@ class World:
             self._steps.append((db.now, name, *snapshot((arguments, answer))))
         if function is store_transitions and not answer:
             self.promises.committed(*arguments[0])
-        if function is commit and db.last_number > last_number:
+        if isinstance(answer, Receipt):
+            self.seen.update(parts_of(arguments[1], answer))
             for row in db.calls.values():
                 if row.fencing_token > last_number:
                     self.promises.claimed(row)
