@@ -1,4 +1,4 @@
-"""Slow chores: keeping the catalog current, and pruning the ledger."""
+"""Slow chores: keeping the catalog current, and tallying and pruning the ledger."""
 
 import asyncio
 import logging
@@ -12,12 +12,14 @@ from ..infra.ledger import DB_ERRORS, Ledger
 from .peers import Peers
 from .publish.catalog import Catalog
 from .store.retention import prune
+from .store.tallies import tally
 
 log = logging.getLogger("toolrail")
 
 WATCH_SECONDS = 1
 TOPICS_SECONDS = 5
 REPUBLISH_SECONDS = 300  # mends a catalog that was lost, or written out of turn
+TALLY_SECONDS = 5
 PRUNE_SECONDS = 10
 COMPLAIN_SECONDS = 60  # between the reports of a chore that keeps failing
 
@@ -38,6 +40,7 @@ class Upkeep:
         await asyncio.gather(
             _every(WATCH_SECONDS, "keep the catalog current", self._keep_catalog),
             _every(TOPICS_SECONDS, "check the topics", self.catalog.ensure_topics),
+            _every(TALLY_SECONDS, "tally the finished calls", lambda: tally(self.ledger)),
             _every(pruning, "prune the ledger", self._prune),
         )
 

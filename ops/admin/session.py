@@ -19,7 +19,7 @@ from ...infra.ledger.migrate import migrate, version
 from ...infra.settings import Settings
 from ...workers.door import Redaction
 
-TIMEOUT_SECONDS = 60  # a report may scan the whole ledger
+TIMEOUT_SECONDS = 60  # a list whose filters match little reads the whole archive
 LETTER = ("dead", "held")
 _KINDS = {LETTER: "open dead letter", ("awaiting",): "call that awaits approval"}
 
@@ -36,7 +36,7 @@ class Session:
     ) -> None:
         self._settings = Settings.load(kafka=kafka, postgres=postgres, namespace=namespace)
         self._exit = contextlib.AsyncExitStack()
-        self._scans = asyncio.Semaphore(POOL_SIZE - 1)  # which leaves a connection for decisions
+        self._reports = asyncio.Semaphore(POOL_SIZE - 1)  # which leaves a connection for decisions
 
     async def __aenter__(self) -> Self:
         self._ledger = Ledger(
@@ -71,10 +71,11 @@ class Session:
         async with self._transaction() as db:
             return await db.fetch(query, *values)
 
-    async def _report(self, query: str, *values: Any) -> list[Row]:
-        """Run a query that may have to scan."""
-        async with self._scans, self._transaction() as db:
-            await db.execute(self._ledger.sql.allow_scans)
+    async def _report(self, query: str, *values: Any, scans: bool = True) -> list[Row]:
+        """Run a query that may be slow. Without `scans` it must go by an index."""
+        async with self._reports, self._transaction() as db:
+            if scans:
+                await db.execute(self._ledger.sql.allow_scans)
             return await db.fetch(query, *values)
 
     @contextlib.asynccontextmanager

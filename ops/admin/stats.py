@@ -1,5 +1,7 @@
-"""How the tools are used, computed from the ledger when it is asked for."""
+"""How the tools are used: from the calls of a quiet span, and from the tallies of a busy one."""
 
+import itertools
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
@@ -17,6 +19,8 @@ from .session import Session, as_bytes
 from .views import shown_call
 
 TOP = 5  # errors, sequences and values
+EXACT_CALLS = 10_000  # a span with more is busy; so many of its newest are searched for samples
+SEARCHED_CALLS = 100_000  # for the samples of one tool or tenant
 SAMPLE_CALLS = 500  # of each tool; their records are parsed in this process
 MAX_SAMPLE_BYTES = 8 * 1024
 STEPS = 60
@@ -77,27 +81,23 @@ class Stats(Session):
     ) -> list[ToolStats]:
         """For each tool, its calls that have ended since then, or in the last day."""
         sql, whose = self._ledger.sql, (_start(since), as_bytes(tenant))
-        which = *whose, tool and printable(tool)
-        errors = _by_tool(await self._report(sql.tool_errors, *which, TOP))
-        decisions = _by_tool(await self._report(sql.tool_decisions, *which))
-        sequences = _by_tool(await self._report(sql.tool_sequences, *whose, TOP))
-        samples = await self._report(sql.argument_samples, *which, SAMPLE_CALLS, MAX_SAMPLE_BYTES)
-        redaction, sampled = await self._redaction(), _by_tool(samples)
-        return [
+        rows = await self._ended(sql.tool_outcomes, *whose, tool and printable(tool))
+        outcomes = _grouped(rows, "tool")
+        newest = *whose, EXACT_CALLS if tool is None and tenant is None else SEARCHED_CALLS
+        sequences = _grouped(await self._read(sql.tool_sequences, *newest, TOP), "tool")
+        wanted = list(outcomes), SAMPLE_CALLS, MAX_SAMPLE_BYTES
+        samples = _grouped(await self._read(sql.argument_samples, *newest, *wanted), "tool")
+        redaction = await self._redaction()
+        found = [
             ToolStats(
-                **row,
-                success_rate=row["ok"] / row["calls"],
-                p50_seconds=row["times"][0],
-                p95_seconds=row["times"][1],
-                errors=[Count(**each) for each in errors[row["tool"]]],
-                decisions=[Count(**each) for each in decisions[row["tool"]]],
-                sequences=[Sequence(**each) for each in sequences[row["tool"]]],
-                arguments=_spreads(
-                    shown_call(r, redaction).arguments for r in sampled[row["tool"]]
-                ),
+                tool=name,
+                **_figures(rows),
+                sequences=[Sequence(**each) for each in sequences[name]],
+                arguments=_spreads(shown_call(r, redaction).arguments for r in samples[name]),
             )
-            for row in await self._report(sql.tool_volumes, *which)
+            for name, rows in outcomes.items()
         ]
+        return sorted(found, key=lambda each: (-each.calls, each.tool))
 
     async def activity(
         self, *, tenant: str | None = None, since: datetime | None = None
@@ -105,14 +105,62 @@ class Stats(Session):
         """Throughput, failures and latency in 60 equal steps, from then or a day ago until now."""
         start = min(max(_start(since), FIRST), datetime.now(UTC)).astimezone(UTC)
         width = max((datetime.now(UTC) - start) / STEPS, timedelta(seconds=1))
-        steps = [Period(at=start + width * number) for number in range(STEPS)]
         query = self._ledger.sql.activity
-        for row in await self._report(query, start, as_bytes(tenant), width.total_seconds()):
-            if row["step"] < STEPS:
-                step = steps[row["step"]]
-                step.calls, step.failed = row["calls"], row["failed"]
-                step.p50_seconds, step.p95_seconds = row["times"]
+        found = await self._ended(query, start, as_bytes(tenant), width.total_seconds())
+        steps = [Period(at=start + width * number) for number in range(STEPS)]
+        for number, rows in _grouped(found, "step").items():
+            if number < STEPS:
+                step = steps[number]
+                step.calls, step.failed = _calls(rows), sum(row["failed"] for row in rows)
+                step.p50_seconds, step.p95_seconds = _percentiles(rows)
         return steps
+
+    async def _ended(
+        self, query: str, start: datetime, tenant: bytes | None, last: object
+    ) -> list[Row]:
+        ((is_busy,),) = await self._read(self._ledger.sql.is_busy_since, start, EXACT_CALLS)
+        return await self._read(query, start, tenant, is_busy, last)
+
+    async def _read(self, query: str, *values: Any) -> list[Row]:
+        return await self._report(query, *values, scans=False)
+
+
+def _figures(rows: list[Row]) -> dict[str, Any]:
+    errors, decisions = Counter[str](), Counter[str]()
+    for row in rows:
+        if row["code"] is not None:
+            errors[row["code"]] += row["calls"]
+        for kind in row["decisions"]:
+            decisions[kind] += row["calls"]
+    calls, (p50, p95) = _calls(rows), _percentiles(rows)
+    return {
+        "toolset": min(row["toolset"] for row in rows),
+        "calls": calls,
+        "ok": calls - errors.total(),
+        "success_rate": (calls - errors.total()) / calls,
+        "p50_seconds": p50,
+        "p95_seconds": p95,
+        "errors": _ranked(errors)[:TOP],
+        "stepped_in": _calls(row for row in rows if row["decisions"]),
+        "decisions": _ranked(decisions),
+    }
+
+
+def _calls(rows: Iterable[Row]) -> int:
+    return sum(row["calls"] for row in rows)
+
+
+def _percentiles(rows: list[Row]) -> tuple[float, float]:
+    """The least times within which 50% and 95% of the calls ended."""
+    rows = sorted(rows, key=lambda row: row["seconds"])
+    within = list(itertools.accumulate(row["calls"] for row in rows))
+    p50, p95 = (rows[bisect_left(within, within[-1] * percent / 100)] for percent in (50, 95))
+    return p50["seconds"], p95["seconds"]
+
+
+def _ranked(counts: Counter[str]) -> list[Count]:
+    ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    return [Count(value=value, count=count) for value, count in ranked]
 
 
 def _start(since: datetime | None) -> datetime:
@@ -121,10 +169,10 @@ def _start(since: datetime | None) -> datetime:
     return since or datetime.now(UTC) - timedelta(days=1)
 
 
-def _by_tool(rows: list[Row]) -> defaultdict[str, list[Row]]:
-    grouped = defaultdict[str, list[Row]](list)
+def _grouped(rows: list[Row], column: str) -> defaultdict[Any, list[Row]]:
+    grouped = defaultdict[Any, list[Row]](list)
     for row in rows:
-        grouped[row["tool"]].append(row)
+        grouped[row[column]].append(row)
     return grouped
 
 

@@ -7,7 +7,7 @@ import typer
 
 from ...infra.settings import Settings, WorkerSettings
 from .target import load_toolset
-from .terminal import JsonFlag, print_json, print_table, say
+from .terminal import JsonFlag, print_json, print_table, say, tell
 
 if TYPE_CHECKING:
     from ...tools import Toolset
@@ -76,7 +76,10 @@ async def _provision(toolsets: list["Toolset"], replication: int | None) -> list
 
 
 def migrate(json: JsonFlag = False) -> None:
-    """Create the ledger's tables or bring them up to date, so that workers need no right to."""
+    """Create the ledger's tables or bring them up to date, so that workers need no right to.
+
+    Stop the workers of an earlier release first. It is safe to interrupt, and to run again.
+    """
     before, after = asyncio.run(_migrate())
     if json:
         print_json({"previous_version": before, "version": after})
@@ -97,7 +100,7 @@ async def _migrate() -> tuple[int, int]:
         with ledger.explained():
             async with ledger.transaction() as db:
                 before = await version(ledger, db)
-        await migrate(ledger, create=True)
+        await migrate(ledger, create=True, report=tell)
     return before, max(before, *migrations())
 
 

@@ -103,6 +103,9 @@ def _news(fleet: "FleetStatus") -> Iterator[tuple[str, str]]:
     for hot in fleet.hot_keys:
         held = ", held by a dead letter" if hot.held else ""
         yield "hot key", f"{hot.toolset}: {hot.calls:,} on {hot.key}{held}"
+    for limit in fleet.limits:
+        if limit.shut_until:
+            yield "shut limit", f"{limit.name}, until {_time(limit.shut_until)}"
     for breaker in fleet.open_breakers:
         yield "open breaker", f"{breaker.tool}, next probe from {_time(breaker.probe_at)}"
     for pause in fleet.pauses:

@@ -6,15 +6,32 @@ from importlib.resources import files
 from toolrail.contracts import Call
 from toolrail.contracts.actions import fingerprint
 from toolrail.contracts.records import call_digest, identify
+from toolrail.infra.ledger.migrate import migrations
+from toolrail.infra.ledger.queries import Queries
 from toolrail.tools import Context
 
-MIGRATIONS = {"0001_ledger.sql": "c2e23d53ca462541", "0002_history.sql": "97cae764428bec84"}
+MIGRATIONS = {
+    "0001_ledger.sql": "c2e23d53ca462541",
+    "0002_history.sql": "97cae764428bec84",
+    "0003_tables.sql": "7039dffdbf74c90e",
+    "0004_copy.sql": "066bc69b83492bf5",
+    "0005_drop.sql": "ede9e87e195dcfe2",
+}
+FUNCTIONS = 5, "20d3d18b1e60a410"
 
 
 def test_a_migration_is_never_edited():
     found = files("toolrail.infra.ledger").joinpath("migrations").iterdir()
     digests = {each.name: hashlib.sha256(each.read_text().encode()).hexdigest() for each in found}
     assert {name: digest[:16] for name, digest in digests.items()} == MIGRATIONS
+
+
+def test_the_functions_change_only_with_a_migration():
+    digest = hashlib.sha256(Queries("s").functions.encode()).hexdigest()[:16]
+    assert (max(migrations()), digest) == FUNCTIONS, (
+        "A ledger gets its functions anew only after a migration. If you have changed them, add a "
+        "migration, if only an empty one, and then pin its number with the new digest."
+    )
 
 
 def test_an_action_keeps_its_fingerprint():

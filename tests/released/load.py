@@ -23,6 +23,10 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d")
 _EPOCH = re.compile(r"(?<=, )(\d{10})(?=(\d{3}|\.\d+)?[,)])")
 
 
+def _age():
+    return int(time.time()) - 60 - ABOUT["written_at"]
+
+
 def _shifted(text, seconds):
     def date(match):
         return (datetime.fromisoformat(match[0]) + timedelta(seconds=seconds)).isoformat(match[1])
@@ -36,26 +40,29 @@ async def released_fleet(addresses, folder):
 
     It has a database of its own, but the stored namespace's name, which is part of stored hashes.
     """
-    seconds = int(time.time()) - 60 - ABOUT["written_at"]
+    seconds = _age()
     for path in DATA.glob("runs/*/*"):
         copy = folder / path.relative_to(DATA)
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_text(_shifted(path.read_text(), seconds))
-    async with _database(addresses.postgres) as url:
+    async with released_ledger(addresses.postgres, seconds) as url:
         fleet = Fleet(SimpleNamespace(kafka=addresses.kafka, postgres=url), folder)
         fleet.namespace = ABOUT["namespace"]
         async with fleet:
-            await fleet.db.execute(_shifted((DATA / "database.sql").read_text(), seconds))
             await _load_topics(fleet, seconds)
             yield fleet
 
 
 @contextlib.asynccontextmanager
-async def _database(url):
+async def released_ledger(url, seconds=None):
+    """The URL of a new database with the stored ledger in it."""
     name, db = f"released_{secrets.token_hex(5)}", await asyncpg.connect(url)
     await db.execute(f"CREATE DATABASE {name}")
     try:
-        yield f"{url.rpartition('/')[0]}/{name}"
+        url = f"{url.rpartition('/')[0]}/{name}"
+        async with asyncpg.create_pool(url, min_size=1) as own:
+            await own.execute(_shifted((DATA / "database.sql").read_text(), seconds or _age()))
+        yield url
     finally:
         await db.execute(f"DROP DATABASE {name} WITH (FORCE)")
         await db.close()

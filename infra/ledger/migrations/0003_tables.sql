@@ -118,7 +118,10 @@ CREATE TABLE {schema}.finished (
     deadline timestamptz,
     -- Of a letter that was discarded, whose id is remembered from then on.
     died_at timestamptz,
+    -- At most two seconds before the row was written, which the tallies rely on. A result that took
+    -- longer to get here has its own time in `answered_at`.
     finished_at timestamptz NOT NULL,
+    answered_at timestamptz,
     version integer NOT NULL,
     revision integer NOT NULL,
     attempts integer NOT NULL,
@@ -168,7 +171,7 @@ FROM {schema}.calls
 UNION ALL
 SELECT call_hash, toolset, 'done'::text, tool, version, effect, id, tenant, principal, key, run_id,
     position, first_position, fingerprint, by_fingerprint, revision, attempts, may_have_applied,
-    code, applied, admitted_at, started_at, deadline, died_at, finished_at,
+    code, applied, admitted_at, started_at, deadline, died_at, told_at,
     NULL::integer, NULL::bigint, NULL::bigint, NULL::bigint, NULL::timestamptz, NULL::timestamptz,
     false, original,
     coalesce(record, '{"v":1,"id":"' || id || '","tool":"' || convert_to(tool, 'UTF8')
@@ -181,10 +184,37 @@ SELECT call_hash, toolset, 'done'::text, tool, version, effect, id, tenant, prin
             ',"revision":%s,"status":"ok","applied":%s,"error":null,"attempts":%s,'
             '"finished_at":"%sZ","output_omitted":false,"output":',
             revision, coalesce('"' || applied || '"', 'null'), attempts,
-            to_char(finished_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US')
+            to_char(told_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US')
         ), 'UTF8') || output || '}'),
     CASE WHEN result IS NOT NULL THEN output END
-FROM {schema}.finished;
+FROM (SELECT *, coalesce(answered_at, finished_at) AS told_at FROM {schema}.finished) AS f;
+
+-- Counts of finished calls, so that a report need not read them. Each call is in two rows: one for
+-- its tenant, which is empty if it has none, and one for all tenants, which is `\xff`.
+CREATE TABLE {schema}.tallies (
+    -- They ended within `span_seconds` from then.
+    ended_at timestamptz,
+    number bigint GENERATED ALWAYS AS IDENTITY,
+    calls bigint NOT NULL,
+    -- From admission to the result, rounded.
+    seconds float8 NOT NULL,
+    span_seconds integer,
+    tenant bytea NOT NULL,
+    toolset text COLLATE "C" NOT NULL,
+    -- Null for a name that no worker has offered.
+    tool text,
+    code text,
+    -- The kinds of operators' decisions on each of them.
+    decisions text[] NOT NULL,
+    PRIMARY KEY (span_seconds, ended_at, number)
+);
+
+CREATE INDEX tallies_by_tenant ON {schema}.tallies (tenant, ended_at);
+
+-- One row. The tallies have all calls whose finished_at is up to this time, and no other.
+CREATE TABLE {schema}.tallied (until timestamptz PRIMARY KEY);
+
+INSERT INTO {schema}.tallied VALUES ('epoch');
 
 -- Records whose id was known. Each waits here until its sender has had the call's final answer.
 CREATE TABLE {schema}.resends (
@@ -237,6 +267,14 @@ ALTER TABLE {schema}.workers
     -- It has missed enough renewals to lose its partitions, though not yet its lease.
     ADD silent boolean NOT NULL;
 
+-- Only an earlier release leaves `silent` out. This stops a worker that had checked the version
+-- just before this migration, and tells one that was frozen why it gets no lease.
+CREATE FUNCTION {schema}.refuse_earlier_release() RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
+    RAISE 'the ledger has been migrated, and needs a later toolrail: upgrade';
+END $$;
+
+ALTER TABLE {schema}.workers ALTER silent SET DEFAULT {schema}.refuse_earlier_release();
+
 -- Random, since a restore would make a counter repeat an id that a worker is about to delete.
 ALTER TABLE {schema}.outbox DROP id;
 ALTER TABLE {schema}.outbox
@@ -268,3 +306,28 @@ ALTER TABLE {schema}.lost_attempts RENAME token TO fencing_token;
 ALTER TABLE {schema}.lost_attempts ALTER key TYPE bigint USING {schema}.lane_of(key, NULL);
 ALTER TABLE {schema}.lost_attempts RENAME key TO lane;
 CREATE INDEX lost_attempts_lanes ON {schema}.lost_attempts (toolset, lane);
+
+-- Whoever may use an old table may use the new ones in the same way.
+DO $$
+DECLARE
+    statement text;
+BEGIN
+    FOR statement IN
+        SELECT format(
+            'GRANT %s ON %s TO %s', string_agg(DISTINCT acl.privilege_type, ', '), kin.new,
+            CASE acl.grantee WHEN 0 THEN 'PUBLIC' ELSE acl.grantee::regrole::text END
+        )
+        FROM (
+            VALUES ('{schema}.keys', '{schema}.location_secret'),
+                ('{schema}.unsplit_calls', '{schema}.calls, {schema}.finished, {schema}.every_call,
+                    {schema}.tallies, {schema}.tallied, {schema}.resends, {schema}.changes,
+                    {schema}.batches, {schema}.unanswered, {schema}.lost_attempts')
+        ) AS kin (old, new)
+        JOIN pg_class AS old ON old.oid = kin.old::regclass,
+            aclexplode(coalesce(old.relacl, acldefault('r', old.relowner))) AS acl
+        WHERE acl.grantee::regrole::text <> quote_ident(current_user)
+        GROUP BY kin.new, acl.grantee
+    LOOP
+        EXECUTE statement;
+    END LOOP;
+END $$;

@@ -1,5 +1,6 @@
--- repeat: unsplit_calls
--- Copies the next calls, and gives their count. What has been copied says where to go on.
+-- repeat
+-- Copies the next $1 calls. What has been copied says where to go on, and since hashes are spread
+-- evenly, the last one says what share is done.
 WITH page AS (
     SELECT * FROM {schema}.unsplit_calls
     WHERE ident > greatest(
@@ -36,4 +37,6 @@ WITH page AS (
         applied, id, tenant, principal, key, run_id, record, original, result, output
     FROM page WHERE state = 'done'
 )
-SELECT count(*) FROM page;
+SELECT CASE WHEN count(*) < $1 THEN 1
+    ELSE max(get_byte(ident, 0) * 256 + get_byte(ident, 1)) / 65536.0 END
+FROM page;

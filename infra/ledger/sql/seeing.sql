@@ -4,7 +4,15 @@ c.code, c.applied, c.may_have_applied, c.revision, c.attempts, c.admitted_at, c.
 c.started_at, c.call_hash;
 
 -- name: newest_calls
--- The best $10 rows. Any other parameter may be null. Without a run ($7) it is a scan.
+-- The best $10 rows. Any other parameter may be null. Apart, so that the archive is read backwards
+-- by admission until the page is full, and not at all for the state of an open call.
+SELECT * FROM (
+    ({matching_calls} AND c.state <> 'done' {newest_first})
+    UNION ALL
+    ({matching_calls} AND c.state = 'done' AND coalesce($1, 'done') = 'done' {newest_first})
+) AS c {newest_first};
+
+-- name: matching_calls
 SELECT {call_summary} FROM {schema}.every_call AS c
 WHERE ($1::text IS NULL OR c.state = $1) AND ($2::text IS NULL OR c.toolset = $2)
     AND ($3::text IS NULL OR c.tool = $3) AND ($4::bytea IS NULL OR c.key = $4)
@@ -12,7 +20,10 @@ WHERE ($1::text IS NULL OR c.state = $1) AND ($2::text IS NULL OR c.toolset = $2
     AND ($6::bytea IS NULL OR c.principal = $6) AND ($7::bytea IS NULL OR c.run_id = $7)
     AND ($8::timestamptz IS NULL OR c.admitted_at >= $8)
     AND ($9::timestamptz IS NULL OR c.admitted_at < $9)
-    AND ($11::timestamptz IS NULL OR (c.admitted_at, int8send(c.position) || c.call_hash) < ($11, $12::bytea))
+    AND ($11::timestamptz IS NULL OR c.admitted_at <= $11
+        AND (c.admitted_at, int8send(c.position) || c.call_hash) < ($11, $12::bytea));
+
+-- name: newest_first
 ORDER BY c.admitted_at DESC, c.position DESC, c.call_hash DESC LIMIT $10;
 
 -- name: latest_events
@@ -88,8 +99,9 @@ SELECT toolset, nullif(tool, '') AS tool, since FROM {schema}.pauses ORDER BY si
 SELECT l.name, min(l.rate) AS rate, min(l.concurrency) AS concurrency, min(l.per) AS per,
     array_agg(l.tool ORDER BY l.tool) AS tools,
     (
-        SELECT to_timestamp(max(shut_until)) FROM {schema}.buckets
+        SELECT to_timestamp(least(max(shut_until), 1e12)) FROM {schema}.buckets
         WHERE name = 'limit ' || l.name AND shut_until > date_part('epoch', now())
+        HAVING count(*) > 0
     ) AS shut_until,
     coalesce(sum(c.running), 0)::bigint AS running, coalesce(sum(c.waiting), 0)::bigint AS waiting
 FROM (

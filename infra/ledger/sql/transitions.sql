@@ -58,8 +58,9 @@ END $$;
 -- name: archive
 INSERT INTO {schema}.finished AS f (
     position, first_position, fingerprint, admitted_at, started_at, deadline, died_at, finished_at,
-    version, revision, attempts, may_have_applied, by_fingerprint, call_hash, toolset, tool, effect,
-    code, applied, id, tenant, principal, key, run_id, record, arguments, original, result, output
+    answered_at, version, revision, attempts, may_have_applied, by_fingerprint, call_hash, toolset,
+    tool, effect, code, applied, id, tenant, principal, key, run_id, record, arguments, original,
+    result, output
 )
 SELECT * FROM ended
 RETURNING f.call_hash;
@@ -69,12 +70,17 @@ DELETE FROM {schema}.calls AS c USING unnest(transitions) AS new
 WHERE new.state = 'done' AND {unchanged}
 RETURNING c.position, c.first_position, coalesce(new.fingerprint, c.fingerprint), c.admitted_at,
     c.started_at, c.deadline, CASE WHEN new.revision = c.revision THEN c.finished_at END,
-    coalesce(to_timestamp(new.finished_at), clock_timestamp()), c.version, new.revision,
-    new.attempts, new.may_have_applied,
+    greatest(coalesce(to_timestamp(new.finished_at), clock_timestamp()), {earliest_finish}),
+    CASE WHEN to_timestamp(new.finished_at) < {earliest_finish} THEN to_timestamp(new.finished_at) END,
+    c.version, new.revision, new.attempts, new.may_have_applied,
     c.by_fingerprint OR {is_sought}, c.call_hash, c.toolset, c.tool, c.effect,
     new.code, new.applied, c.id, c.tenant, c.principal, c.key, c.run_id,
     CASE WHEN new.arguments IS NULL THEN c.record END, new.arguments, c.original, new.result,
     new.output;
+
+-- name: earliest_finish
+-- No row of the archive that is written from now on has an earlier finished_at.
+(clock_timestamp() - interval '2 s');
 
 -- name: is_sought
 -- Whether an open letter, say, must be able to tell that call c asks for the same.
