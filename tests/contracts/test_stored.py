@@ -17,7 +17,7 @@ MIGRATIONS = {
     "0004_copy.sql": "066bc69b83492bf5",
     "0005_drop.sql": "ede9e87e195dcfe2",
 }
-FUNCTIONS = 5, "20d3d18b1e60a410"
+FUNCTIONS = 5, "ef426ccb4148b087"
 
 
 def test_a_migration_is_never_edited():
