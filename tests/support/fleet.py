@@ -107,6 +107,7 @@ class Fleet:
     async def __aenter__(self):
         self.db = await asyncpg.create_pool(self.postgres, min_size=0, max_size=4)
         self._exit.callback(self.db.terminate)
+        self._exit.push_async_callback(self._drop_schema)
         self._exit.push_async_callback(self._delete_topics)
         return self
 
@@ -271,6 +272,13 @@ class Fleet:
         async with self.kafka_admin() as admin:
             await admin.create_topics([NewTopic(name, partitions, 1, **options)])
             await until(listed)
+
+    async def _drop_schema(self):
+        """A catalog with thousands of tables would slow every new connection."""
+        with contextlib.suppress(asyncpg.PostgresError, OSError):
+            await self.db.execute(
+                f"SET lock_timeout = 1000; DROP SCHEMA IF EXISTS {self.namespace} CASCADE"
+            )
 
     async def _delete_topics(self):
         """Hundreds of idle partitions would slow the broker, and its restarts."""

@@ -58,7 +58,7 @@ class Bounds(NamedTuple):
     # Past this, lanes that can't move are paged out. Half of it must hold a read of four pages.
     calls_in_memory: int = 10_000
     # Behind the front of one lane.
-    lane_window: int = 64
+    lane_window: int = 500
     # Lanes, or calls that others have changed, in one read. More would hold up the batch's calls.
     page: int = 500
     batch_claims: int = 1000
