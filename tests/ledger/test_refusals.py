@@ -10,10 +10,11 @@ from tests.core.model.tables import GRACE_SECONDS, TIMEOUT_SECONDS
 from tests.core.simulation.calls import Sent, tool
 from tests.ledger.batches import Owner, arrival, claim
 from tests.support.fleet import until
+from toolrail.workers.core.buckets import Bucket, BucketState, Reservation
 from toolrail.workers.core.lifecycle import next_state
 from toolrail.workers.core.outcomes import Crashed, Failed, Returned, TryLater
-from toolrail.workers.core.protocol import Poll
-from toolrail.workers.core.rules import RetryRule
+from toolrail.workers.core.protocol import BucketUpdate, Claim, Poll
+from toolrail.workers.core.rules import LimitRule, RetryRule
 
 PAY, PUSH, LOOK = tool("pay", "at_most_once"), tool("push", "idempotent"), tool("look", "read")
 HOLDING = tool("look", "read", holds_key=True, retry=RetryRule(1))
@@ -145,3 +146,21 @@ async def test_a_known_id_starts_nothing_and_its_sender_hears_of_the_ending(owne
             await postgres.fetch("UPDATE {schema}.resends SET due_at = NULL")  # it was looked at
             await owner.end(first, DONE)
         assert [bool(row["due_at"]) for row in await postgres.fetch(due)] == [True]
+
+
+async def test_a_claim_in_doubt_gives_back_its_permit_though_another_has_ended_it(owner, postgres):
+    seats = Bucket(LimitRule("seats", concurrency=2))
+    update = BucketUpdate(seats, BucketState(running=2), None)
+    heard, unheard = [await owner.admit(Sent(id, LOOK)) for id in "ab"]
+    claims = [Claim(call, 0, Reservation((seats,))) for call in (heard, unheard)]
+    for each in claims:
+        receipt = await owner.commit(buckets=[update], claims=[each])
+        each.call.state, each.call.fencing_token = (
+            "running",
+            receipt.claimed[each.call.call_hash][0],
+        )
+    await owner.end(unheard, Crashed())
+    receipt = await owner.commit(
+        released=[unheard], last_token=heard.fencing_token, buckets=[update]
+    )
+    assert receipt.buckets[seats].running == 1

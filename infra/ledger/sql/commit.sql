@@ -194,11 +194,12 @@ c.call_hash = ANY(ARRAY[new.call_hash]);
 
 -- name: release_claims
 -- None of them has started. The token is the last that the worker heard of, and may be running.
+-- Their permits go even if a new owner has ended the claims since, as it does a silent worker's reads.
 WITH given_back AS (
     UPDATE {schema}.calls AS c SET state = 'waiting', attempts = c.attempts - 1
     FROM unnest(released) AS new
     WHERE {by_hash} AND c.state = 'running' AND c.worker = sender.worker
         AND c.fencing_token > new.fencing_token
-    RETURNING c.fencing_token
 )
-DELETE FROM {schema}.permits AS p WHERE p.fencing_token = ANY(ARRAY(TABLE given_back));
+DELETE FROM {schema}.permits AS p
+WHERE p.fencing_token > (released[1]).fencing_token AND p.worker = sender.worker;

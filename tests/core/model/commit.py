@@ -21,8 +21,9 @@ def commit(db, worker, batch):
         return None
     receipt = Receipt(clock_offset=OFFSET, paused=sorted(db.pauses))
 
-    returned = {*_release(db, worker, batch), *batch.returned_permits}
-    db.permits = [permit for permit in db.permits if permit[0] not in returned]
+    if batch.released:
+        _release(db, worker, batch)
+    db.permits = [permit for permit in db.permits if permit[0] not in batch.returned_permits]
     receipt.refused = store_transitions(db, batch.transitions)
 
     receipt.overtaken = place(db, batch.placements, owned)
@@ -48,4 +49,4 @@ def _release(db, worker, batch):
     for row in filter(None, (db.calls.get(call.call_hash) for call in batch.released)):
         if row.state == "running" and row.worker == worker and row.fencing_token > batch.last_token:
             row.state, row.attempts = "waiting", row.attempts - 1
-            yield row.fencing_token
+    db.permits = [each for each in db.permits if each[2] != worker or each[0] <= batch.last_token]
