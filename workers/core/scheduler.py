@@ -307,6 +307,8 @@ class Scheduler:
     def _grant(self, call: OpenCall, token: int, record: bytes | None, now: float) -> None:
         if not call.attempts:
             call.first_started_at = now
+        if call.crashes:
+            self._slots.started(call, now)
         call.fencing_token, call.attempts = token, call.attempts + 1
         self._attempts[token], self._last_token = call, max(token, self._last_token)
         if record is not None:

@@ -56,6 +56,11 @@ class Slots:
         self._count(call, needs, 1)
         if needs.is_isolated:
             self._isolated[call] = None
+            self.started(call, now)
+
+    def started(self, call: OpenCall, now: float) -> None:
+        """The gap counts from its start, however long the commit of its claim took."""
+        if call in self._isolated:
             gap = FIRST_GAP_SECONDS * GAP_GROWTH ** (call.crashes - ISOLATED_CRASHES)
             self._gap_ends_at = now + gap
 

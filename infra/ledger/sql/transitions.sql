@@ -46,7 +46,7 @@ BEGIN
     RETURNING o.id INTO outbox_id;
 
     -- A later statement than the change, so that it sees whoever held the call's row before.
-    UPDATE {schema}.resends AS r SET due_at = clock_timestamp() WHERE r.call_hash = ANY(answered);
+    UPDATE {schema}.resends AS r SET due_at = now() WHERE r.call_hash = ANY(answered);
     has_resends := FOUND;
 
     IF cardinality(notes) > 0 THEN
