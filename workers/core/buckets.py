@@ -69,6 +69,11 @@ class BucketState(NamedTuple):
     starved_until: float = 0
     running: int = 0
 
+    @property
+    def times(self) -> tuple[float, float]:
+        """What a token or a breaker's probe moves on."""
+        return self.full_at, self.shut_until
+
     def is_tripped(self, rule: Rule) -> bool:
         return isinstance(rule, BreakerRule) and self.failures >= rule.failures
 

@@ -39,7 +39,7 @@ class Fleet:
         self.must_report = False  # its attempts, which a restored ledger would lack
         self._over: list[int] = []
         self._busy_until = 0.0
-        self._watched = 0
+        self._watched_count = 0  # in the last poll
 
     def rules(self, call: OpenCall) -> ToolRules | None:
         tool = call.tool, call.version
@@ -93,8 +93,8 @@ class Fleet:
                     ends.append(end)
         for partition, lane in found.changed:
             self._window.stale(partition, lane)
-        if found.incoming or len(poll.watched) != self._watched:
-            self._busy_until, self._watched = now + BUSY_FOR_SECONDS, len(poll.watched)
+        if found.incoming or len(poll.watched) != self._watched_count:
+            self._busy_until, self._watched_count = now + BUSY_FOR_SECONDS, len(poll.watched)
         has_more = found.due or self._over or len(found.changed) == poll.most
         pause = BUSY_SECONDS if now < self._busy_until else QUIET_SECONDS
         self.poll_at = now if has_more else now + pause

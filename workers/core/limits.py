@@ -88,7 +88,7 @@ class Limits:
             pairs = zip(reservation.buckets, reservation.states, strict=True)
             taken = {bucket: states for bucket, states in pairs if bucket not in refused}
             reservation = reservation._replace(buckets=(*taken,), states=(*taken.values(),))
-        if any(before[:2] != after[:2] for before, after in reservation.states):
+        if any(before.times != after.times for before, after in reservation.states):
             self._unused.append(reservation)
 
     def begin(self, now: float) -> None:
@@ -104,7 +104,7 @@ class Limits:
                 reservation.buckets, reservation.states, strict=True
             ):
                 draft = self._draft(bucket, now)
-                if draft.state[:2] == after[:2]:
+                if draft.state.times == after.times:
                     draft.state = draft.state._replace(
                         full_at=before.full_at, shut_until=before.shut_until
                     )

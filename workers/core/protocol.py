@@ -40,7 +40,7 @@ class Arrival:
     deadline: float | None = None  # in seconds since 1970, as is `sent_at`
     by_fingerprint: bool = False  # equal calls must be able to find it
     model_turn: str | None = None
-    receipt: bool | None = None  # then it is no call, but word of one that a model made
+    receipt: bool | None = None  # no call, but whether a model got its answer. Not a `Receipt`.
     sent_at: float = 0
     claim_from: int | None = None  # set by the core, if it is to be admitted as running
 
@@ -98,7 +98,7 @@ class Poll(NamedTuple):
     watched: list[bytes]  # calls that others may have changed
     reads: list[bytes]  # which run here, and which an operator may have cancelled
     running: list[OpenCall]  # attempts that the ledger must have as running, or else as lost
-    over: list[int]  # the fencing tokens of lost attempts that this worker is not running
+    over: list[int]  # the fencing tokens of this worker's lost attempts that have stopped
 
 
 @dataclass(slots=True, eq=False, kw_only=True)

@@ -66,7 +66,7 @@ class Scheduler:
         self._owners_ends: list[Transition] = []  # of calls that wait, or whose worker is lost
         self._released: list[OpenCall] = []
         self._permits: list[int] = []
-        self._has_news = False
+        self._has_news = False  # something was committed in no batch, and needs a mark
         # The batch that is under way
         self._began = 0.0
         self._sent: list[Transition] = []

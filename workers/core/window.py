@@ -30,7 +30,8 @@ class LaneWindow(Lane[OpenCall]):
     def __init__(self, name: int, partition: int, max_reads: int, more: bool) -> None:
         self.front, self.behind, self.max_reads = [], [], max_reads
         self.name, self.partition, self.more, self.last_position = name, partition, more, 0
-        # Granted claims show that no write is before the first, and nothing before the second.
+        # Positions of granted claims. No write is left before `last_started`, and no call at all
+        # before `last_written`, so the ledger need not look there again.
         self.last_started = self.last_written = 0
 
 
