@@ -5,6 +5,7 @@ from tests.core.script import READY, begin, many, play, row, waited
 from tests.core.simulation.calls import Sent, tool
 from toolrail.workers.core.call import lane_of
 from toolrail.workers.core.outcomes import TryLater
+from toolrail.workers.core.rules import LimitRule
 
 PUSH, LOOK = tool("push", "idempotent"), tool("look", "read")
 TINY = {"calls_in_memory": 16, "page": 2, "lane_window": 3}
@@ -22,9 +23,10 @@ def test_a_paged_out_lane_moves_when_its_first_call_expires():
 
 
 def test_lanes_come_back_while_more_calls_run_than_memory_should_hold():
-    slow, quick = many(40, tool("slow", "read"), "s", seconds=4), many(30, PUSH, key="k")
+    slow = many(40, tool("slow", "read"), "s", seconds=4)
+    quick = many(12, tool("quick", "read", limits=(LimitRule("one", concurrency=1),)))
     world = play(*slow, later=[(1.5, each) for each in quick], **TINY)
-    assert waited(world, quick[-1]) < min(waited(world, each) for each in slow)
+    assert max(waited(world, each) for each in quick) < min(waited(world, each) for each in slow)
 
 
 def test_paused_lanes_with_many_reads_are_not_read_over_and_over():

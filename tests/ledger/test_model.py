@@ -63,7 +63,7 @@ def comparable(receipt, batch):
     fields = {each.name: getattr(receipt, each.name) for each in dataclasses.fields(receipt)}
     if found := fields.pop("findings"):
         fields |= found._asdict()
-        fields["cancelled"], fields["lost"] = sorted(found.cancelled), sorted(found.lost)
+        fields |= {name: sorted(fields[name]) for name in ("changed", "cancelled", "lost")}
         fields["due"] = sorted(found.due, key=lambda call: call.id)
         is_cut = sum(call.size for call in found.due) >= batch.poll.most_bytes
         if is_cut or len(found.due) == batch.poll.most:  # of equal times, any may come first
