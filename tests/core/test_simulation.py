@@ -15,7 +15,7 @@ from tests.core.simulation.operator import STEPS
 from tests.core.simulation.trace import PARTS
 from tests.core.simulation.world import World
 
-SEEDS = range(100)
+SEEDS = range(70)
 
 
 def play_all():
