@@ -34,8 +34,9 @@ class Decision:
         return str(await self.db.fetchval(self._ledger.sql.approve, self.call.call_hash))
 
     async def deny(self, message: str) -> None:
-        await self._decide(refused("denied", message))
+        # In the order in which a batch may need the two rows.
         await self.db.execute(self._ledger.sql.reset_trust, self.call.tool, self.call.who)
+        await self._decide(refused("denied", message))
 
     async def cancel(self) -> bool:
         """Say whether it is certain now that the call has no effect."""

@@ -17,7 +17,7 @@ from .observe.metrics import Metrics
 from .publish.publisher import Publisher
 from .run.attempt import Attempt
 from .run.runner import Runner
-from .store.commit import Committer
+from .store.commit import Committer, WentBack
 from .store.partitions import Partitions
 
 log = logging.getLogger("toolrail")
@@ -78,6 +78,9 @@ class Loop:
         self.publisher.messages.render(changes, self.committer.ledger_time())
         try:
             committed = await self.committer.commit(batch)
+        except WentBack as lost:
+            self.publisher.marks.report_loss(lost.epoch)
+            committed = None
         except DB_ERRORS:
             self._note_failure()
             self._give_up(batch, fenced=False)

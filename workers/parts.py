@@ -28,7 +28,8 @@ from .run.checks import Checks
 from .run.runner import Runner
 from .run.transaction import Transactions
 from .store.commit import Committer, store
-from .store.lease import Lease, silence_seconds
+from .store.judging import silence_seconds
+from .store.lease import Lease
 from .store.partitions import Partitions
 
 

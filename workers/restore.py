@@ -122,10 +122,10 @@ class Restore:
             busy_at[mark.worker] = max(record.timestamp / 1000, busy_at.get(mark.worker, 0))
             if mark.revision:
                 replays.append(News(bytes.fromhex(record.key.decode()), mark.revision))
-        await self._take(db, replays)
+        await self._take(db, replays, busy_at)
         known_ms = max((row["appended_ms"] for row in progress.values()), default=0)
         async for news in self._published(max(0, known_ms - SKEW_MS)):
-            await self._take(db, news)
+            await self._take(db, news, busy_at)
         # With nothing left of the ledger, nothing says that the tools' tables went back with it.
         was_restored = any(row["epoch"] for row in progress.values())
         count, if_transactional = 0, _ROLLED_BACK if was_restored else _UNKNOWN
@@ -200,7 +200,7 @@ class Restore:
                 return News(call_hash, result.revision, result, encode(kept))
         return None
 
-    async def _take(self, db: Db, news: Iterable[News]) -> None:
+    async def _take(self, db: Db, news: Iterable[News], busy_at: dict[int, float]) -> None:
         """Store what is later than the ledger's own knowledge."""
         latest = {each.call_hash: each for each in sorted(news, key=lambda each: each.revision)}
         found = await db.fetch(self.ledger.sql.lock_open_calls, list(latest))
@@ -211,6 +211,9 @@ class Restore:
             > (call.revision, call.state in ("dead", "held"))
         ]:
             await store(self.ledger, db, changes)
+            # An attempt of these may have been given up, and be running still.
+            unsure = [each.call for each in changes if each.may_have_applied or each.attempts > 1]
+            await self._suspect(db, unsure, busy_at)
 
     def _as_published(self, call: OpenCall, news: News) -> Transition:
         """This repeats a transition that was lost, so it need not be one of the life cycle's."""

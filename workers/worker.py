@@ -26,7 +26,7 @@ from .upkeep import Upkeep
 log = logging.getLogger("toolrail")
 
 MIN_TIMEOUT_SECONDS = 5  # for one transaction, however short the lease
-MARK_SECONDS = 0.25  # for the last mark, which only the owner of a partition can make
+LAST_MARK_SECONDS = 0.25  # to wait for a mark, which only the owner of a partition can make
 UNWIND_SECONDS = 1  # for tools that were cancelled
 FLUSH_SECONDS = 2  # for the last outcomes to reach the ledger and Kafka
 
@@ -161,7 +161,7 @@ class Worker:
         if runner.running:
             log.info("stopping: %d attempts may finish first", len(runner.running))
         drained_by = time.monotonic() + seconds
-        await _until(lambda: not core.owes_mark or looping.done(), MARK_SECONDS)
+        await _until(lambda: not core.owes_mark or looping.done(), LAST_MARK_SECONDS)
         leaving = asyncio.create_task(parts.group.leave())
         if not await _until(lambda: not runner.running, seconds):
             log.warning("interrupting %d attempts", len(runner.running))

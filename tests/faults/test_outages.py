@@ -1,6 +1,8 @@
 """PostgreSQL and Kafka go away, and come back."""
 
 import asyncio
+import contextlib
+import json
 from functools import partial
 
 import pytest
@@ -241,3 +243,42 @@ async def test_a_deleted_reply_topic_holds_up_no_other_result(fleet, tools):
     stuck = set(outbox._sending)
     await (await fleet.client()).call_many([third])
     assert stuck & outbox._sending
+
+
+async def test_a_tool_does_not_begin_if_its_lease_lapsed_during_its_checks(fleet, tools, signals):
+    ran = []
+
+    async def authorize(principal, arguments, ctx):
+        signals["checking"].set()
+        with contextlib.suppress(asyncio.CancelledError):
+            await signals["go"].wait()
+        return True
+
+    @tools.write(key="k", authorize=authorize)
+    async def pay():
+        ran.append(worker._parts.lease.generation())
+
+    proxy = await fleet.proxy()
+    worker = await fleet.serve(tools, postgres=proxy.url, lease_seconds=1)
+    pending = await (await fleet.client()).submit("pay")
+    await signals["checking"].wait()
+    proxy.stall()
+    await until(lambda: worker._parts.lease.generation() is None)
+    signals["go"].set()
+    await until(lambda: not worker._parts.running)
+    assert not ran
+    proxy.resume()
+    assert ((await pending.result()).attempts, len(ran)) == (1, 1)
+
+
+async def test_an_answer_that_kafka_rejects_holds_up_no_other_resend(fleet, tools):
+    narrow = f"{fleet.namespace}.results.narrow"
+    await fleet.create_topic(narrow, topic_configs={"max.message.bytes": "2000"})
+    await fleet.serve(tools)
+    (large,) = charges("c", 1, size=5000)
+    await (await fleet.client()).call_many([large])
+    producer, topic = await fleet.producer(linger_ms=100), f"{fleet.namespace}.kit.calls"
+    for more in ({"reply": {"topic": narrow}}, {"run_id": "other"}):
+        await producer.send(topic, json.dumps(large | more).encode(), partition=0)
+    await fleet.read("results", 1, where=lambda result: result["run_id"])
+    await fleet.holds("(SELECT count(*) = 1 FROM {schema}.resends)")

@@ -270,3 +270,25 @@ async def test_a_result_that_is_due_is_not_taken_for_one_sent_before_the_restore
     # As a worker does that was cut off between sending a row and deleting it.
     await fleet.sql(Queries(fleet.namespace).delete_sent, [sent[0]["id"]])
     assert await fleet.sql("SELECT FROM {schema}.outbox")
+
+
+async def test_a_loss_since_the_last_mark_is_noticed_by_the_worker_that_did_the_work(
+    fleet, tools, monkeypatch
+):
+    monkeypatch.setattr("toolrail.workers.core.marks.MARK_SECONDS", 3600)
+    monkeypatch.setattr("toolrail.workers.core.marks.QUIET_SECONDS", 3600)
+    ran = []
+
+    @tools.write(key="k")
+    async def charge(ctx: Context):
+        ran.append(ctx.call_id)
+
+    await fleet.serve(tools)
+    client = await fleet.client()
+    await client.call("charge", id="marked")
+    backup = await back_up(fleet)
+    await client.call("charge", id="unmarked")
+    await restore(fleet, backup)
+    assert (await client.call("charge", id="unmarked")).status == "ok"
+    assert (await client.call("charge", id="new")).status == "ok"
+    assert ran == ["marked", "unmarked", "new"]

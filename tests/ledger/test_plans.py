@@ -68,7 +68,8 @@ async def most_rows_read(postgres, partitions, steps, relations):
         if name != "commit":
             await getattr(postgres, name)(*arguments)
             continue
-        postgres.committer(arguments[0])._db = postgres.db
+        committer = postgres.committer(arguments[0])
+        committer._db, committer._last_work = postgres.db, 0  # an earlier run was rolled back
         before = await postgres.fetch(READ, oids)
         assert bool(await postgres.commit(*arguments)) == bool(answer)
         for relation, (old,), (new,) in zip(

@@ -12,6 +12,8 @@ from ...infra.kafka.sending import Record
 from ...infra.retrying import retrying
 from ..core.protocol import Mark
 
+# No epoch comes so far by counting, and catching up after a restore skips twice as far.
+PAST_ANY_EPOCH = 2**35
 LATEST_MARKS = 500  # enough to hold the last of every worker that was busy
 
 
@@ -37,7 +39,7 @@ class MarkWriter:
 
     def write(self, mark: Mark) -> None:
         partition, epoch, replays = mark
-        self.epochs[partition] = epoch
+        self.epochs[partition] = max(epoch, self.epochs.get(partition, 0))
         revisions = {b"%d" % partition: 0}
         revisions |= {call.call_hash.hex().encode(): call.revision for call in replays}
         for key, revision in revisions.items():
@@ -46,6 +48,10 @@ class MarkWriter:
             )
             self._unsent[key] = Record(self._topic, 0, key, value.model_dump_json().encode())
         self._has_unsent.set()
+
+    def report_loss(self, epoch: int) -> None:
+        """The ledger has lost commits that came after this epoch's mark, and before the next."""
+        self.write(Mark(0, epoch + PAST_ANY_EPOCH, []))
 
     async def run(self) -> None:
         while await self._has_unsent.wait():

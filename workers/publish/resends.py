@@ -6,8 +6,8 @@ This is apart from the batches, a page at a time, so that no flood of resends ho
 import asyncio
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from ...contracts.jsontext import printable
 from ...contracts.messages import Call
@@ -27,6 +27,11 @@ PAGE_RESENDS = 500
 PAGE_BYTES = 4 * 1024 * 1024
 # Of one call's result, for all the senders that wait for it. The oldest ones get it with no output.
 MAX_ANSWER_BYTES = 32 * 1024 * 1024
+
+
+class _Answer(NamedTuple):
+    record: Record | None  # what its sender gets now
+    settled: tuple[Any, ...]  # for the query settle_resends
 
 
 class Resends:
@@ -63,26 +68,26 @@ class Resends:
             left[resend["call_hash"]].append(resend)
         while left:
             calls = await ledger.fetch(sql.resent_calls, list(left), PAGE_BYTES, MAX_ANSWER_BYTES)
-            records, size, settled = list[Record](), 0, list[tuple[Any, ...]]()
-            for call in calls:
-                for resend, record, waits in self._answers(call, left.pop(call["call_hash"])):
-                    state = call["state"] if waits else None
-                    settled.append((call["call_hash"], resend["digest"], call["revision"], state))
-                    records += filter(None, [record])
-                    size += len(record.value or b"") if record else 0
-                    if size > PAGE_BYTES:
-                        if await self._delivery.send(records):
-                            return False  # they come due again
-                        records, size = [], 0
-            if records and await self._delivery.send(records):
-                return False
-            await ledger.fetch(sql.settle_resends, taken[0]["due_at"], *zip(*settled, strict=True))
-        return bool(taken)
+            answers = (
+                each for call in calls for each in self._answers(call, left.pop(call["call_hash"]))
+            )
+            settled: list[tuple[Any, ...]] = []
+            for part in _in_parts(answers):
+                records = [each.record for each in part if each.record]
+                unsent = set(await self._delivery.send(records)) if records else set()
+                settled += [each.settled for each in part if each.record not in unsent]
+            if settled:  # the others come due again
+                due_at = taken[0]["due_at"]
+                await ledger.fetch(sql.settle_resends, due_at, *zip(*settled, strict=True))
+        return bool(taken) and not self._delivery.is_failing
 
-    def _answers(self, call: Row, resends: list[Row]) -> Iterable[tuple[Row, Record | None, bool]]:
-        """What to send each sender now, and whether it waits for more."""
+    def _answers(self, call: Row, resends: list[Row]) -> Iterator[_Answer]:
+        def answer(resend: Row, record: Record | None, *, waits: bool = False) -> _Answer:
+            state = call["state"] if waits else None
+            return _Answer(record, (call["call_hash"], resend["digest"], call["revision"], state))
+
         if call["state"] is None:
-            yield from ((resend, None, False) for resend in resends)
+            yield from (answer(resend, None) for resend in resends)
             return
         messages = Messages(Names(self._ledger.namespace), call["toolset"], Redaction())
         first, id, bare = answerable(call["record"]), call["id"].decode(), None
@@ -91,7 +96,7 @@ class Resends:
             sent = answerable(resend["record"])
             assert sent
             if not resend["compared"] and not _is_same(call, first, resend, sent):
-                yield resend, messages.conflict(_intruder(resend, sent)), False
+                yield answer(resend, messages.conflict(_intruder(resend, sent)))
                 continue
             sender, record = messages.sender(sent), None
             if result := call["result"]:
@@ -100,7 +105,18 @@ class Resends:
                 record = sender.record(id, result)
             elif call["state"] == "awaiting":
                 record = messages.notice_to(sender, id, call["request"])
-            yield resend, record, call["state"] != "done" and sender != first_sender
+            yield answer(resend, record, waits=call["state"] != "done" and sender != first_sender)
+
+
+def _in_parts(answers: Iterable[_Answer]) -> Iterator[list[_Answer]]:
+    part, size = [], 0
+    for answer in answers:
+        part.append(answer)
+        size += len(answer.record.value or b"") if answer.record else 0
+        if size > PAGE_BYTES:
+            yield part
+            part, size = [], 0
+    yield part
 
 
 def _is_same(call: Row, first: Call | None, resend: Row, sent: Call) -> bool:

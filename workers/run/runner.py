@@ -83,9 +83,10 @@ class Runner:
 
     def review(self) -> None:
         """Stop what another worker may now repeat, and tell senders of what takes long."""
-        generation, early = self.lease_generation(), time.monotonic() - ANNOUNCE_SECONDS
+        early = time.monotonic() - ANNOUNCE_SECONDS
         for attempt in self.running.values():
-            if attempt.lease_generation != generation and attempt.call.effect == "idempotent":
+            may_stop = attempt.call.effect == "idempotent" or not attempt.invoked
+            if may_stop and self._has_lapsed(attempt):
                 attempt.interrupt(_LEASE_LOST)
             if attempt.started_at < early and not attempt.announced:
                 attempt.announced = True
@@ -158,9 +159,7 @@ class Runner:
     async def _invoke(
         self, attempt: Attempt, ctx: Context, arguments: dict[str, Any], db: Db | None
     ) -> Outcome:
-        # Once a lease has lapsed, the claims made under it may have been given to others.
-        lapsed = attempt.lease_generation != self.lease_generation()
-        if self.is_closed or attempt.interrupted or lapsed:
+        if self.is_closed or attempt.interrupted or self._has_lapsed(attempt):
             return Unstarted()
         if attempt.reservation.buckets and (missed := attempt.missed_start()):
             return missed
@@ -168,10 +167,18 @@ class Runner:
             return expired()
         connection: Any = ToolConnection(self.pool, db)
         ctx.db = db or connection  # type: ignore[assignment]
-        outcome = await attempt.perform(ctx, arguments, connection, self.checks.check)
+        outcome = await attempt.perform(ctx, arguments, connection, self._check)
         if (borrowed := connection.detach()) and borrowed is not db:
             await release(self.pool, borrowed)
         return outcome
+
+    async def _check(self, attempt: Attempt) -> Outcome | None:
+        outcome = await self.checks.check(attempt)
+        return outcome or (Unstarted() if self._has_lapsed(attempt) else None)
+
+    def _has_lapsed(self, attempt: Attempt) -> bool:
+        """Once a lease has lapsed, the claims made under it may have been given to others."""
+        return attempt.lease_generation != self.lease_generation()
 
 
 def _set_timers(attempts: list[Attempt]) -> None:

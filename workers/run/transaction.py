@@ -103,7 +103,8 @@ class Transactions:
         if isinstance(outcome, Returned):
             change = attempt.conclude(outcome, rules)
             try:
-                await db.execute(self.ledger.sql.lift_guard)
+                most_ms = str(int(self.ledger.timeout_seconds * 1000))
+                await db.execute(self.ledger.sql.lift_guard.replace("$timeout_ms", most_ms))
                 publish = await self.store(db, change)
             except asyncpg.PostgresError as error:
                 outcome = _uncommitted(error)

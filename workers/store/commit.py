@@ -14,6 +14,16 @@ from ..core.lifecycle import Transition
 from ..core.protocol import Batch, Findings, LostAttempt, Poll, Receipt, Sighting
 from . import rows
 
+# A worker's row in `batches` is kept for a day, so for this long a missing one is a lost one.
+FOLLOW_SECONDS = 3600
+
+
+class WentBack(Exception):
+    """The ledger lacks a batch that it had acknowledged, under this epoch."""
+
+    def __init__(self, epoch: int) -> None:
+        self.epoch = epoch
+
 
 class Committed(NamedTuple):
     receipt: Receipt
@@ -42,6 +52,7 @@ class Committer:
         self._worker = worker
         self._grace_seconds = grace_seconds
         self._db: Db | None = None
+        self._last_work, self._last_work_at, self._last_epoch = 0, 0.0, 0
         self._offset = time.time() - time.monotonic()
         self._id_of = functools.lru_cache(4096)(lambda bucket: bucket.id(ledger.namespace))
 
@@ -68,9 +79,15 @@ class Committer:
         except BaseException:
             self.close()
             raise
+        if row["went_back"]:
+            self._last_work = 0
+            raise WentBack(self._last_epoch)
         if row["fenced"]:
             return None
         now = time.monotonic()
+        if batch.has_work and batch.epochs:
+            self._last_work, self._last_work_at = batch.number, now
+            self._last_epoch = max(batch.epochs)
         # The ledger read its clock at some moment of the trip. Each trip narrows that down.
         self._offset = min(max(self._offset, row["now"] - now), row["now"] - sent_at)
         outbox = row["outbox_id"], row["refusals_outbox_id"], bool(row["has_resends"])
@@ -86,7 +103,7 @@ class Committer:
             await self._ledger.fetch(self._ledger.sql.add_late_results, *zip(*late, strict=True))
 
     async def _send(self, values: rows.Values) -> list[Row]:
-        """It commits by itself, so a worker that freezes holds no lock."""
+        """It commits by itself, so that no lock is held across a round trip."""
         ledger, db = self._ledger, self._db
         assert db
         if ledger.reads_committed:
@@ -97,7 +114,8 @@ class Committer:
 
     def _values(self, batch: Batch) -> rows.Values:
         changes, id_of = batch.transitions + batch.refusals, self._id_of
-        sender = self._toolset, self._worker, batch.number, batch.stores, batch.marks
+        follows = self._last_work if time.monotonic() < self._last_work_at + FOLLOW_SECONDS else 0
+        sender = self._toolset, self._worker, batch.number, follows, batch.stores, batch.marks
         return (
             (*sender, batch.isolated, self._due_seconds),
             batch.epochs,

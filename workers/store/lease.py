@@ -1,9 +1,4 @@
-"""A worker's lease, and what becomes of workers that stop renewing theirs.
-
-There are two clocks. After a short silence a worker loses its partitions, its reads and its
-transactions, where epochs and the compare-and-set make a false alarm harmless. Its outside writes
-are given up only with the whole lease, since there a false alarm makes an unknown outcome.
-"""
+"""A worker's lease: while it stands, nobody else gives up its outside writes."""
 
 import asyncio
 import contextlib
@@ -18,18 +13,13 @@ from concurrent.futures import Future
 from ...infra.ledger import DB_ERRORS, Db, Ledger
 from ...infra.ledger.database import terminate
 from ...tools import Toolset
-from .liveness import LockFile, has_died
+from .judging import judge_others, silence_seconds
+from .liveness import LockFile
 
 log = logging.getLogger("toolrail")
 
 MAX_RENEW_SECONDS = 0.5
 STOP_SECONDS = 1
-MIN_SILENCE_SECONDS, SILENCE_SHARE = 3, 0.3  # the share is of the lease
-GRACE_SECONDS = 0.5  # in which a worker that is only cut off stops its own attempts
-
-
-def silence_seconds(lease_seconds: float) -> float:
-    return min(lease_seconds, max(MIN_SILENCE_SECONDS, SILENCE_SHARE * lease_seconds))
 
 
 class Lease:
@@ -38,11 +28,10 @@ class Lease:
     def __init__(self, ledger: Ledger, worker: int, toolset: Toolset, seconds: float) -> None:
         self._ledger = ledger
         self._worker = worker
-        self._toolset = toolset.name
         self._seconds = seconds
         offered = [f"{tool.spec.name}@{tool.spec.version}" for tool in toolset.versions.values()]
         self._row = worker, toolset.name, offered, socket.gethostname(), os.getpid(), seconds
-        self._held = 0, 0.0  # the generation, and until when it surely lasts
+        self._generation_and_end = 0, 0.0  # its generation, and until when it surely lasts
         self._steady_since: float | None = None
         self._first: Future[None] = Future()
         self._stopping = threading.Event()
@@ -50,13 +39,13 @@ class Lease:
 
     def generation(self) -> int | None:
         """Changes whenever the lease may have lapsed, and is None while it may have."""
-        generation, until = self._held
+        generation, until = self._generation_and_end
         return generation if time.monotonic() < until else None
 
     @property
     def is_heard(self) -> bool:
         """False once the others may take this worker for silent."""
-        renewed_at = self._held[1] - self._seconds
+        renewed_at = self._generation_and_end[1] - self._seconds
         return time.monotonic() < renewed_at + silence_seconds(self._seconds)
 
     async def start(self, member: Callable[[], str | None], expel: Callable[[str], None]) -> None:
@@ -98,7 +87,10 @@ class Lease:
                 db = db or await self._ledger.connect("lease")
                 asked_at = time.monotonic()
                 await db.execute(self._ledger.sql.renew_lease, *self._row, self._member())
-                await self._judge_others(db, self._extend(asked_at))
+                steady = self._extend(asked_at)
+                for member in await judge_others(self._ledger, db, *self._row[:2], steady):
+                    if not self._loop.is_closed():
+                        self._loop.call_soon_threadsafe(self._expel, member)
         except DB_ERRORS as error:
             self._steady_since = None
             if db:
@@ -112,35 +104,11 @@ class Lease:
 
     def _extend(self, asked_at: float) -> float:
         """Give for how long the database has been reached without a break."""
-        (generation, until), now = self._held, time.monotonic()
+        (generation, until), now = self._generation_and_end, time.monotonic()
         since_renewal = now - (until - self._seconds)
         if self._steady_since is None or since_renewal > silence_seconds(self._seconds) * 3 / 4:
             self._steady_since = now
         if generation and now >= until:
             log.warning("this worker's lease had lapsed, so others may have ended its attempts")
-        self._held = generation + (now >= until), asked_at + self._seconds
+        self._generation_and_end = generation + (now >= until), asked_at + self._seconds
         return now - self._steady_since
-
-    async def _judge_others(self, db: Db, steady_seconds: float) -> None:
-        """A silence that fell in this worker's own outage is no sign of death."""
-        sql = self._ledger.sql
-        silent, lost = dict[int, float](), dict[int, float]()  # with the silence that it takes
-        others = await db.fetch(sql.other_workers, self._worker)
-        for id, toolset, is_silent, lease, unheard in (row for row in others if row["toolset"]):
-            is_peer, silence = toolset == self._toolset, silence_seconds(lease)
-            if is_peer and has_died(id):
-                silent[id] = lost[id] = 0
-                continue
-            if is_peer and not is_silent and min(unheard, steady_seconds) >= silence:
-                silent[id] = silence
-            if unheard >= lease + GRACE_SECONDS and steady_seconds >= lease:
-                lost[id] = lease + GRACE_SECONDS
-        if silent:
-            for (member,) in await db.fetch(sql.declare_silent, list(silent), [*silent.values()]):
-                if member and not self._loop.is_closed():
-                    self._loop.call_soon_threadsafe(self._expel, member)
-        if lost:
-            for host, pid, _ in await db.fetch(sql.revoke_leases, list(lost), [*lost.values()]):
-                log.warning("the worker with pid %d on %s is lost: its lease has ended", pid, host)
-        if dead := [row["id"] for row in others if not row["toolset"] and has_died(row["id"])]:
-            await db.execute(sql.end_lost_attempts, dead)

@@ -39,6 +39,7 @@ class Partitions:
         self._assigned: Collection[int] = ()
         self._topic_partitions = 1
         self._was_fenced = False
+        self._given_up = 0  # how often
         self._incomplete = asyncio.Event()
         self.is_complete = False
         self.owned: dict[int, Partition] = {}  # replaced, never changed
@@ -52,6 +53,7 @@ class Partitions:
     def give_up(self, *, fenced: bool) -> None:
         """Any that is still assigned is then taken anew."""
         self._was_fenced |= fenced
+        self._given_up += 1
         self._keep({})
 
     async def run(self, is_member: Callable[[], Awaitable[bool]]) -> None:
@@ -79,14 +81,16 @@ class Partitions:
     async def _take(self) -> None:
         try:
             while self._assigned:
-                marked = await self._restore.marked_epochs()
-                if await self._take_unless_behind(marked):
-                    return
-                await self._restore.run(marked)
+                given_up, marked = self._given_up, await self._restore.marked_epochs()
+                if (taken := await self._take_unless_behind(marked)) is None:
+                    await self._restore.run(marked)
+                elif given_up == self._given_up:  # or a loss may have been marked meanwhile
+                    self.owned = self.owned | taken
+                    return self._on_change(self.owned)
         except TopicAuthorizationFailedError as error:
             raise ToolrailError(refused_by_acl(error)) from error
 
-    async def _take_unless_behind(self, marked: dict[int, int]) -> bool:
+    async def _take_unless_behind(self, marked: dict[int, int]) -> dict[int, Partition] | None:
         """Raise the epochs that are missing. Only then may their lanes and offsets be read."""
         sql, toolset = self._ledger.sql, self._toolset
         async with self._ledger.transaction() as db:
@@ -97,12 +101,12 @@ class Partitions:
                 )
             # Before any epoch is raised, which would hide that it had gone back.
             if await is_behind(self._ledger, db, toolset, marked):
-                return False
+                return None
             count = max(routing, self._topic_partitions)
             missing = [n for n in range(count) if self._is_mine(n) and n not in self.owned]
             await db.execute(sql.add_partitions, toolset, count)
             rows = await db.fetch(sql.take_partitions, toolset, missing, self._worker)
-        self.owned = self.owned | {
+        return {
             number: Partition(
                 number=number,
                 epoch=epoch,
@@ -114,8 +118,6 @@ class Partitions:
             for number, epoch, next_offset, appended_ms in rows
             if self._is_mine(number)
         }
-        self._on_change(self.owned)
-        return True
 
 
 async def is_behind(ledger: Ledger, db: Db, toolset: str, marked: dict[int, int]) -> bool:

@@ -38,6 +38,7 @@ CREATE FUNCTION {schema}.commit_batch(
     pages {schema}.page[],
     scans {schema}.page[],
     poll {schema}.poll,
+    OUT went_back boolean,
     OUT fenced boolean,
     OUT paused text[],
     OUT refused bytea[],
@@ -74,16 +75,26 @@ BEGIN
     );
 
     -- 1. Wait for this worker's earlier batch, and shut out any that is still on its way.
-    INSERT INTO {schema}.batches AS b (worker, number, isolated)
-    VALUES (sender.worker, sender.number, sender.isolated)
-    ON CONFLICT (worker) DO UPDATE
-    SET number = excluded.number, isolated = excluded.isolated, committed_at = DEFAULT
-    WHERE b.number < excluded.number;
+    UPDATE {schema}.batches AS b
+    SET number = sender.number, isolated = sender.isolated, committed_at = DEFAULT
+    WHERE b.worker = sender.worker AND b.number >= sender.follows AND b.number < sender.number;
     IF NOT FOUND THEN
-        RAISE 'a later batch of this worker has been committed';
+        -- If the ledger lacks a batch that it has acknowledged, it has gone back in time.
+        went_back := coalesce((
+            SELECT b.number FROM {schema}.batches AS b WHERE b.worker = sender.worker
+        ), 0) < sender.follows;
+        IF went_back THEN
+            RETURN;
+        END IF;
+        INSERT INTO {schema}.batches (worker, number, isolated)
+        VALUES (sender.worker, sender.number, sender.isolated) ON CONFLICT DO NOTHING;
+        IF NOT FOUND THEN
+            RAISE 'a later batch of this worker has been committed';
+        END IF;
     END IF;
 
-    -- 2. Nobody can take these partitions until the commit. If one has been taken, do nothing.
+    -- 2. Nobody can take the touched partitions until the commit. The others are only checked, and
+    -- may be taken meanwhile. If any has been taken, do nothing.
     PERFORM FROM {schema}.partitions AS p
     WHERE p.toolset = sender.toolset AND p.number = ANY(touched)
     ORDER BY p.number FOR NO KEY UPDATE;
@@ -168,7 +179,7 @@ BEGIN
         );
     END IF;
     IF poll.most IS NOT NULL THEN
-        findings := {schema}.look_around(sender.toolset, sender.worker, owned, poll);
+        findings := {schema}.look_around(sender.toolset, sender.worker, owned, epochs, poll);
     END IF;
     IF sender.marks THEN
         WITH raised AS (
@@ -193,7 +204,7 @@ SET jit = off;
 c.call_hash = ANY(ARRAY[new.call_hash]);
 
 -- name: release_claims
--- None of them has started. The token is the last that the worker heard of, and may be running.
+-- Each carries the highest token that the worker was granted. A claim above it has never started.
 -- Their permits go even if a new owner has ended the claims since, as it does a silent worker's reads.
 WITH given_back AS (
     UPDATE {schema}.calls AS c SET state = 'waiting', attempts = c.attempts - 1
@@ -203,3 +214,9 @@ WITH given_back AS (
 )
 DELETE FROM {schema}.permits AS p
 WHERE p.fencing_token > (released[1]).fencing_token AND p.worker = sender.worker;
+
+-- name: end_earlier_batch
+-- One that is stuck sending its receipt to a connection that is gone would keep its locks.
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+WHERE application_name = current_setting('application_name') AND pid <> pg_backend_pid()
+    AND xact_start IS NOT NULL;

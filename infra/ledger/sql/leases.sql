@@ -52,12 +52,6 @@ DELETE FROM {schema}.lost_attempts WHERE fencing_token IN (
 WITH mine AS (DELETE FROM {schema}.permits WHERE worker = $1)
 DELETE FROM {schema}.workers WHERE id = $1;
 
--- name: end_earlier_batch
--- One that is stuck sending its receipt to a connection that is gone would keep its locks.
-SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-WHERE application_name = current_setting('application_name') AND pid <> pg_backend_pid()
-    AND xact_start IS NOT NULL;
-
 -- name: live_workers
 -- The newest comes last.
 SELECT id, tools FROM {schema}.workers

@@ -2,7 +2,7 @@
 SELECT * FROM {schema}.store_transitions($1, $2, $3, $4);
 
 -- name: unchanged
--- The only way out of a state: a compare-and-set, which needs no epoch.
+-- An outcome is stored only by this compare-and-set, which needs no epoch.
 {by_hash} AND c.state = new.was AND c.fencing_token = new.fencing_token
 AND c.revision = new.was_revision;
 

@@ -8,8 +8,8 @@ DROP TYPE IF EXISTS {schema}.batch_header, {schema}.attempt, {schema}.transition
     {schema}.open_call, {schema}.sighting, {schema}.lost_attempt, {schema}.findings CASCADE;
 
 CREATE TYPE {schema}.batch_header AS (
-    toolset text, worker bigint, number bigint, stores boolean, marks boolean, isolated bytea,
-    due_seconds float8
+    toolset text, worker bigint, number bigint, follows bigint, stores boolean, marks boolean,
+    isolated bytea, due_seconds float8
 );
 CREATE TYPE {schema}.attempt AS (
     call_hash bytea, fencing_token bigint, lane bigint, tool text, version integer

@@ -1,30 +1,3 @@
--- name: page_of_lane
--- So many calls from behind the last that the worker has, without their records.
-SELECT ROW(f.*)::{schema}.open_call AS call FROM (
-    SELECT {open_call_fields}, NULL::bytea FROM {schema}.calls AS c
-    WHERE c.toolset = sender.toolset AND c.partition = page.partition AND c.lane = page.lane
-        AND c.position > page.after
-    ORDER BY c.position LIMIT page.most
-) AS f;
-
--- name: next_lanes
--- A partition's lanes from this one on. It steps over each lane's calls, however many they are.
-WITH RECURSIVE step (lane) AS (
-    (
-        SELECT c.lane FROM {schema}.calls AS c
-        WHERE c.toolset = sender.toolset AND c.partition = scan.partition AND c.lane >= scan.lane
-        ORDER BY c.lane LIMIT 1
-    )
-    UNION ALL
-    SELECT (
-        SELECT c.lane FROM {schema}.calls AS c
-        WHERE c.toolset = sender.toolset AND c.partition = scan.partition AND c.lane > step.lane
-        ORDER BY c.lane LIMIT 1
-    )
-    FROM step WHERE step.lane IS NOT NULL
-)
-SELECT step.lane FROM step WHERE step.lane IS NOT NULL LIMIT scan.most;
-
 -- name: is_incoming
 c.lane IS NULL AND c.result IS NULL AND c.due_at IS NULL;
 
@@ -34,16 +7,22 @@ sum(octet_length(c.record)) OVER (ROWS UNBOUNDED PRECEDING) - octet_length(c.rec
 
 -- name: create_look_around
 -- What other workers, operators and the clock have changed.
-CREATE FUNCTION {schema}.look_around(toolset text, worker bigint, owned integer[], poll {schema}.poll)
-RETURNS {schema}.findings LANGUAGE plpgsql AS $$
+CREATE FUNCTION {schema}.look_around(
+    toolset text, worker bigint, owned integer[], epochs bigint[], poll {schema}.poll
+) RETURNS {schema}.findings LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
     seen {schema}.findings;
 BEGIN
+    -- The epochs are checked again, or this could take a change that a new owner has yet to see.
     WITH taken AS (
         DELETE FROM {schema}.changes AS gone WHERE gone.ctid = ANY(ARRAY(
             SELECT ch.ctid FROM {schema}.changes AS ch
-            WHERE ch.toolset = toolset AND ch.partition = ANY(owned) LIMIT poll.most
+            WHERE ch.toolset = toolset AND ch.partition = ANY(ARRAY(
+                SELECT p.number FROM {schema}.partitions AS p
+                WHERE p.toolset = toolset AND p.epoch = ANY(epochs)
+            ))
+            LIMIT poll.most
         ))
         RETURNING gone.partition, gone.lane
     )
