@@ -10,17 +10,20 @@ import uvloop
 
 from toolrail.infra.stack import Stack
 
-from .bounds import bounds
-from .costs import costs, growth
-from .fleet import limits, recovery
+from .bounds import bounds, memory
+from .costs import costs, growth, sizes
+from .fleet import limits, recovery, takeover
+from .history import history
 from .letters import letters
 from .load import WORKS
 from .peers import peers, tune
-from .rig import fresh_stack
+from .rates import rates
+from .rig import THIS, Checkout, fresh_stack
 from .scaling import scaling
 from .systems import SYSTEMS
 
-PLANNED = {each.__name__: each for each in (peers, tune, costs, growth)}
+COMPARED = {each.__name__: each for each in (rates, sizes, takeover, memory, history)}
+PLANNED = {each.__name__: each for each in (peers, tune, costs, growth)} | COMPARED
 MEASURES = PLANNED | {each.__name__: each for each in (scaling, recovery, limits, bounds, letters)}
 ROUNDS, SECONDS = 3, 3
 
@@ -30,6 +33,10 @@ parser.add_argument("names", nargs="*", help=", ".join(known))
 parser.add_argument("--rounds", type=int, default=ROUNDS)
 parser.add_argument("--seconds", type=float, default=SECONDS, help="of each sample")
 parser.add_argument("--home", type=Path, help="of a running stack, to use instead of a new one")
+parser.add_argument(
+    "--beside", type=Path, help=f"another checkout, with its .venv, for {', '.join(COMPARED)}"
+)
+parser.add_argument("--finished", type=int, default=10_000_000, help="calls in the longer history")
 plan = parser.parse_args()
 if unknown := set(plan.names) - set(known):
     parser.error(f"{', '.join(sorted(unknown))}: choose from {', '.join(known)}")
@@ -37,6 +44,14 @@ if plan.rounds < 1 or plan.seconds <= 0:
     parser.error("--rounds and --seconds must be above 0")
 if plan.home and not Stack(plan.home).running():
     parser.error(f"no stack is running in {plan.home}")
+if plan.finished < 1000:
+    parser.error("--finished must be at least 1000")
+plan.checkouts = [THIS]
+if plan.beside:
+    python = plan.beside.absolute() / ".venv/bin/python"
+    if not python.exists():
+        parser.error(f"{python} is missing. Run `make install` there.")
+    plan.checkouts.append(Checkout(str(plan.beside), str(python)))
 
 measures = [name for name in plan.names if name in MEASURES] or ["peers"]
 if "all" in plan.names:

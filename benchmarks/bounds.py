@@ -1,13 +1,17 @@
-"""Other keys' latency and a worker's memory, with a large backlog that can't move."""
+"""Other keys' latency and a worker's memory, with a backlog that can't move or large calls."""
 
 import asyncio
 import contextlib
 import itertools
+import statistics
 import time
+from collections import defaultdict
 
 import psutil
 
-from .rig import Rig
+from .callers import bulky
+from .report import summed_up
+from .rig import Rig, in_turns
 
 BACKLOG, BATCH = 200_000, 1_000
 BACKLOGS = {
@@ -58,3 +62,43 @@ async def bounds(stack):
                 await first.wait()
                 async with watched(client, await rig.worker(), "  through a takeover"):
                     await asyncio.sleep(20)
+
+
+async def beside_large_calls(rig, seconds):
+    """The worker's peak in MB, and the median of small calls in ms."""
+    (worker,) = await rig.fleet(1)
+    process, waits, most = psutil.Process(worker.pid), [], 0
+
+    async def probe():
+        for n in itertools.count():
+            began = time.monotonic()
+            assert (await client.call("write", {"key": n, "n": n})).output == n
+            waits.append(time.monotonic() - began)
+            await asyncio.sleep(0.02)
+
+    async with rig.client() as client:
+        sender = await rig.python(bulky.__name__, str(seconds), stderr=None)
+        while not await rig.sql("SELECT EXISTS (SELECT FROM {schema}.calls)"):
+            assert sender.returncode is None
+            await asyncio.sleep(0.1)
+        probing = asyncio.create_task(probe())
+        while sender.returncode is None:
+            most = max(most, process.memory_info().rss)
+            await asyncio.sleep(0.01)
+        assert probing.cancel(), probing.exception()
+    assert sender.returncode == 0
+    return most / 1e6, statistics.median(waits) * 1000
+
+
+async def memory(stack, plan):
+    taken = defaultdict(list)
+    for checkout in in_turns(plan.checkouts, plan.rounds):
+        async with Rig(stack, checkout) as rig:
+            taken[checkout].append(await beside_large_calls(rig, plan.seconds))
+    for checkout, rounds in taken.items():
+        peaks, medians = zip(*rounds, strict=True)
+        print(
+            f"{checkout.name}, with {bulky.IN_FLIGHT:,} calls of {bulky.BYTES // 1000} KB in "
+            f"flight: the worker took {summed_up(peaks, ',.0f', ' MB')}, "
+            f"and a small call's median was {summed_up(medians, ',.0f', ' ms')}"
+        )

@@ -2,18 +2,22 @@
 
 import asyncio
 import contextlib
+import itertools
 import statistics
 import time
+from collections import defaultdict
 from dataclasses import replace
 
 import psutil
 
 from .callers.toolrail import sender
-from .load import WORKS, sample
-from .report import ranged, spread
-from .rig import Rig, warm_up
+from .history import fill
+from .load import WORKS, calls, sample
+from .report import ranged, spread, summed_up
+from .rig import Rig, in_turns, warm_up
 
 IN_FLIGHT, BATCH, KEYS, ROWS = 2_000, 100, 1_000, 100_000
+SIZED_CALLS = 30_000
 IDLE_SECONDS = 10  # also how long PostgreSQL may keep a connection's counts to itself
 
 TRANSACTIONS = "SELECT sum(xact_commit + xact_rollback)::bigint FROM pg_stat_database"
@@ -21,14 +25,9 @@ WAL_BYTES = "SELECT (pg_current_wal_lsn() - '0/0')::bigint"
 LEDGER_BYTES = """
     SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
     WHERE relkind = 'r' AND relnamespace = '{schema}'::regnamespace"""
-FILL = """
-    INSERT INTO {schema}.calls (
-        seq, token, finished_at, partition, version, attempts, ident, toolset, state, tool, effect,
-        id, key, record, result
-    )
-    SELECT seq, token, finished_at, partition, version, attempts, uuid_send(gen_random_uuid()),
-        toolset, state, tool, effect, id, key, record, result
-    FROM (SELECT * FROM {schema}.calls LIMIT 1000) AS c, generate_series(1, $1::int / 1000)"""
+COMPACT = """
+    SELECT 'VACUUM FULL ' || string_agg(oid::regclass::text, ', ') FROM pg_class
+    WHERE relkind = 'r' AND relnamespace = '{schema}'::regnamespace"""
 
 
 def family_seconds(pid):
@@ -43,7 +42,7 @@ def family_seconds(pid):
 def cpu_seconds(rig):
     return {
         "client": time.process_time(),
-        "worker": family_seconds(rig.workers[0].pid),
+        "worker": family_seconds(rig.workers[-1].pid),
         "broker": family_seconds(rig.stack.kafka._last_launch().pid),
         "database": family_seconds(rig.stack.postgres._last_launch().pid),
     }
@@ -91,17 +90,44 @@ async def costs(stack, plan):
         await rig.fleet(1)
         await idle(rig)
         for name in ("reads", "writes"):
-            before, calls = await stored(rig), 0
+            before, sent = await stored(rig), 0
             for way, batch in (("call", 1), ("call_many", BATCH)):
                 taken = [
                     await cost(rig, WORKS[name], plan.seconds / 2, batch=batch)
                     for _ in range(plan.rounds)
                 ]
-                calls += sum(count for count, _ in taken)
+                sent += sum(count for count, _ in taken)
                 print(f"{name} by {way}, µs of CPU each: {medians([cpu for _, cpu in taken])}")
             grown = {place: size - before[place] for place, size in (await stored(rig)).items()}
-            sizes = ", ".join(f"{place} {size / calls:,.0f}" for place, size in grown.items())
+            sizes = ", ".join(f"{place} {size / sent:,.0f}" for place, size in grown.items())
             print(f"{name}, bytes each: {sizes}")
+
+
+async def compacted_bytes(rig):
+    await rig.sql(await rig.sql(COMPACT))
+    return await rig.sql(LEDGER_BYTES)
+
+
+async def sizes(stack, plan):
+    """What a finished no-op write keeps in the ledger, with indexes, and writes to its WAL."""
+    kept, logged = defaultdict(list), defaultdict(list)
+    for checkout in in_turns(plan.checkouts, plan.rounds):
+        async with Rig(stack, checkout) as rig:
+            (worker,) = await rig.fleet(1)
+            empty, source = await compacted_bytes(rig), calls(WORKS["writes"])
+            await rig.sql("CHECKPOINT")
+            wal = await rig.sql(WAL_BYTES)
+            async with rig.client() as client:
+                for _ in range(SIZED_CALLS // IN_FLIGHT):
+                    assert all(await sender(client)(list(itertools.islice(source, IN_FLIGHT))))
+            await rig.stop(worker)
+            logged[checkout].append((await rig.sql(WAL_BYTES) - wal) / SIZED_CALLS)
+            kept[checkout].append((await compacted_bytes(rig) - empty) / SIZED_CALLS)
+    for checkout in plan.checkouts:
+        print(
+            f"{checkout.name}: a write keeps {summed_up(kept[checkout], ',.0f', ' bytes')} "
+            f"after VACUUM FULL, and writes {summed_up(logged[checkout], ',.0f')} of WAL"
+        )
 
 
 async def growth(stack, plan):
@@ -109,11 +135,8 @@ async def growth(stack, plan):
     work = replace(WORKS["writes"], keys=KEYS)
     async with Rig(stack) as small, Rig(stack) as large:
         for rig, rows in ((small, ROWS), (large, 10 * ROWS)):
+            await fill(rig, rows)
             await rig.fleet(1)
-            await cost(rig, work, 0.1)
-            await rig.sql(FILL, rows)
-            await rig.sql("VACUUM ANALYZE {schema}.calls")
-        await small.sql("CHECKPOINT")
         filled_at = await small.sql("SELECT now()")
         cases = {
             "the base": (small, work, IN_FLIGHT),
@@ -125,8 +148,8 @@ async def growth(stack, plan):
         for _ in range(plan.rounds):
             for name, (rig, each, in_flight) in cases.items():
                 taken[name].append((await cost(rig, each, plan.seconds / 2, in_flight))[1])
-                await small.sql("DELETE FROM {schema}.calls WHERE admitted_at > $1", filled_at)
-                await small.sql("VACUUM {schema}.calls")
+                await small.sql("DELETE FROM {schema}.finished WHERE admitted_at > $1", filled_at)
+                await small.sql("VACUUM {schema}.calls, {schema}.finished")
     for name, rounds in taken.items():
         pairs = zip(rounds, taken["the base"], strict=True)
         share = spread(case["in all"] / base["in all"] for case, base in pairs)

@@ -1,13 +1,22 @@
 """How a fleet behaves when workers come and go, and under limits."""
 
 import asyncio
+import signal
+import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 
-from .rig import Rig
+from .report import summed_up
+from .rig import Rig, in_turns
 from .toolset import LIMITS
 
 KEYS, TOOL_MS = 48, 100
+# The signal, and whether the other worker shares its machine, and so can be sure of its death.
+DEATHS = {
+    "killed": (signal.SIGKILL, True),
+    "killed on another machine": (signal.SIGKILL, False),
+    "frozen": (signal.SIGSTOP, True),
+}
 LIMIT_SECONDS, LIMIT_WORKERS = 15, 4
 LIMITED_TOOL_MS = [("slow_rate", 0), ("fast_rate", 0), ("few_at_once", 50), ("few_at_once", 250)]
 
@@ -48,6 +57,60 @@ async def recovery(stack):
             for name, event in (("joins", rig.worker), ("drains", drain), ("is killed", kill)):
                 seconds = await longest_pause(client, event)
                 print(f"a worker {name}: the slowest {TOOL_MS} ms call took {seconds:.1f} s")
+
+
+async def seconds_to_move(rig, number, env):
+    """For each kind of key, from a worker's end until a new write has run on every such key."""
+    lost, _ = await asyncio.gather(rig.worker(env=env), rig.worker())
+    await rig.shared_by(2)
+    kinds = {
+        "idle": None,
+        "with a read running": "timed_read",
+        "with a write running": "timed_write",
+    }
+    keys = {kind: range(n * KEYS, (n + 1) * KEYS) for n, kind in enumerate(kinds)}
+
+    def calls(tool, kind, ms):
+        return [{"tool": tool, "arguments": {"key": key, "n": 0, "ms": ms}} for key in keys[kind]]
+
+    async def moved(kind):
+        results = await client.call_many(calls("timed_write", kind, 0))
+        assert {result.status for result in results} == {"ok"}
+        return kind, time.monotonic() - began
+
+    async with rig.client() as client:
+        running = "SELECT count(*) FROM {schema}.calls WHERE state = 'running'"
+        await client.call_many(calls("timed_write", "idle", 0))
+        while True:  # until the signal can meet all of them running
+            busy = [call for kind, tool in kinds.items() if tool for call in calls(tool, kind, 500)]
+            pendings = await client.submit_many(busy)
+            await asyncio.sleep(0.1)
+            if await rig.sql(running) == len(busy):
+                break
+            await asyncio.gather(*(each.result() for each in pendings))
+        lost.send_signal(number)
+        began = time.monotonic()
+        try:
+            return dict(await asyncio.gather(*map(moved, kinds)))
+        finally:
+            if lost.returncode is None:
+                lost.kill()
+
+
+async def takeover(stack, plan):
+    taken = defaultdict(lambda: defaultdict(list))
+    cases = [(death, checkout) for death in DEATHS for checkout in plan.checkouts]
+    for death, checkout in in_turns(cases, plan.rounds):
+        number, is_near = DEATHS[death]
+        with tempfile.TemporaryDirectory() as elsewhere:
+            async with Rig(stack, checkout) as rig:
+                moved = await seconds_to_move(rig, number, {} if is_near else {"TMPDIR": elsewhere})
+        for kind, seconds in moved.items():
+            taken[death, checkout][kind].append(seconds)
+    for (death, checkout), kinds in taken.items():
+        print(f"a worker is {death}, {checkout.name}: its keys move after")
+        for kind, rounds in kinds.items():
+            print(f"  {kind}: {summed_up(rounds, '.1f', ' s')}")
 
 
 async def limits(stack):

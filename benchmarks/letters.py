@@ -35,7 +35,7 @@ async def letters(stack):
                     for n in range(start, start + BATCH)
                 )
                 assert {result.status for result in results} == {"dead"}
-            done = "SELECT count(*) FROM {schema}.calls WHERE state = 'done' AND revision = 1"
+            done = "SELECT count(*) FROM {schema}.finished WHERE revision = 1"
             async with watched(client, worker, f"{LETTERS:,} dead letters"):
                 for words in COMMANDS:
                     await command(rig, words)

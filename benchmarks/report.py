@@ -60,6 +60,14 @@ def ranged(cuts, form, unit=""):
     return f"{cuts['median']:{form}}{unit} ({cuts['min']:{form}} to {cuts['max']:{form}})"
 
 
+def summed_up(rounds, form, unit=""):
+    return ranged(spread(rounds), form, unit)
+
+
+def ratio(rounds, others):
+    return summed_up((a / b for a, b in zip(rounds, others, strict=True)), ".2f")
+
+
 def tables(found):
     lines = ["| Work | System | Median (least to most) | Limits |", "| --- | --- | --- | --- |"]
     for work, systems in found["works"].items():

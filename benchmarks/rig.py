@@ -7,6 +7,8 @@ import secrets
 import sys
 import tempfile
 from pathlib import Path
+from subprocess import DEVNULL
+from typing import NamedTuple
 
 import asyncpg
 
@@ -18,6 +20,22 @@ from .load import WORKS, sample
 
 # How many calls of each work the broker's JIT needs, and how many are in flight.
 WARM_UPS = [("writes", 30_000, 1_000), ("lone", 6_000, 1)]
+
+
+class Checkout(NamedTuple):
+    """Its Python runs this folder's tools and callers on its own toolrail."""
+
+    name: str
+    python: str
+
+
+THIS = Checkout("this checkout", sys.executable)
+
+
+def in_turns(cases, rounds):
+    """Every other round goes backwards, so that a steady drift favours no case."""
+    for number in range(rounds):
+        yield from reversed(cases) if number % 2 else cases
 
 
 @contextlib.contextmanager
@@ -34,8 +52,9 @@ def fresh_stack():
 class Rig:
     """One namespace."""
 
-    def __init__(self, stack):
+    def __init__(self, stack, checkout=THIS):
         self.stack = stack
+        self.checkout = checkout
         self.addresses = stack.running()
         self.namespace = f"bench_{secrets.token_hex(4)}"
         self.workers = []
@@ -44,36 +63,51 @@ class Rig:
         return self
 
     async def __aexit__(self, *exception):
-        for worker in self.workers:
-            if worker.returncode is None:
-                worker.terminate()
-        await asyncio.gather(*(worker.wait() for worker in self.workers))
+        await asyncio.gather(*map(self.stop, self.workers))
         await self.sql("DROP SCHEMA IF EXISTS {schema} CASCADE")
 
     def client(self):
         return Client(kafka=self.addresses.kafka, namespace=self.namespace)
 
     async def sql(self, query, *values):
-        db = await asyncpg.connect(self.addresses.postgres)
-        try:
+        async with self._db() as db:
             return await db.fetchval(query.replace("{schema}", self.namespace), *values)
-        finally:
-            await db.close()
+
+    async def script(self, statements):
+        async with self._db() as db:
+            await db.execute(statements.replace("{schema}", self.namespace))
+
+    def _db(self):
+        return asyncpg.create_pool(self.addresses.postgres, min_size=1, max_size=1)
 
     async def fleet(self, count, **settings):
         """Start workers, and wait until all of them have partitions."""
         workers = await asyncio.gather(*(self.worker(**settings) for _ in range(count)))
-        while await self.sql("SELECT count(DISTINCT worker) FROM {schema}.partitions") < count:
-            await asyncio.sleep(0.1)
+        await self.shared_by(count)
         return workers
 
-    async def command(self, *words, stderr=asyncio.subprocess.DEVNULL, **settings):
-        settings |= vars(self.addresses) | {"namespace": self.namespace}
+    async def shared_by(self, count):
+        owners = """SELECT count(DISTINCT id) = $1 AND count(id) = count(*)
+            FROM {schema}.partitions LEFT JOIN {schema}.workers ON id = worker"""
+        while not await self.sql(owners, count):
+            await asyncio.sleep(0.1)
+
+    async def stop(self, worker):
+        if worker.returncode is None:
+            worker.terminate()
+        await worker.wait()
+
+    async def command(self, *words, **options):
+        return await self.python("toolrail.ops", *words, **options)
+
+    async def python(self, module, *words, stdout=DEVNULL, stderr=DEVNULL, env=None, **settings):
+        settings = vars(self.addresses) | {"namespace": self.namespace} | settings
+        variables = {f"TOOLRAIL_{k.upper()}": str(v) for k, v in settings.items()}
         return await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "toolrail.ops", *words),
+            *(self.checkout.python, "-m", module, *words),
             cwd=Path(__file__).parents[1],
-            env=os.environ | {f"TOOLRAIL_{k.upper()}": str(v) for k, v in settings.items()},
-            stdout=asyncio.subprocess.DEVNULL,
+            env=os.environ | variables | (env or {}),
+            stdout=stdout,
             stderr=stderr,
         )
 

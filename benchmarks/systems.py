@@ -17,8 +17,9 @@ from toolrail.infra.stack.processes import kill_tree, tail
 from toolrail.infra.stack.programs import cache
 
 from .load import WORKS
+from .pgbouncer import PgBouncer
 from .redis import Redis
-from .rig import Rig
+from .rig import THIS, Rig
 
 HERE = Path(__file__).parent
 # A change of one of these knobs takes new processes.
@@ -111,8 +112,13 @@ class System:
 class Toolrail(System):
     title, package, ordered = "toolrail", "toolrail", tuple(WORKS)
 
+    def __init__(self, stack, checkout=THIS, setup=""):
+        """The setup is `pooled` for a worker behind PgBouncer, or `paused` for another tool."""
+        super().__init__(stack)
+        self.checkout, self.setup = checkout, setup
+
     def python(self):
-        return sys.executable
+        return self.checkout.python
 
     def lacks(self, work):
         return (
@@ -125,8 +131,16 @@ class Toolrail(System):
         return {} if work == "lone" else {"in_flight": [250, 500, 1000, 2000, 4000, 8000]}
 
     async def start(self):
-        rig = await self.running.enter_async_context(Rig(self.stack))
-        await rig.fleet(1)
+        postgres = self.stack.running().postgres
+        if self.setup == "pooled":
+            pooler = PgBouncer(self.folder / "pgbouncer", postgres)
+            pooler.start()
+            self.running.callback(pooler.kill)
+            postgres = pooler.address
+        rig = await self.running.enter_async_context(Rig(self.stack, self.checkout))
+        await rig.fleet(1, postgres=postgres)
+        if self.setup == "paused":
+            assert await (await rig.command("pause", "--tool", "sleep")).wait() == 0
         self.env = {"TOOLRAIL_KAFKA": rig.addresses.kafka, "TOOLRAIL_NAMESPACE": rig.namespace}
 
 

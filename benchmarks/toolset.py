@@ -40,6 +40,12 @@ for name, limit in LIMITS.items():
     bench.write(name=name, key="k:{key}", effect="idempotent", limits=[limit])(sleep)
 
 
+@bench.write(key="k:{key}", effect="idempotent")
+async def bulky(key: int, text: str, ms: int) -> int:
+    await asyncio.sleep(ms / 1000)
+    return len(text)
+
+
 @bench.write(key="k:{key}")
 async def stick(key: int) -> None:
     raise TryAgain(after=3600)
