@@ -17,7 +17,9 @@ from .report import ranged, spread, summed_up
 from .rig import Rig, in_turns, warm_up
 
 IN_FLIGHT, BATCH, KEYS, ROWS = 2_000, 100, 1_000, 100_000
-SIZED_CALLS = 30_000
+SIZED_CALLS = 20_000
+# With their further arguments. The second is that of the works, and returns 37 bytes of times.
+SIZED_TOOLS = {"write": {}, "timed_write": {"ms": 0}}
 IDLE_SECONDS = 10  # also how long PostgreSQL may keep a connection's counts to itself
 
 TRANSACTIONS = "SELECT sum(xact_commit + xact_rollback)::bigint FROM pg_stat_database"
@@ -111,22 +113,29 @@ async def compacted_bytes(rig):
 async def sizes(stack, plan):
     """What a finished no-op write keeps in the ledger, with indexes, and writes to its WAL."""
     kept, logged = defaultdict(list), defaultdict(list)
-    for checkout in in_turns(plan.checkouts, plan.rounds):
+    cases = [(tool, checkout) for tool in SIZED_TOOLS for checkout in plan.checkouts]
+    for tool, checkout in in_turns(cases, plan.rounds):
+        more = SIZED_TOOLS[tool]
+        requests = (
+            {"tool": tool, "arguments": {"key": call.key, "n": call.n, **more}}
+            for call in calls(WORKS["writes"])
+        )
         async with Rig(stack, checkout) as rig:
             (worker,) = await rig.fleet(1)
-            empty, source = await compacted_bytes(rig), calls(WORKS["writes"])
+            empty = await compacted_bytes(rig)
             await rig.sql("CHECKPOINT")
             wal = await rig.sql(WAL_BYTES)
             async with rig.client() as client:
                 for _ in range(SIZED_CALLS // IN_FLIGHT):
-                    assert all(await sender(client)(list(itertools.islice(source, IN_FLIGHT))))
+                    results = await client.call_many(itertools.islice(requests, IN_FLIGHT))
+                    assert {result.status for result in results} == {"ok"}
             await rig.stop(worker)
-            logged[checkout].append((await rig.sql(WAL_BYTES) - wal) / SIZED_CALLS)
-            kept[checkout].append((await compacted_bytes(rig) - empty) / SIZED_CALLS)
-    for checkout in plan.checkouts:
+            logged[tool, checkout].append((await rig.sql(WAL_BYTES) - wal) / SIZED_CALLS)
+            kept[tool, checkout].append((await compacted_bytes(rig) - empty) / SIZED_CALLS)
+    for (tool, checkout), rounds in kept.items():
         print(
-            f"{checkout.name}: a write keeps {summed_up(kept[checkout], ',.0f', ' bytes')} "
-            f"after VACUUM FULL, and writes {summed_up(logged[checkout], ',.0f')} of WAL"
+            f"{tool}, {checkout.name}: keeps {summed_up(rounds, ',.0f', ' bytes')} after "
+            f"VACUUM FULL, and writes {summed_up(logged[tool, checkout], ',.0f')} of WAL"
         )
 
 

@@ -46,7 +46,7 @@ async def version(ledger: Ledger, db: Db) -> int:
 async def migrate(
     ledger: Ledger, *, create: bool, report: Callable[[str], object] = log.warning
 ) -> None:
-    """Apply what is missing, unless a worker runs. A ledger that is newer than this code is left."""
+    """Apply what is missing, unless a worker runs. A ledger newer than this code is left."""
     with ledger.explained():
         async with ledger.transaction() as db:
             if await version(ledger, db) >= max(migrations()):

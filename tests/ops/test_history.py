@@ -1,4 +1,4 @@
-"""Reports on a long history: the tallies agree with the calls, and little of the archive is read."""
+"""Reports on a long history: the tallies agree with the calls, and few of those are read."""
 
 import asyncio
 import contextlib
@@ -41,7 +41,8 @@ FILL = """
         RETURNING *
     )
     INSERT INTO {schema}.events (call_hash, revision, attempt, kind, detail, actor)
-    SELECT call_hash, 0, 0, kind, '', 'olga' FROM added, unnest('{approved,replayed}'::text[]) AS kind
+    SELECT call_hash, 0, 0, kind, '', 'olga'
+    FROM added, unnest('{approved,replayed}'::text[]) AS kind
     WHERE position % 50 = 0"""
 TALLIED = "SELECT coalesce(sum(calls), 0) FROM {schema}.tallies WHERE tenant = '\\xff'"
 HOUR, SECOND = timedelta(hours=1), timedelta(seconds=1)
@@ -225,7 +226,8 @@ async def test_a_report_that_nobody_waits_for_stops_in_the_server(fleet, ledger,
     else:
         monkeypatch.setattr(stats.Session, "_timeout_seconds", 600)
     admin = await fleet.admin()
-    is_waiting = "EXISTS (SELECT FROM pg_locks WHERE relation = '{schema}.finished'::regclass AND NOT granted)"
+    is_waiting = """EXISTS (
+        SELECT FROM pg_locks WHERE relation = '{schema}.finished'::regclass AND NOT granted)"""
     async with fleet.db.acquire() as other, other.transaction():
         await other.execute(f"LOCK {fleet.namespace}.finished")
         listing = asyncio.create_task(admin.calls())
@@ -246,3 +248,15 @@ async def test_status_shows_a_limit_that_a_tool_has_shut(fleet, tools):
     await (await fleet.client()).submit("look")
     await fleet.holds("EXISTS (SELECT FROM {schema}.buckets WHERE shut_until > 0)")
     assert "shut limit   provider, until 20" in (await fleet.cli("status")).out
+
+
+async def test_the_archive_gives_back_an_id_as_it_was_sent(fleet, tools):
+    tools.write(name="put", key=None)(lambda: 7)
+    await fleet.serve(tools)
+    client, admin = await fleet.client(), await fleet.admin()
+    uuid = "a08bb0f3-9797-4b5f-9107-8b2c89ae5739"
+    for id in (uuid, uuid.upper(), f"-{uuid[1:]}", uuid.replace("5", "g"), uuid.replace("-", "")):
+        first, again = [await client.call("put", id=id) for _ in range(2)]
+        story = await admin.story(id)
+        assert (story.id, story.result.id, story.attempts) == (id, id, 1)
+        assert again.model_dump(exclude={"reply"}) == first.model_dump(exclude={"reply"})

@@ -133,7 +133,9 @@ CREATE TABLE {schema}.finished (
     effect text,
     code text,
     applied text,
-    id bytea NOT NULL,
+    -- One of the two. Most ids are UUIDs, which take less than half the room as such.
+    id bytea,
+    uuid uuid,
     tenant bytea,
     principal bytea,
     key bytea,
@@ -146,8 +148,9 @@ CREATE TABLE {schema}.finished (
     result bytea,
     -- Beside a result, only one that was too large for it.
     output bytea,
-    CONSTRAINT has_record_and_result CHECK (
-        (record IS NULL) <> (arguments IS NULL) AND (result IS NOT NULL OR output IS NOT NULL)
+    CONSTRAINT has_id_record_and_result CHECK (
+        (id IS NULL) <> (uuid IS NULL) AND (record IS NULL) <> (arguments IS NULL)
+        AND (result IS NOT NULL OR output IS NOT NULL)
     )
 );
 
@@ -169,14 +172,14 @@ SELECT call_hash, toolset, state, tool, version, effect, id, tenant, principal, 
     original, record, result, NULL::bytea AS output
 FROM {schema}.calls
 UNION ALL
-SELECT call_hash, toolset, 'done'::text, tool, version, effect, id, tenant, principal, key, run_id,
-    position, first_position, fingerprint, by_fingerprint, revision, attempts, may_have_applied,
+SELECT call_hash, toolset, 'done'::text, tool, version, effect, sent_id, tenant, principal, key,
+    run_id, position, first_position, fingerprint, by_fingerprint, revision, attempts, may_have_applied,
     code, applied, admitted_at, started_at, deadline, died_at, told_at,
     NULL::integer, NULL::bigint, NULL::bigint, NULL::bigint, NULL::timestamptz, NULL::timestamptz,
     false, original,
-    coalesce(record, '{"v":1,"id":"' || id || '","tool":"' || convert_to(tool, 'UTF8')
+    coalesce(record, '{"v":1,"id":"' || sent_id || '","tool":"' || convert_to(tool, 'UTF8')
         || '","arguments":' || arguments || '}'),
-    coalesce(result, '{"v":1,"id":"' || id || '","toolset":"' || convert_to(toolset, 'UTF8')
+    coalesce(result, '{"v":1,"id":"' || sent_id || '","toolset":"' || convert_to(toolset, 'UTF8')
         || '","tenant":' || coalesce('"' || tenant || '"', 'null')
         || ',"tool":"' || convert_to(tool, 'UTF8')
         || '","key":' || coalesce('"' || key || '"', 'null')
@@ -187,7 +190,11 @@ SELECT call_hash, toolset, 'done'::text, tool, version, effect, id, tenant, prin
             to_char(told_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US')
         ), 'UTF8') || output || '}'),
     CASE WHEN result IS NOT NULL THEN output END
-FROM (SELECT *, coalesce(answered_at, finished_at) AS told_at FROM {schema}.finished) AS f;
+FROM (
+    SELECT *, coalesce(id, convert_to(uuid::text, 'UTF8')) AS sent_id,
+        coalesce(answered_at, finished_at) AS told_at
+    FROM {schema}.finished
+) AS f;
 
 -- Counts of finished calls, so that a report need not read them. Each call is in two rows: one for
 -- its tenant, which is empty if it has none, and one for all tenants, which is `\xff`.

@@ -59,8 +59,8 @@ END $$;
 INSERT INTO {schema}.finished AS f (
     position, first_position, fingerprint, admitted_at, started_at, deadline, died_at, finished_at,
     answered_at, version, revision, attempts, may_have_applied, by_fingerprint, call_hash, toolset,
-    tool, effect, code, applied, id, tenant, principal, key, run_id, record, arguments, original,
-    result, output
+    tool, effect, code, applied, id, uuid, tenant, principal, key, run_id, record, arguments,
+    original, result, output
 )
 SELECT * FROM ended
 RETURNING f.call_hash;
@@ -74,9 +74,15 @@ RETURNING c.position, c.first_position, coalesce(new.fingerprint, c.fingerprint)
     CASE WHEN to_timestamp(new.finished_at) < {earliest_finish} THEN to_timestamp(new.finished_at) END,
     c.version, new.revision, new.attempts, new.may_have_applied,
     c.by_fingerprint OR {is_sought}, c.call_hash, c.toolset, c.tool, c.effect,
-    new.code, new.applied, c.id, c.tenant, c.principal, c.key, c.run_id,
+    new.code, new.applied, CASE WHEN NOT {id_is_uuid} THEN c.id END,
+    CASE WHEN {id_is_uuid} THEN encode(c.id, 'escape')::uuid END, c.tenant, c.principal, c.key, c.run_id,
     CASE WHEN new.arguments IS NULL THEN c.record END, new.arguments, c.original, new.result,
     new.output;
+
+-- name: id_is_uuid
+-- Just as PostgreSQL would write it. A regular expression would take several times as long.
+(c.id LIKE '________-____-____-____-____________' AND c.id NOT LIKE '%-%-%-%-%-%'
+    AND btrim(c.id, '0123456789abcdef-') = '');
 
 -- name: earliest_finish
 -- No row of the archive that is written from now on has an earlier finished_at.
