@@ -64,7 +64,7 @@ async def bounds(stack):
                     await asyncio.sleep(20)
 
 
-async def beside_large_calls(rig, seconds):
+async def beside_large_calls(rig):
     """The worker's peak in MB, and the median of small calls in ms."""
     (worker,) = await rig.fleet(1)
     process, waits, most = psutil.Process(worker.pid), [], 0
@@ -77,7 +77,7 @@ async def beside_large_calls(rig, seconds):
             await asyncio.sleep(0.02)
 
     async with rig.client() as client:
-        sender = await rig.python(bulky.__name__, str(seconds), stderr=None)
+        sender = await rig.python(bulky.__name__, stderr=None)
         while not await rig.sql("SELECT EXISTS (SELECT FROM {schema}.calls)"):
             assert sender.returncode is None
             await asyncio.sleep(0.1)
@@ -94,7 +94,7 @@ async def memory(stack, plan):
     taken = defaultdict(list)
     for checkout in in_turns(plan.checkouts, plan.rounds):
         async with Rig(stack, checkout) as rig:
-            taken[checkout].append(await beside_large_calls(rig, plan.seconds))
+            taken[checkout].append(await beside_large_calls(rig))
     for checkout, rounds in taken.items():
         peaks, medians = zip(*rounds, strict=True)
         print(

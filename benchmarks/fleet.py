@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
@@ -11,6 +12,7 @@ from .rig import Rig, in_turns
 from .toolset import LIMITS
 
 KEYS, TOOL_MS = 48, 100
+BUSY_MS = 1000  # of the calls that a death interrupts, which run again before their keys go on
 # The signal, and whether the other worker shares its machine, and so can be sure of its death.
 DEATHS = {
     "killed": (signal.SIGKILL, True),
@@ -60,7 +62,10 @@ async def recovery(stack):
 
 
 async def seconds_to_move(rig, number, env):
-    """For each kind of key, from a worker's end until a new write has run on every such key."""
+    """For each kind of key, from a worker's end until a new write has run on every such key.
+
+    Unless the death is certain, a key with a write running waits out its time-out, and more.
+    """
     lost, _ = await asyncio.gather(rig.worker(env=env), rig.worker())
     await rig.shared_by(2)
     kinds = {
@@ -81,13 +86,11 @@ async def seconds_to_move(rig, number, env):
     async with rig.client() as client:
         running = "SELECT count(*) FROM {schema}.calls WHERE state = 'running'"
         await client.call_many(calls("timed_write", "idle", 0))
-        while True:  # until the signal can meet all of them running
-            busy = [call for kind, tool in kinds.items() if tool for call in calls(tool, kind, 500)]
-            pendings = await client.submit_many(busy)
-            await asyncio.sleep(0.1)
-            if await rig.sql(running) == len(busy):
-                break
-            await asyncio.gather(*(each.result() for each in pendings))
+        busy = [call for kind, tool in kinds.items() if tool for call in calls(tool, kind, BUSY_MS)]
+        await client.submit_many(busy)
+        async with asyncio.timeout(BUSY_MS / 1000):
+            while await rig.sql(running) < len(busy):
+                await asyncio.sleep(0.01)
         lost.send_signal(number)
         began = time.monotonic()
         try:
@@ -106,7 +109,9 @@ async def takeover(stack, plan):
             async with Rig(stack, checkout) as rig:
                 moved = await seconds_to_move(rig, number, {} if is_near else {"TMPDIR": elsewhere})
         for kind, seconds in moved.items():
+            print(f"{checkout.name}: {death}, {kind} {seconds:.1f} s", file=sys.stderr)
             taken[death, checkout][kind].append(seconds)
+    print(f"A key with a call running includes up to {BUSY_MS} ms to run that again.")
     for (death, checkout), kinds in taken.items():
         print(f"a worker is {death}, {checkout.name}: its keys move after")
         for kind, rounds in kinds.items():

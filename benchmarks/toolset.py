@@ -40,9 +40,10 @@ for name, limit in LIMITS.items():
     bench.write(name=name, key="k:{key}", effect="idempotent", limits=[limit])(sleep)
 
 
-@bench.write(key="k:{key}", effect="idempotent")
-async def bulky(key: int, text: str, ms: int) -> int:
-    await asyncio.sleep(ms / 1000)
+@bench.write(key="k:{key}", effect="idempotent", timeout=600)
+async def bulky(key: int, text: str, go: str) -> int:
+    while not os.access(go, os.F_OK):
+        await asyncio.sleep(1)
     return len(text)
 
 

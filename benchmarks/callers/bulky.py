@@ -1,30 +1,29 @@
-"""Keeps large calls in flight, for the seconds of its argument, and then waits for the rest."""
+"""Sends large calls whose tool answers none until all have been in flight for a while."""
 
 import asyncio
 import secrets
-import sys
-import time
+import tempfile
+from pathlib import Path
 
 import uvloop
 
 from toolrail.producers import Client
 
-IN_FLIGHT, BYTES, TOOL_MS = 1_000, 400_000, 1_000
+IN_FLIGHT, BYTES, HOLD_SECONDS = 1_000, 400_000, 10
 
 
-async def main(seconds):
-    text, end = secrets.token_urlsafe(BYTES)[:BYTES], time.monotonic() + seconds
-
-    async def keep_sending(key):
-        while True:
-            result = await client.call("bulky", {"key": key, "text": text, "ms": TOOL_MS})
-            assert result.output == BYTES, result
-            if time.monotonic() > end:
-                return
-
+async def main(go):
+    arguments = {"text": secrets.token_urlsafe(BYTES)[:BYTES], "go": str(go)}
     async with Client() as client:
-        await asyncio.gather(*(keep_sending(-1 - n) for n in range(IN_FLIGHT)))
+        pendings = [
+            await client.submit("bulky", arguments | {"key": -1 - n}) for n in range(IN_FLIGHT)
+        ]
+        await asyncio.sleep(HOLD_SECONDS)
+        go.touch()
+        for pending in pendings:
+            assert (result := await pending.result()).output == BYTES, result
 
 
 if __name__ == "__main__":
-    uvloop.run(main(float(sys.argv[1])))
+    with tempfile.TemporaryDirectory() as folder:
+        uvloop.run(main(Path(folder, "go")))
