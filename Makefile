@@ -6,7 +6,7 @@ UV := $(BIN)/uv
 # Many images set it, and each process that a test starts would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test check languages bench chaos local-model schemas screenshots validate install lock
+.PHONY: demo test check languages bench simulate chaos local-model schemas screenshots validate install lock
 
 demo: install
 	$(BIN)/toolrail demo
@@ -38,6 +38,9 @@ validate: install
 
 screenshots: install
 	$(BIN)/python -m tests.gateway.screenshots build/screenshots 295
+
+simulate: install
+	$(BIN)/python -m tests.core $(or $(ARGS),--seeds 1000)
 
 chaos: install
 	$(BIN)/python -m tests.chaos $(ARGS)

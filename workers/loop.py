@@ -60,7 +60,7 @@ class Loop:
         await self.committer.connect()
         self._has_events.clear()
         generation = self.runner.lease_generation()
-        self.core.may_start = generation is not None
+        self.core.has_lease = generation is not None
         batch = self.core.next_batch(time.monotonic())
         self._waiting_records = self._waiting_bytes = 0
         self._has_room.set()

@@ -128,4 +128,4 @@ class Parts:
             if stored.has_resends:
                 publisher.resends.wake()
 
-        return None if stored.refused else publish
+        return None if stored.outdated else publish

@@ -163,7 +163,7 @@ class Restore:
         arrivals = await self.parser.read([Unread(r.value or b"", r.partition) for r in records])
         for record, arrival in zip(records, arrivals, strict=True):
             call, refusal = arrival.call, arrival.refusal
-            is_call = arrival.receipt is None and not (
+            is_call = arrival.answer_handed_over is None and not (
                 refusal and refusal.error.code == "malformed"
             )
             if is_call and (call.writes or not refusal):

@@ -46,7 +46,7 @@ class Owner:
 
     async def end(self, call, outcome, rules=None):
         change = next_state(copy.copy(call), outcome, rules)
-        assert not (await self.commit(transitions=[change])).refused
+        assert not (await self.commit(transitions=[change])).outdated
         call.state = change.state
         return change
 

@@ -111,7 +111,7 @@ class Postgres:
 
     async def store_transitions(self, changes):
         self.messages.render(changes, self.now)
-        return set((await commit.store(self.ledger, self.db, changes)).refused)
+        return set((await commit.store(self.ledger, self.db, changes)).outdated)
 
     async def take_partitions(self, worker, numbers):
         rows = await self.fetch(self._sql.take_partitions, TOOLSET, numbers, worker)

@@ -44,7 +44,7 @@ async def archive(owner, cases):
     for new, position, case in zip(arrivals, receipt.positions, cases, strict=True):
         new.call.state, new.call.fencing_token, new.call.attempts = "running", position, 1
         changes.append(next_state(new.call, case[3]))
-    assert not (await owner.commit(transitions=changes)).refused
+    assert not (await owner.commit(transitions=changes)).outdated
     rows = await owner.postgres.fetch("SELECT * FROM {schema}.every_call ORDER BY position")
     for row, change, (record, *_) in zip(rows, changes, cases, strict=True):
         sender, published = owner.postgres.messages.sender(read_call(record)), change.records[0]

@@ -128,7 +128,7 @@ async def test_an_ending_that_does_not_take_hold_frees_nothing_and_is_evidence(o
     await owner.end(first, TryLater(""), PUSH)
     assert await owner.claim(first)
     receipt = await owner.commit(transitions=[late], claims=[claim(second)])
-    assert (receipt.refused, receipt.claimed) == ({first.call_hash}, {})
+    assert (receipt.outdated, receipt.claimed) == ({first.call_hash}, {})
     assert await owner.states() == {"first": "running", "second": "waiting"}
     assert not await postgres.fetch("SELECT FROM {schema}.outbox")
     await postgres.committer(owner.worker).keep_late_results([late])

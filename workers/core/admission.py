@@ -47,7 +47,7 @@ class Admission:
             batch.touched.add(number)
             for arrival in fetch.arrivals:
                 call = arrival.call
-                if arrival.receipt is not None:
+                if arrival.answer_handed_over is not None:
                     batch.model_calls.append(arrival)
                     continue
                 batch.arrivals.append(arrival)
@@ -82,7 +82,7 @@ class Admission:
             elif call.state == "incoming" and call.position and not arrival.refusal:
                 self._poll_if(call.partition in owned)
         for fetch in batch.progress.values():
-            fetch.partition.admitted = fetch.next_offset
+            fetch.partition.next_offset = fetch.next_offset
         self._poll_if(bool(batch.placements or receipt.set_aside))
         overtaken = [a.call for a in batch.placements if a.call.call_hash in receipt.overtaken]
         for call in overtaken:

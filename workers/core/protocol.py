@@ -26,7 +26,7 @@ class Partition:
     epoch: int
     routing: int  # the count over which keys are hashed; changing it raises every epoch
     taken_at: float = 0
-    admitted: int | None = None  # the ledger's next offset
+    next_offset: int | None = None  # the ledger's
     appended_ms: int = 0  # the latest time on the records that have been fetched
     scan_from: int | None = FIRST_LANE  # None once every lane that was left behind is found
 
@@ -40,7 +40,7 @@ class Arrival:
     deadline: float | None = None  # in seconds since 1970, as is `sent_at`
     by_fingerprint: bool = False  # equal calls must be able to find it
     model_turn: str | None = None
-    receipt: bool | None = None  # no call, but whether a model got its answer. Not a `Receipt`.
+    answer_handed_over: bool | None = None  # then it is no call, but word of a model's earlier one
     sent_at: float = 0
     claim_from: int | None = None  # set by the core, if it is to be admitted as running
 
@@ -116,7 +116,7 @@ class Batch:
     transitions: list[Transition] = field(default_factory=list)
     placements: list[Arrival] = field(default_factory=list)  # of incoming calls
     arrivals: list[Arrival] = field(default_factory=list)
-    model_calls: list[Arrival] = field(default_factory=list)  # receipts, and models' new writes
+    model_calls: list[Arrival] = field(default_factory=list)  # their new writes, and word of old
     refusals: list[Transition] = field(default_factory=list)  # of arrivals, if they are new
     progress: dict[int, Fetch] = field(default_factory=dict)  # the last of each partition
     buckets: Sequence[BucketUpdate] = ()
@@ -171,7 +171,7 @@ class Findings(NamedTuple):
 class Receipt:
     clock_offset: float = 0  # the ledger's clock, less the core's
     paused: Collection[str] = ()  # tools, or "" for all
-    refused: Collection[bytes] = ()  # the calls of transitions that did not take hold
+    outdated: Collection[bytes] = ()  # the calls of transitions that did not take hold
     overtaken: Collection[bytes] = ()  # placements that were refused for a later write
     positions: Sequence[int] = ()  # one for each arrival. The next three are among them.
     known: Collection[int] = ()  # its id was known, so it is a resend

@@ -52,7 +52,7 @@ class Scheduler:
         self._fleet = Fleet(worker, tools, self._window, self._ready, bounds)
         self._admission = Admission(self._window, self._fleet)
         self._marks = Marks()
-        self.may_start = False  # while the lease holds, and the worker is not stopping
+        self.has_lease = False
         self.is_draining = False
         self._owned: Mapping[int, Partition] = {}
         self._attempts: dict[int, OpenCall] = {}  # by token, until their endings are stored
@@ -122,7 +122,7 @@ class Scheduler:
         self._add_arrivals(batch, now)
         self._limits.begin(now)
         running = [] if now < self._fleet.poll_at else list(self._slots.running)
-        if self.may_start and not self.is_draining:
+        if self.has_lease and not self.is_draining:
             self._add_claims(batch, now)
         batch.buckets, batch.isolated = self._limits.updates(now), self._slots.isolated
         batch.pages, batch.scans = self._window.pages(), self._scans()
@@ -267,12 +267,12 @@ class Scheduler:
 
     def _learn_of_transitions(self, batch: Batch, receipt: Receipt, effects: Effects) -> None:
         effects.stored = batch.transitions
-        if refused := receipt.refused:
-            effects.stored = [t for t in batch.transitions if t.call.call_hash not in refused]
-            effects.late = [t for t in self._sent if t.call.call_hash in refused]
+        if outdated := receipt.outdated:
+            effects.stored = [t for t in batch.transitions if t.call.call_hash not in outdated]
+            effects.late = [t for t in self._sent if t.call.call_hash in outdated]
             self._fleet.poll_at = 0  # a lost attempt may be over
             for change in batch.transitions:
-                if change.call.call_hash in refused:
+                if change.call.call_hash in outdated:
                     self._stale(change.call)
         for change in self._sent:
             del self._attempts[change.fencing_token]

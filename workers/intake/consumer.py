@@ -63,7 +63,7 @@ class Consumer:
             news = {
                 cursor: offset
                 for cursor in self._cursors.values()
-                if cursor.is_set and (offset := cursor.partition.admitted) != cursor.reported
+                if cursor.is_set and (offset := cursor.partition.next_offset) != cursor.reported
             }
             with contextlib.suppress(*KAFKA_ERRORS):
                 async with asyncio.timeout(ASK_SECONDS):
@@ -143,7 +143,7 @@ class Consumer:
         if cursor and cursor.partition is partition:
             return cursor
         name = TopicPartition(self._group.topic, partition.number)
-        return Cursor(partition, name, partition.admitted or 0)
+        return Cursor(partition, name, partition.next_offset or 0)
 
 
 def _unread(record: ConsumerRecord) -> Unread:

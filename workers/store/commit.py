@@ -33,7 +33,7 @@ class Committed(NamedTuple):
 
 
 class Stored(NamedTuple):
-    refused: list[bytes]
+    outdated: list[bytes]
     outbox_id: UUID | None
     has_resends: bool
 
@@ -147,7 +147,7 @@ class Committer:
         return Receipt(
             clock_offset=self._offset,
             paused=row["paused"],
-            refused=set(row["refused"] or ()),
+            outdated=set(row["outdated"] or ()),
             overtaken=set(row["overtaken"] or ()),
             positions=row["positions"] or (),
             known=set(row["known"] or ()),

@@ -112,7 +112,7 @@ class Partitions:
                 epoch=epoch,
                 routing=routing,
                 taken_at=time.monotonic(),
-                admitted=next_offset,
+                next_offset=next_offset,
                 appended_ms=appended_ms,
             )
             for number, epoch, next_offset, appended_ms in rows

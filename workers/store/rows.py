@@ -99,7 +99,7 @@ def model_call(new: Arrival) -> Values:
     return (
         call.call_hash,
         encoded(call.principal),
-        new.receipt,
+        new.answer_handed_over,
         encoded(new.model_turn),
         new.sent_at,
     )

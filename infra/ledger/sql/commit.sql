@@ -41,7 +41,7 @@ CREATE FUNCTION {schema}.commit_batch(
     OUT went_back boolean,
     OUT fenced boolean,
     OUT paused text[],
-    OUT refused bytea[],
+    OUT outdated bytea[],
     OUT outbox_id uuid,
     OUT refusals_outbox_id uuid,
     OUT has_resends boolean,
@@ -117,10 +117,10 @@ BEGIN
     END IF;
     IF cardinality(transitions) > 0 THEN
         stored := {schema}.store_transitions(transitions, messages, notes, sender.due_seconds);
-        refused := stored.refused;
+        outdated := stored.outdated;
         outbox_id := stored.outbox_id;
         has_resends := stored.has_resends;
-        unclaimable := refused;
+        unclaimable := outdated;
     END IF;
 
     -- 4. Put calls at the backs of their lanes. The offsets that follow them are stored with them.

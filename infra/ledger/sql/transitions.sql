@@ -14,7 +14,7 @@ CREATE FUNCTION {schema}.store_transitions(
     messages {schema}.message[],
     notes {schema}.note[],
     due_seconds float8,
-    OUT refused bytea[],
+    OUT outdated bytea[],
     OUT outbox_id uuid,
     OUT has_resends boolean
 ) LANGUAGE plpgsql {function_settings} AS $$
@@ -33,9 +33,9 @@ BEGIN
             answered || array_agg(moved.call_hash) FILTER (WHERE moved.has_news)
         INTO stored, answered FROM moved;
     END IF;
-    refused := ARRAY[]::bytea[];
+    outdated := ARRAY[]::bytea[];
     IF cardinality(stored) < cardinality(transitions) THEN
-        refused := ARRAY(SELECT t.call_hash FROM unnest(transitions) AS t EXCEPT SELECT unnest(stored));
+        outdated := ARRAY(SELECT t.call_hash FROM unnest(transitions) AS t EXCEPT SELECT unnest(stored));
     END IF;
 
     INSERT INTO {schema}.outbox AS o (due_at, topics, partitions, keys, payloads)

@@ -24,7 +24,7 @@ def commit(db, worker, batch):
     if batch.released:
         _release(db, worker, batch)
     db.permits = [permit for permit in db.permits if permit[0] not in batch.returned_permits]
-    receipt.refused = store_transitions(db, batch.transitions)
+    receipt.outdated = store_transitions(db, batch.transitions)
 
     receipt.overtaken = place(db, batch.placements, owned)
     resent = admit(db, worker, batch, receipt)
@@ -33,7 +33,7 @@ def commit(db, worker, batch):
         db.partitions[number].next_offset = fetch.next_offset
 
     refused = receipt.refused_buckets = reserve(db, batch.buckets)
-    receipt.claimed = claim(db, worker, owned, batch.claims, receipt.refused | resent, refused)
+    receipt.claimed = claim(db, worker, owned, batch.claims, receipt.outdated | resent, refused)
     receipt.buckets = {each.bucket: bucket_state(db, each.bucket) for each in batch.buckets}
 
     receipt.paged = [call for page in batch.pages for call in page_of_lane(db, page)]

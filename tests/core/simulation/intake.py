@@ -49,7 +49,7 @@ class Intake:
     def _taken(self, rows):
         now, routing = self._world.clock.now, len(self._world.kafka.logs)
         taken = {
-            n: Partition(number=n, epoch=epoch, routing=routing, taken_at=now, admitted=offset)
+            n: Partition(number=n, epoch=epoch, routing=routing, taken_at=now, next_offset=offset)
             for n, epoch, offset in rows
             if n in self._assigned
         }
@@ -59,7 +59,7 @@ class Intake:
     def _fetch(self):
         world, self._will_fetch = self._world, False
         for number, partition in self.owned.items():
-            offset = self._offsets.get(partition, partition.admitted or 0)
+            offset = self._offsets.get(partition, partition.next_offset or 0)
             if records := world.kafka.logs[number][offset : offset + world.random.choice([2, 20])]:
                 arrivals = [sent.arrival(number, world.clock.now) for sent in records]
                 self._offsets[partition] = offset + len(records)

@@ -33,7 +33,7 @@ def _batch(world, worker, batch, receipt):
     found, arrivals = receipt.findings, zip(batch.arrivals, receipt.positions, strict=True)
     parts = {
         "releases": _ids(batch.released),
-        "changes": _changes(batch.transitions + batch.refusals, receipt.refused),
+        "changes": _changes(batch.transitions + batch.refusals, receipt.outdated),
         "places": _ids(each.call for each in batch.placements),
         "admits": [_arrival(each, position, receipt) for each, position in arrivals],
         "claims": [(c.id, receipt.claimed.get(c.call_hash, [0])[0]) for c, *_ in batch.claims],

@@ -62,7 +62,7 @@ class Worker:
         if timer != self._timer or self._is_committing:
             return
         core, now, generation = self.core, self.world.clock.now, self.lease.generation
-        core.may_start = generation is not None
+        core.has_lease = generation is not None
         if batch := core.next_batch(now):
             self._is_committing = True
             self.link.ask(
