@@ -4,7 +4,7 @@ from ..model.commit import TOO_LATE
 
 _OF_BATCH = "released returned_permits transitions placements arrivals model_calls refusals buckets"
 _OF_BATCH += " claims pages scans poll marks"
-_OF_RECEIPT = "refused known set_aside overtaken blocked refused_buckets"
+_OF_RECEIPT = "outdated known set_aside overtaken blocked refused_buckets"
 _OF_FINDINGS = "changed due incoming watched"
 PARTS = f"{_OF_BATCH} {_OF_RECEIPT} {_OF_FINDINGS}".split()
 
@@ -37,7 +37,7 @@ def _batch(world, worker, batch, receipt):
         "places": _ids(each.call for each in batch.placements),
         "admits": [_arrival(each, position, receipt) for each, position in arrivals],
         "claims": [(c.id, receipt.claimed.get(c.call_hash, [0])[0]) for c, *_ in batch.claims],
-        "is refused": sorted(bucket.name for bucket in receipt.refused_buckets),
+        "is outdated": sorted(bucket.name for bucket in receipt.refused_buckets),
         "pages": batch.pages and [len(batch.pages), *_ids(receipt.paged)],
         "scans": batch.scans and [len(receipt.scanned)],
         "finds due": found and _ids(found.due),
