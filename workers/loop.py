@@ -104,6 +104,8 @@ class Loop:
             await self.committer.keep_late_results(effects.late)
         if effects.parse:
             self.core.on_parsed(await self.parser.read_again(effects.parse))
+        if effects.start:  # tools that end at once then need no batch before their own
+            await asyncio.sleep(0)
 
     def _give_up(self, batch: Batch, *, fenced: bool) -> None:
         self.core.failed(batch)

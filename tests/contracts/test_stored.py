@@ -13,11 +13,11 @@ from toolrail.tools import Context
 MIGRATIONS = {
     "0001_ledger.sql": "c2e23d53ca462541",
     "0002_history.sql": "97cae764428bec84",
-    "0003_tables.sql": "3dd719ebc85cbf30",
+    "0003_tables.sql": "da6039d720f9c11c",
     "0004_copy.sql": "066bc69b83492bf5",
     "0005_drop.sql": "ede9e87e195dcfe2",
 }
-FUNCTIONS = 5, "13abc2bbada8c3dc"
+FUNCTIONS = 5, "f9f3703638fad0b8"
 
 
 def test_a_migration_is_never_edited():

@@ -103,7 +103,10 @@ class Poll(NamedTuple):
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class Batch:
-    """Applied in this order, in one commit. If an epoch is not current, nothing is."""
+    """Applied in this order, in one commit. If a touched epoch is not current, nothing is.
+
+    A poll checks all of the epochs.
+    """
 
     number: int
     epochs: list[int]

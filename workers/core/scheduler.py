@@ -232,7 +232,8 @@ class Scheduler:
         effects.refusals = [each for each in batch.refusals if each.call.position]
         self._learn_of_transitions(batch, receipt, effects)
         self._learn_of_claims(batch, receipt, effects, now)
-        self._fill_lanes(batch, receipt, now)
+        if batch.pages or batch.scans:
+            self._fill_lanes(batch, receipt, now)
         if batch.poll and (found := receipt.findings):
             running = self._slots.running
             self._owners_ends += self._fleet.learn(batch.poll, found, self._owned, running, now)

@@ -137,6 +137,8 @@ class Window:
                     self.open(partition, name)
 
     def pages(self) -> list[Page]:
+        if not self._wanting:
+            return []
         lanes = list(itertools.islice(self._wanting, 2 * self._bounds.page))
         most = max(2, min(self._bounds.lane_window, 3 * self._bounds.page // (len(lanes) or 1)))
         return [Page(lane.partition, lane.name, lane.last_position, most) for lane in lanes]

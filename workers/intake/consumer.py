@@ -18,7 +18,7 @@ from .group import ASK_SECONDS, Group
 from .parse import Parser, Unread
 
 POLL_MS = 100  # how soon a partition that was just taken is read
-MAX_RECORDS = 250  # in one fetch
+MAX_RECORDS = 500  # in one fetch
 REPORT_SECONDS = 1
 CHECK_SECONDS = 5
 

@@ -178,4 +178,4 @@ class Messages:
 
 @functools.lru_cache(1)  # the results of a batch share it
 def _iso_time(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")[:-6] + "Z"

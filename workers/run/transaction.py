@@ -103,8 +103,7 @@ class Transactions:
         if isinstance(outcome, Returned):
             change = attempt.conclude(outcome, rules)
             try:
-                most_ms = str(int(self.ledger.timeout_seconds * 1000))
-                await db.execute(self.ledger.sql.lift_guard.replace("$timeout_ms", most_ms))
+                await db.execute(f"{self.ledger.settings}; {self.ledger.sql.lift_guard}")
                 publish = await self.store(db, change)
             except asyncpg.PostgresError as error:
                 outcome = _uncommitted(error)

@@ -116,10 +116,7 @@ class Committer:
         changes, id_of = batch.transitions + batch.refusals, self._id_of
         follows = self._last_work if time.monotonic() < self._last_work_at + FOLLOW_SECONDS else 0
         sender = self._toolset, self._worker, batch.number, follows, batch.stores, batch.marks
-        return (
-            (*sender, batch.isolated, self._due_seconds),
-            batch.epochs,
-            list(batch.touched),
+        parts = (
             [rows.attempt(call, batch.last_token) for call in batch.released],
             batch.returned_permits,
             list(map(rows.transition, batch.transitions)),
@@ -131,12 +128,15 @@ class Committer:
             list(map(rows.model_call, batch.model_calls)),
             [(number, *fetch[2:]) for number, fetch in batch.progress.items()],
             [rows.bucket_update(each, id_of(each.bucket)) for each in batch.buckets],
-            rows.bucket_uses(batch.claims, id_of) if batch.buckets else [],
+            batch.buckets and rows.bucket_uses(batch.claims, id_of),
             list(map(rows.claim, batch.claims)),
-            list(batch.pages),
-            list(batch.scans),
+            batch.pages,
+            batch.scans,
             batch.poll and self._poll(batch.poll),
         )
+        header = *sender, batch.isolated, self._due_seconds
+        # A null takes far less time to send than an empty array.
+        return header, batch.epochs, list(batch.touched), *[part or None for part in parts]
 
     def _poll(self, poll: Poll) -> rows.Values:
         running = [rows.attempt(call, call.fencing_token) for call in poll.running]

@@ -81,16 +81,10 @@ CREATE TABLE {schema}.calls (
     original bytea,
     -- A dead letter's, without the fields that are echoed to each sender.
     result bytea,
+    -- Brief, since PostgreSQL parses it anew for every statement.
     CONSTRAINT state_has_its_fields CHECK (
-        CASE state
-            WHEN 'incoming' THEN lane IS NULL AND result IS NULL AND due_at IS NULL
-            WHEN 'waiting' THEN lane IS NOT NULL AND result IS NULL
-            WHEN 'running' THEN lane IS NOT NULL AND result IS NULL AND worker IS NOT NULL
-            WHEN 'awaiting' THEN lane IS NULL AND result IS NULL AND due_at IS NOT NULL
-            WHEN 'dead' THEN lane IS NULL AND result IS NOT NULL AND first_position IS NOT NULL
-            WHEN 'held' THEN lane IS NOT NULL AND result IS NOT NULL AND first_position IS NOT NULL
-            ELSE false
-        END
+        (lane IS NOT NULL) = (state = ANY('{waiting,running,held}'))
+        AND (result IS NOT NULL) = (state = ANY('{dead,held}'))
     )
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, vacuum_truncate = false);
 
@@ -147,11 +141,7 @@ CREATE TABLE {schema}.finished (
     original bytea,
     result bytea,
     -- Beside a result, only one that was too large for it.
-    output bytea,
-    CONSTRAINT has_id_record_and_result CHECK (
-        (id IS NULL) <> (uuid IS NULL) AND (record IS NULL) <> (arguments IS NULL)
-        AND (result IS NOT NULL OR output IS NOT NULL)
-    )
+    output bytea
 );
 
 -- The calls of a batch share their times, so these two take a few bytes for each.

@@ -13,7 +13,7 @@ CREATE FUNCTION {schema}.admit(
     OUT set_aside bigint[],
     OUT blocked bigint[],
     OUT resent bytea[]
-) LANGUAGE plpgsql {function_settings} AS $$
+) LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
     inserted bigint[];
@@ -24,16 +24,23 @@ BEGIN
     );
     WITH added AS ({insert_arrivals}) SELECT array_agg(added.position) INTO inserted FROM added;
 
-    -- A later statement than the insert, or it would miss a call that finishes in between.
-    -- The lock keeps the id from being pruned before its resend is stored.
-    archived := ARRAY(
-        SELECT new.position FROM {numbered_arrivals} WHERE (
+    -- A later statement than the insert, or it would miss a call that finishes in between. The lock
+    -- keeps an id from being pruned before its resend is stored. A call that can start was inserted
+    -- as running, which saves a row version, and its claim is checked here.
+    SELECT array_agg(new.position) FILTER (WHERE (
             SELECT true FROM {schema}.finished AS f WHERE f.call_hash = new.call_hash FOR KEY SHARE
-        )
-    );
+        )),
+        array_agg(new.position) FILTER (WHERE new.claim_from IS NOT NULL AND NOT ({may_start}))
+    INTO archived, blocked
+    FROM {numbered_arrivals}, LATERAL (SELECT toolset, new.*) AS c (toolset);
+    IF blocked IS NOT NULL THEN
+        UPDATE {schema}.calls AS c SET state = 'waiting', {never_claimed} FROM {numbered_arrivals}
+        WHERE {by_hash} AND c.position = new.position AND new.position = ANY(blocked);
+    END IF;
+
     known := ARRAY[]::bigint[];
     resent := ARRAY[]::bytea[];
-    IF cardinality(archived) > 0 OR cardinality(inserted) IS DISTINCT FROM cardinality(positions) THEN
+    IF archived IS NOT NULL OR cardinality(inserted) IS DISTINCT FROM cardinality(positions) THEN
         DELETE FROM {schema}.calls AS c USING {numbered_arrivals}
         WHERE {by_hash} AND c.position = new.position AND new.position = ANY(archived);
         known := ARRAY(SELECT unnest(positions) EXCEPT (SELECT unnest(inserted) EXCEPT SELECT unnest(archived)));
@@ -47,18 +54,9 @@ BEGIN
     IF cardinality(model_calls) > 0 THEN
         set_aside := {schema}.judge_repeats(model_calls, resent);
     END IF;
-
-    -- A call that can start is inserted as running, which saves a row version. It is checked here.
-    WITH unclaimed AS (
-        UPDATE {schema}.calls AS c SET state = 'waiting', {never_claimed}
-        FROM {numbered_arrivals}
-        WHERE new.claim_from IS NOT NULL AND NOT (SELECT {may_start} FROM (
-            SELECT toolset, new.partition, new.lane, new.position, new.call_hash, new.tool, new.effect
-        ) AS c (toolset, partition, lane, position, call_hash, tool, effect))
-            AND {by_hash} AND c.position = new.position AND c.state = 'running'
-        RETURNING c.position
-    )
-    SELECT array_agg(unclaimed.position) INTO blocked FROM unclaimed;
+    IF blocked IS NOT NULL THEN
+        blocked := ARRAY(SELECT unnest(blocked) EXCEPT SELECT unnest(known || set_aside));
+    END IF;
 END $$;
 
 -- name: numbered_arrivals
@@ -101,7 +99,7 @@ ON CONFLICT (call_hash, digest) DO UPDATE SET due_at = excluded.due_at;
 -- Puts incoming calls at the backs of their lanes, or hands them on. Gives the replays that a later
 -- write has overtaken, which it leaves as they are.
 CREATE FUNCTION {schema}.place(placements {schema}.placement[], owned integer[]) RETURNS bytea[]
-LANGUAGE plpgsql {function_settings} AS $$
+LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 DECLARE
     replays bytea[] := ARRAY(SELECT p.call_hash FROM unnest(placements) AS p WHERE p.revision > 0);

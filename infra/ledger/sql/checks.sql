@@ -15,9 +15,9 @@ DECLARE toolrail_guard CURSOR WITH HOLD FOR
 SAVEPOINT toolrail_start;
 
 -- name: lift_guard
--- From here on it holds the call's row, for which a batch may wait.
+-- Follows the ledger's settings, since the transaction now holds a row for which a batch may wait.
 CLOSE toolrail_guard;
-SET LOCAL idle_in_transaction_session_timeout = $timeout_ms;
+SET LOCAL plan_cache_mode = force_generic_plan;
 
 -- name: undo_tool
 ROLLBACK TO toolrail_start;

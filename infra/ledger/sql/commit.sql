@@ -18,6 +18,7 @@ SELECT * FROM {schema}.commit_batch(
 
 -- name: create_commit_batch
 -- All that a worker stores goes through here: one statement, for one call or a thousand.
+-- A part that a batch lacks may be null.
 CREATE FUNCTION {schema}.commit_batch(
     sender {schema}.batch_header,
     epochs bigint[],
@@ -61,16 +62,19 @@ CREATE FUNCTION {schema}.commit_batch(
 ) LANGUAGE plpgsql {function_settings} SET lock_timeout = '4s' AS $$
 #variable_conflict use_variable
 DECLARE
+    toolset text := sender.toolset;
     owned integer[];
     unclaimable bytea[] := ARRAY[]::bytea[];
     resent bytea[];
     stored record;
+    admitted record;
+    flushes text;
 BEGIN
     IF current_setting('transaction_isolation') <> 'read committed' THEN
         RAISE 'commit_batch needs the isolation level read committed';
     END IF;
     -- A batch that only looks has nothing to lose in a crash, and need not wait for the disk.
-    PERFORM set_config(
+    flushes := set_config(
         'synchronous_commit', CASE WHEN sender.stores THEN {durable} ELSE 'off' END, true
     );
 
@@ -93,17 +97,19 @@ BEGIN
         END IF;
     END IF;
 
-    -- 2. Nobody can take the touched partitions until the commit. The others are only checked, and
-    -- may be taken meanwhile. If any has been taken, do nothing.
-    PERFORM FROM {schema}.partitions AS p
-    WHERE p.toolset = sender.toolset AND p.number = ANY(touched)
-    ORDER BY p.number FOR NO KEY UPDATE;
+    -- 2. Nobody can take the touched partitions until the commit. A poll checks the others too,
+    -- which may be taken meanwhile. If any has been taken, do nothing.
     SELECT ARRAY(
         SELECT p.number FROM {schema}.partitions AS p
-        WHERE p.toolset = sender.toolset AND p.epoch = ANY(epochs)
+        WHERE p.toolset = sender.toolset AND p.number = ANY(touched) AND p.epoch = ANY(epochs)
+        ORDER BY p.number FOR NO KEY UPDATE
     ), ARRAY(SELECT p.tool FROM {schema}.pauses AS p WHERE p.toolset = sender.toolset)
     INTO owned, paused;
-    fenced := cardinality(owned) < cardinality(epochs) OR NOT touched <@ owned;
+    fenced := cardinality(owned) < cardinality(touched);
+    IF poll.most IS NOT NULL THEN
+        owned := ARRAY({partitions_with_epochs});
+        fenced := fenced OR cardinality(owned) < cardinality(epochs);
+    END IF;
     IF fenced THEN
         RETURN;
     END IF;
@@ -127,9 +133,13 @@ BEGIN
     IF cardinality(placements) > 0 THEN
         overtaken := {schema}.place(placements, owned);
     END IF;
-    IF cardinality(arrivals) + cardinality(model_calls) > 0 THEN
-        SELECT * INTO positions, known, set_aside, blocked, resent
-        FROM {schema}.admit(sender.toolset, sender.worker, paused, arrivals, model_calls);
+    IF cardinality(arrivals) > 0 OR cardinality(model_calls) > 0 THEN
+        admitted := {schema}.admit(toolset, sender.worker, paused, arrivals, model_calls);
+        positions := admitted.positions;
+        known := admitted.known;
+        set_aside := admitted.set_aside;
+        blocked := admitted.blocked;
+        resent := admitted.resent;
         has_resends := has_resends OR cardinality(known) > 0;
         unclaimable := unclaimable || resent;
     END IF;
@@ -202,6 +212,9 @@ SET jit = off;
 -- Can only be a look-up for each row of `new`. With a plain `=`, a planner that last saw the table
 -- nearly empty would read all of its index.
 c.call_hash = ANY(ARRAY[new.call_hash]);
+
+-- name: partitions_with_epochs
+SELECT p.number FROM {schema}.partitions AS p WHERE p.toolset = toolset AND p.epoch = ANY(epochs);
 
 -- name: release_claims
 -- Each carries the highest token that the worker was granted. A claim above it has never started.

@@ -18,10 +18,7 @@ BEGIN
     WITH taken AS (
         DELETE FROM {schema}.changes AS gone WHERE gone.ctid = ANY(ARRAY(
             SELECT ch.ctid FROM {schema}.changes AS ch
-            WHERE ch.toolset = toolset AND ch.partition = ANY(ARRAY(
-                SELECT p.number FROM {schema}.partitions AS p
-                WHERE p.toolset = toolset AND p.epoch = ANY(epochs)
-            ))
+            WHERE ch.toolset = toolset AND ch.partition = ANY(ARRAY({partitions_with_epochs}))
             LIMIT poll.most
         ))
         RETURNING gone.partition, gone.lane

@@ -8,7 +8,7 @@ AND c.revision = new.was_revision;
 
 -- name: create_store_transitions
 -- The part of a batch that a transactional tool and an operator also use, in their own transactions.
--- Messages and notes are stored only for the transitions that take hold.
+-- They make the settings that `commit_batch` has. Messages and notes are stored only for the transitions that take hold.
 CREATE FUNCTION {schema}.store_transitions(
     transitions {schema}.transition[],
     messages {schema}.message[],
@@ -17,13 +17,12 @@ CREATE FUNCTION {schema}.store_transitions(
     OUT outdated bytea[],
     OUT outbox_id uuid,
     OUT has_resends boolean
-) LANGUAGE plpgsql {function_settings} AS $$
+) LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
     stored bytea[];
     answered bytea[];
 BEGIN
-    PERFORM set_config('synchronous_commit', {durable}, true);
     WITH ended AS ({end_calls}), archived AS ({archive})
     SELECT coalesce(array_agg(archived.call_hash), ARRAY[]::bytea[]) INTO answered FROM archived;
     stored := answered;

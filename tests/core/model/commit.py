@@ -17,7 +17,7 @@ def commit(db, worker, batch):
         return TOO_LATE
     db.batches[worker] = batch.number, batch.isolated
     owned = {n for n, each in enumerate(db.partitions) if each.epoch in batch.epochs}
-    if len(owned) < len(batch.epochs) or not batch.touched <= owned:
+    if (batch.poll and len(owned) < len(batch.epochs)) or not batch.touched <= owned:
         return None
     receipt = Receipt(clock_offset=OFFSET, paused=sorted(db.pauses))
 
