@@ -13,7 +13,7 @@ from toolrail.tools import Context
 MIGRATIONS = {
     "0001_ledger.sql": "c2e23d53ca462541",
     "0002_history.sql": "97cae764428bec84",
-    "0003_tables.sql": "da6039d720f9c11c",
+    "0003_tables.sql": "14907f5e7e6e423c",
     "0004_copy.sql": "066bc69b83492bf5",
     "0005_drop.sql": "ede9e87e195dcfe2",
 }

@@ -177,6 +177,11 @@ async def test_no_report_reads_the_whole_archive(fleet, ledger, monkeypatch):
     monkeypatch.setattr(stats, "SEARCHED_CALLS", 200)
     await fleet.sql(FILL, 1, total, HOUR, SECOND)
     await tally_all(fleet, ledger, total)
+    await fleet.sql(
+        """UPDATE {schema}.finished SET principal = id, applied = (ARRAY['yes', 'no'])[position % 3],
+        key = convert_to((position % 2000)::text, 'UTF8'),
+        tenant = CASE position WHEN 4 THEN 'rare' ELSE tenant END"""
+    )
     await fleet.sql("ANALYZE {schema}.finished")
     transaction = admin._transaction
     so_far = f"""SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables
@@ -195,6 +200,8 @@ async def test_no_report_reads_the_whole_archive(fleet, ledger, monkeypatch):
     assert len(await admin.calls(after=older.cursor)) == 50
     for where in ({}, {"state": "done"}, {"tool": "put"}, {"tenant": "acme"}, {"since": middle}):
         assert len(await admin.calls(**where)) == 50
+    for where, count in (({"key": "7"}, 10), ({"principal": "7"}, 1), ({"tenant": "rare"}, 1)):
+        assert len(await admin.calls(**where)) == count
     assert await admin.calls(state="dead") == await admin.calls(run_id="none") == []
     assert sum(each.calls for each in await admin.stats()) == total * 3 // 4
     assert (await admin.stats(tool="put", tenant="acme"))[0].arguments

@@ -150,6 +150,12 @@ CREATE INDEX finished_by_admission ON {schema}.finished (admitted_at);
 -- The writes that took effect on each key, or may have, in the order in which they ran.
 CREATE INDEX finished_history ON {schema}.finished (key, position)
     WHERE key IS NOT NULL AND applied <> 'no';
+-- With that one, these let an operator list calls. Each costs only the calls that it has.
+CREATE INDEX finished_without_effect ON {schema}.finished (key, admitted_at)
+    WHERE key IS NOT NULL AND (applied <> 'no') IS NOT TRUE;
+CREATE INDEX finished_tenants ON {schema}.finished (tenant, admitted_at) WHERE tenant IS NOT NULL;
+CREATE INDEX finished_principals ON {schema}.finished (principal, admitted_at)
+    WHERE principal IS NOT NULL;
 CREATE INDEX finished_fingerprints ON {schema}.finished (fingerprint, admitted_at)
     WHERE by_fingerprint;
 CREATE INDEX finished_runs ON {schema}.finished (run_id) WHERE run_id IS NOT NULL;

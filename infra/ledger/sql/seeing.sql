@@ -5,18 +5,24 @@ c.started_at, c.call_hash;
 
 -- name: newest_calls
 -- The best $10 rows. Any other parameter may be null. Apart, so that the archive is read backwards
--- by admission until the page is full, and not at all for the state of an open call.
+-- by admission until the page is full, and not at all for the state of an open call. A key's
+-- finished calls are in two indexes.
 SELECT * FROM (
     ({matching_calls} AND c.state <> 'done' {newest_first})
     UNION ALL
-    ({matching_calls} AND c.state = 'done' AND coalesce($1, 'done') = 'done' {newest_first})
+    ({matching_finished} AND ($4 IS NULL OR c.applied <> 'no') {newest_first})
+    UNION ALL
+    ({matching_finished} AND $4 IS NOT NULL AND (c.applied <> 'no') IS NOT TRUE {newest_first})
 ) AS c {newest_first};
+
+-- name: matching_finished
+{matching_calls} AND c.state = 'done' AND coalesce($1, 'done') = 'done';
 
 -- name: matching_calls
 SELECT {call_summary} FROM {schema}.every_call AS c
 WHERE ($1::text IS NULL OR c.state = $1) AND ($2::text IS NULL OR c.toolset = $2)
     AND ($3::text IS NULL OR c.tool = $3) AND ($4::bytea IS NULL OR c.key = $4)
-    AND ($5::bytea IS NULL OR coalesce(c.tenant, '') = $5)
+    AND ($5::bytea IS NULL OR c.tenant = $5 OR ($5 = '' AND c.tenant IS NULL))
     AND ($6::bytea IS NULL OR c.principal = $6) AND ($7::bytea IS NULL OR c.run_id = $7)
     AND ($8::timestamptz IS NULL OR c.admitted_at >= $8)
     AND ($9::timestamptz IS NULL OR c.admitted_at < $9)
