@@ -110,8 +110,8 @@ def identify(toolset: str, tenant: str | None, id: str) -> bytes:
     return hashlib.sha256(id.encode()).digest()[:6] + whole.digest()[:10]
 
 
-def ident_range(id: str) -> tuple[bytes, bytes]:
-    """The least and the greatest ident that a call with this id can have."""
+def hash_range(id: str) -> tuple[bytes, bytes]:
+    """The least and the greatest hash that a call with this id can have."""
     start = identify("", None, id)[:6]
     return start + bytes(10), start + b"\xff" * 10
 

@@ -57,7 +57,11 @@ class Loop:
                     log.info("the ledger is back")
 
     async def _step(self) -> None:
-        await self.committer.connect()
+        try:
+            await self.committer.connect()
+        except DB_ERRORS:
+            self._note_failure()
+            raise
         self._has_events.clear()
         generation = self.runner.lease_generation()
         self.core.has_lease = generation is not None

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Collection
 from typing import Any, Self
 
 from ...contracts.jsontext import printable
-from ...contracts.records import ident_range, identify
+from ...contracts.records import hash_range, identify
 from ...contracts.stored import StoredSpec
 from ...infra.errors import ToolrailError, Unreachable
 from ...infra.kafka.connection import KAFKA_ERRORS, Connection
@@ -127,7 +127,7 @@ class Session:
             rows = await self._fetch(sql.calls_by_hash, [identify(n, tenant, id) for n in names])
         else:
             wanted = id.encode(), toolset, list(states) or None
-            rows = await self._fetch(sql.calls_by_id, *ident_range(id), *wanted)
+            rows = await self._fetch(sql.calls_by_id, *hash_range(id), *wanted)
         rows = [row for row in rows if not states or row["state"] in states]
         if principal is not None:
             rows = [row for row in rows if row["principal"] == as_bytes(principal)]

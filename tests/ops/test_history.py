@@ -178,7 +178,8 @@ async def test_no_report_reads_the_whole_archive(fleet, ledger, monkeypatch):
     await fleet.sql(FILL, 1, total, HOUR, SECOND)
     await tally_all(fleet, ledger, total)
     await fleet.sql(
-        """UPDATE {schema}.finished SET principal = id, applied = (ARRAY['yes', 'no'])[position % 3],
+        """UPDATE {schema}.finished
+        SET principal = id, applied = (ARRAY['yes', 'no'])[position % 3],
         key = convert_to((position % 2000)::text, 'UTF8'),
         tenant = CASE position WHEN 4 THEN 'rare' ELSE tenant END"""
     )

@@ -87,9 +87,9 @@ class Attempt:
         ctx: Context,
         arguments: dict[str, Any],
         handle: ToolConnection,
-        guard: Callable[["Attempt"], Awaitable[Outcome | None]],
+        check: Callable[["Attempt"], Awaitable[Outcome | None]],
     ) -> Outcome:
-        """Run the guards and the tool. `ctx.db` is for coroutines, and `handle` for threads."""
+        """Run the checks and the tool. `ctx.db` is for coroutines, and `handle` for threads."""
         self.ctx, self.arguments, self._handle = ctx, arguments, handle
         now = time.monotonic()
         self.started_at = max(now, self.reservation.start_at)
@@ -99,7 +99,7 @@ class Attempt:
         leftovers = self._leftovers = Leftovers()
         before = CURRENT.set(leftovers)
         try:
-            outcome = await guard(self) if self.tool.is_guarded else None
+            outcome = await check(self) if self.tool.is_guarded else None
             if outcome is None and self.started_at > now and self.started_at > time.monotonic():
                 # After the checks, which spend no limit.
                 await self._await(asyncio.sleep, self.started_at - time.monotonic())
