@@ -13,6 +13,7 @@ from .core.protocol import Batch, Ended, Fetch, Partition
 from .core.scheduler import Scheduler
 from .intake.consumer import MAX_RECORDS
 from .intake.parse import Parser
+from .observe.failures import Failures
 from .observe.metrics import Metrics
 from .publish.publisher import Publisher
 from .run.attempt import Attempt
@@ -23,7 +24,6 @@ from .store.partitions import Partitions
 log = logging.getLogger("toolrail")
 
 MAX_WAITING_BYTES = 1024 * 1024  # of fetched records, so that intake is never far ahead
-CALM_SECONDS = 5  # with no failure, after which a worker's batches count as working again
 
 
 @dataclass(kw_only=True)
@@ -32,11 +32,10 @@ class Loop:
     parser: Parser
     committer: Committer
     publisher: Publisher
+    failures: Failures
     metrics: Metrics | None
     runner: Runner = field(init=False)  # these two send their events here, so they are made later
     partitions: Partitions = field(init=False)
-    is_failing: bool = False
-    _failures: tuple[float, float] | None = None  # the first and the last since work was committed
     _waiting_records: int = 0
     _waiting_bytes: int = 0
     _has_events: asyncio.Event = field(default_factory=asyncio.Event)
@@ -60,7 +59,7 @@ class Loop:
         try:
             await self.committer.connect()
         except DB_ERRORS:
-            self._note_failure()
+            self.failures.failed()
             raise
         self._has_events.clear()
         generation = self.runner.lease_generation()
@@ -86,10 +85,10 @@ class Loop:
             self.publisher.marks.report_loss(lost.epoch)
             committed = None
         except DB_ERRORS:
-            self._note_failure()
+            self.failures.failed()
             self._give_up(batch, fenced=False)
             raise
-        self.is_failing = False
+        self.failures.succeeded(with_work=bool(committed) and batch.has_work)
         if not committed:
             return self._give_up(batch, fenced=True)
         effects = self.core.committed(batch, committed.receipt, time.monotonic())
@@ -99,8 +98,6 @@ class Loop:
             self.runner.cancel(fencing_token)
         if committed.has_resends:
             self.publisher.resends.wake()
-        if batch.has_work:
-            self._failures = None
         if self.metrics and batch.has_work:
             self.metrics.committed(time.monotonic() - began)
             self.metrics.stored(effects.stored + effects.refusals)
@@ -114,17 +111,6 @@ class Loop:
     def _give_up(self, batch: Batch, *, fenced: bool) -> None:
         self.core.failed(batch)
         self.partitions.give_up(fenced=fenced)
-
-    def _note_failure(self) -> None:
-        now = time.monotonic()
-        first = self._failures[0] if self._failures and self.failing_seconds else now
-        self.is_failing, self._failures = True, (first, now + 0.001)
-
-    @property
-    def failing_seconds(self) -> float:
-        """For how long its batches have kept failing. Empty ones may succeed in between."""
-        first, last = self._failures or (0, 0)
-        return last - first if self.is_failing or time.monotonic() < last + CALM_SECONDS else 0
 
     # Events
 

@@ -17,6 +17,7 @@ from .intake.consumer import Consumer
 from .intake.group import Group
 from .intake.parse import Parser
 from .loop import Loop
+from .observe.failures import Failures
 from .observe.metrics import Metrics
 from .peers import Peers
 from .policies import rules_of
@@ -60,11 +61,16 @@ class Parts:
         publisher = Publisher(ledger, kafka, name, worker, redaction, core.on_decision)
         grace = settings.lease_seconds + settings.stuck_seconds + settings.drain_seconds
         committer = Committer(ledger, name, worker, grace_seconds=grace, due_seconds=DUE_SECONDS)
+        lease = self.lease = Lease(ledger, worker, toolset, settings.lease_seconds)
         loop = self.loop = Loop(
-            core=core, parser=parser, committer=committer, publisher=publisher, metrics=metrics
+            core=core,
+            parser=parser,
+            committer=committer,
+            publisher=publisher,
+            failures=Failures(lambda: lease.is_heard),
+            metrics=metrics,
         )
 
-        self.lease = Lease(ledger, worker, toolset, settings.lease_seconds)
         restore = Restore(ledger, kafka, name, parser, peers, publisher, grace)
         loop.partitions = Partitions(ledger, name, worker, restore, loop.on_partitions)
         self.group = Group(kafka, name, settings, loop.partitions.assign)
@@ -107,16 +113,16 @@ class Parts:
 
     @property
     def reaches_ledger(self) -> bool:
-        return not self.loop.is_failing and self.is_fit()
+        return not self.loop.failures.is_failing and self.is_fit()
 
     @property
     def refused_seconds(self) -> float:
-        return self.loop.failing_seconds if self.lease.is_heard else 0
+        return self.loop.failures.seconds
 
     def is_fit(self) -> bool:
         """Whether it should own partitions."""
         silence = silence_seconds(self._settings.lease_seconds)
-        return self.lease.is_heard and self.loop.failing_seconds < silence
+        return self.lease.is_heard and self.refused_seconds < silence
 
     async def _store_with_tool(self, db: Db, change: Transition) -> Callable[[], None] | None:
         publisher = self.loop.publisher

@@ -62,6 +62,8 @@ async def test_an_outage_of_the_ledger_is_no_workers_death(fleet, stack, tools, 
     finally:
         await asyncio.to_thread(stack.postgres.start)
     await until(early._parts.lease.generation)
+    await until(lambda: not early._parts.loop.failures.is_failing)
+    assert early._parts.is_fit()
     slow_to_return.resume()
     results = [await pending.result() for pending in pendings]
     assert {(result.status, result.attempts) for result in results} == {("ok", 1)}
