@@ -20,7 +20,7 @@ def pause(name: Name = None, tool: Tool = None, toolset: Toolset = None) -> None
 
 
 def resume(name: Name = None, tool: Tool = None, toolset: Toolset = None) -> None:
-    """Undo a pause."""
+    """Undo a pause, and reopen the limits that a tool has shut. NAME may be a limit's."""
     still = with_admin(lambda admin: admin.resume(name, tool=tool, toolset=toolset))
     tell(f"Resumed {name or tool or toolset}.")
     if still:

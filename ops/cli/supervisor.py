@@ -7,7 +7,6 @@ import os
 import signal
 import socket
 import sys
-import time
 
 log = logging.getLogger("toolrail")
 
@@ -39,15 +38,14 @@ class Supervisor:
     async def _keep_one(self, words: list[str]) -> bool:
         pause, has_served = FIRST_PAUSE_SECONDS, False
         while not self._stopping.is_set():
-            began = time.monotonic()
             code, served = await self._run_child(words)
             if self._stopping.is_set():
                 return code == 0 or (code < 0 and not served)
             if not (has_served := has_served or served):
                 self._stop()  # a mistake in the code or the settings, which a restart won't mend
                 return False
-            brief = time.monotonic() - began < 2 * MAX_PAUSE_SECONDS
-            pause = min(2 * pause, MAX_PAUSE_SECONDS) if brief else FIRST_PAUSE_SECONDS
+            # One that was ready has calls waiting for it. A call that ends it is soon found out.
+            pause = FIRST_PAUSE_SECONDS if served else min(2 * pause, MAX_PAUSE_SECONDS)
             log.warning("a worker process ended with status %d, and is started again", code)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), pause)
