@@ -10,6 +10,12 @@ MAX_RECORD_DEPTH = 150
 MAX_ID_CHARS = 256
 # A key is indexed, and a PostgreSQL index entry holds about 2,690 bytes.
 MAX_KEY_BYTES = 1024
+# Of one call. Its admission holds the partition of each, and adds a row for each.
+MAX_KEYS = 64
+# The calls that one names in `after`. Its admission looks each up.
+MAX_AFTER = 1024
+# For so long such a call may be missing from Kafka, as while its partition elects a leader.
+AFTER_SECONDS = 30
 # Metadata is echoed in each result, beside the output.
 MAX_METADATA_BYTES = 64 * 1024
 # A larger output is left out of the result, so that the result fits in a Kafka record.

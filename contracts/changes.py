@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator
 from pydantic import BaseModel
 
 from .compatibility import differences
-from .keys import key_shape
+from .keys import may_run_together, spelled
 from .messages import ToolSpec
+from .templates import shape_of
 
 Versions = dict[int, ToolSpec]
 
 _REDEFINE = "That needs `toolrail redefine`."
+_REKEY = "That needs a new version that keeps one of the old keys, or `toolrail redefine`."
 
 
 class Change(BaseModel):
@@ -58,13 +60,15 @@ def _tool(live: Versions, code: Versions) -> Iterator[Change]:
 
 
 def _identity(old: ToolSpec, new: ToolSpec) -> Iterator[Change]:
-    """What decides a call's lane, which even a new version may not change."""
+    """What decides a call's lanes. A new version may add or drop keys, but must keep one."""
     if old.toolset != new.toolset:
         yield _change(new, f"It belongs to the toolset {old.toolset}. {_REDEFINE}", breaking=True)
-    renamed = old.version != new.version and key_shape(old.key) == key_shape(new.key)
-    if old.key != new.key and not renamed:
-        message = f"The key was {old.key!r}, and is now {new.key!r}. {_REDEFINE}"
-        yield _change(new, message, breaking=True)
+    if old.keys != new.keys:
+        message = f"The key was {spelled(old.keys)}, and is now {spelled(new.keys)}."
+        if old.version == new.version or not may_run_together(old.keys, new.keys):
+            yield _change(new, f"{message} {_REKEY}", breaking=True)
+        elif set(map(shape_of, old.keys)) != set(map(shape_of, new.keys)):
+            yield _change(new, message)
 
 
 def _version(old: ToolSpec, new: ToolSpec) -> Iterator[Change]:

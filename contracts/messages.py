@@ -6,12 +6,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from .bounds import MAX_ID_CHARS
+from .bounds import MAX_AFTER, MAX_ID_CHARS
 
 Effect = Literal["read", "transactional", "idempotent", "at_most_once"]
 Status = Literal["ok", "error", "dead", "rejected"]
 Applied = Literal["yes", "no", "unknown"]
 
+HIGHEST_V = 2  # of a call. Only one with `after` needs it.
 REPEATED = "repeated"  # the error code of a model's write that repeats an unanswered one
 INFORMED = "The call runs without asking."
 CONFLICT = (
@@ -29,6 +30,11 @@ def _before_leap_second(time: Any) -> Any:
 
 
 Time = Annotated[AwareDatetime, BeforeValidator(_before_leap_second)]
+
+
+def only_key(fields: dict[str, Any]) -> list[str]:
+    """On the wire, `keys` may be left out where `key` says it all."""
+    return [] if fields.get("key") is None else [fields["key"]]
 
 
 class _Sent(BaseModel):
@@ -63,10 +69,17 @@ class Reply(BaseModel):
     token: Label | None = None
 
 
+class Earlier(_Sent):
+    """A call of another tenant, or of none."""
+
+    id: Id
+    tenant: Label | None = None
+
+
 class Call(_Sent):
     """A request to run a tool. It is identified by its toolset, its tenant and its id."""
 
-    v: Literal[1] = 1
+    v: Literal[1, 2] = 1
     id: Id
     tool: Id
     arguments: Any = Field(default=None, description="An object, or the model's raw JSON text.")
@@ -76,6 +89,11 @@ class Call(_Sent):
     run_id: Label | None = None
     metadata: dict[str, Any] = Field(default_factory=dict, description="Echoed in the result.")
     reply: Reply | None = None
+    after: Annotated[list[Id | Earlier], Field(max_length=MAX_AFTER)] | None = Field(
+        default=None,
+        description="Calls of the same toolset that must have their places before this one gets "
+        "its own. It needs v 2.",
+    )
     model_turn: Id | None = Field(
         default=None,
         description="The model's turn. A write that repeats an unanswered one of another turn is "
@@ -114,6 +132,7 @@ class Result(BaseModel):
     revision: int = 0
     tool: str
     key: str | None = None
+    keys: list[str] = Field(default_factory=only_key, description="All keys, if it has several.")
     status: Status
     applied: Applied | None = Field(default=None, description="Whether a write took effect.")
     output: Any = None
@@ -138,6 +157,7 @@ class Notice(BaseModel):
     tenant: str | None = None
     tool: str
     key: str | None = None
+    keys: list[str] = Field(default_factory=only_key, description="All keys, if it has several.")
     kind: Literal["started", "retrying", "throttled", "informed", "awaiting_approval"]
     attempt: int = Field(description="How many attempts have started.")
     message: str
@@ -160,6 +180,7 @@ class DeadLetter(BaseModel):
     revision: int = 0
     tool: str
     key: str | None = None
+    keys: list[str] = Field(default_factory=only_key, description="All keys, if it has several.")
     applied: Applied | None = None
     error: Error
     attempts: int = 0
@@ -176,7 +197,8 @@ class ToolSpec(BaseModel):
     toolset: str
     description: str
     input_schema: dict[str, Any] = Field(description="The JSON Schema of the arguments.")
-    key: str | None = Field(description="The key template.")
+    key: str | None = Field(description="The first key template.")
+    keys: list[str] = Field(default_factory=only_key, description="All key templates.")
     effect: Effect
     sensitive: list[str] = Field(default=[], description="Fields to keep out of logs, by name.")
     on_dead: Literal["continue", "hold"] = Field(
@@ -192,4 +214,5 @@ class CatalogEntry(ToolSpec):
     v: Literal[1] = 1
     topic: str
     partitions: int = Field(description="Hash over this count, whatever the topic's own.")
+    highest_v: int = Field(default=1, description="Of the calls that its workers can read.")
     id_memory_seconds: float = Field(description="How long a finished call's id is remembered.")

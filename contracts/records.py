@@ -61,11 +61,21 @@ def validate_call(fields: dict[str, Any]) -> Call:
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:20])
         raise ValueError("; ".join(problems)) from None
+    if call.after and (call.tenant, call.id) in earlier_calls(call):
+        raise ValueError("after names the call itself")
     if call.metadata:
         _check_free_form("metadata", call.metadata)
     if (principal := call.principal) and (principal.attributes or principal.roles):
         _check_free_form("principal", [principal.roles, principal.attributes])
     return call
+
+
+def earlier_calls(call: Call) -> list[tuple[str | None, str]]:
+    """The tenant and the id of each call that this one names in `after`."""
+    return [
+        (call.tenant, each) if isinstance(each, str) else (each.tenant or None, each.id)
+        for each in call.after or ()
+    ]
 
 
 def _check_free_form(name: str, value: Any) -> None:

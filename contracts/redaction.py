@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from .bounds import MAX_DEPTH
 from .jsontext import Repeated, deeper_than, dumps, loads
-from .keys import KeyTemplate
 from .masking import MASK as MASK
 from .masking import Ambiguous, Masker
 from .schemas import Document
+from .templates import EACH, KeyTemplate
 
 # These hold the schemas of a field's own value, and not of fields with other names.
 _INSIDE = ("anyOf", "oneOf", "items", "prefixItems", "additionalProperties")
@@ -45,7 +45,7 @@ class Redactor:
         for each in map(_opened, arguments):
             self._labels.update(each if isinstance(each, dict) else ())
             self._sort("", each, invalid)
-        keyed = {path[-1] for key in keys for path in _paths(key)}
+        keyed = {[n for n in path if n != EACH][-1] for key in keys for path in _paths(key)}
         self._labels.update(text for name, text in self._fields if name in keyed)
 
     @classmethod

@@ -101,7 +101,7 @@ def _tell(pending: Pending, notice: Notice) -> None:
 
 def _informed(result: Result) -> Notice:
     return Notice(
-        **dict(result),
+        **vars(result),
         kind="informed",
         autonomy="inform",
         preview=result.informed,

@@ -92,6 +92,6 @@ def _lane(
     if found := client._catalog.find(name, version or client._catalog.newest(name)):
         entry, keys = found
         with contextlib.suppress(ValueError):  # the worker will refuse it
-            if (key := keys.key(made.arguments, principal)) is not None:
+            for key in keys.keys(made.arguments, principal):
                 return entry.toolset, key
     return None

@@ -129,12 +129,12 @@ def route_of(call: Call, arguments: Any, keys: KeyReader) -> str:
     """The key that a worker will find in the record. Without one, the call goes by its id."""
     try:
         try:
-            key = keys.route(arguments, call.principal)
+            found = keys.route(arguments, call.principal)
         except InvalidArguments:  # encoding can make them valid, as it does {7: 1}
-            key = keys.route(plain(arguments), call.principal)
+            found = keys.route(plain(arguments), call.principal)
     except ValueError:  # the worker will say what is wrong
         return call.id
-    return call.id if key is None else key
+    return found[0] if found else call.id
 
 
 def refused(call: Call, entry: CatalogEntry | None, error: Error, key: str | None = None) -> Result:

@@ -1,7 +1,8 @@
 """From the arguments as sent to the values that a tool's function takes."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import repeat
 from typing import Any, Protocol
 
 from jsonschema import Draft202012Validator, SchemaError
@@ -10,9 +11,10 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from ..contracts.arguments import ArgumentReader
-from ..contracts.keys import KeyTemplate, pick
+from ..contracts.keys import Keys, KeyTemplates
 from ..contracts.messages import Principal
 from ..contracts.problems import Path, Problem, refusal, steps
+from ..contracts.templates import EACH, pick
 from .checks import takes
 from .context import Context
 from .errors import ToolError
@@ -25,8 +27,8 @@ class Binding(Protocol):
     schema: dict[str, Any]
 
     def bind(
-        self, raw: object, key: KeyTemplate | None, principal: Principal | None
-    ) -> tuple[dict[str, Any], str | None]: ...
+        self, raw: object, templates: KeyTemplates, principal: Principal | None
+    ) -> tuple[dict[str, Any], Keys]: ...
 
     def asked(self, raw: object, arguments: dict[str, Any]) -> dict[str, Any]: ...
 
@@ -50,10 +52,10 @@ class SchemaBinding:
             ) from error
 
     def bind(
-        self, raw: object, key: KeyTemplate | None, principal: Principal | None
-    ) -> tuple[dict[str, Any], str | None]:
+        self, raw: object, templates: KeyTemplates, principal: Principal | None
+    ) -> tuple[dict[str, Any], Keys]:
         arguments = self._reader.read(raw)
-        return arguments, key.render(arguments, principal) if key else None
+        return arguments, templates.render(arguments, principal)
 
     def asked(self, raw: object, arguments: dict[str, Any]) -> dict[str, Any]:
         return arguments
@@ -73,8 +75,8 @@ class HintsBinding:
         self._validate = validator(hints.adapter, has_decimal=hints.has_decimal)
 
     def bind(
-        self, raw: object, key: KeyTemplate | None, principal: Principal | None
-    ) -> tuple[dict[str, Any], str | None]:
+        self, raw: object, templates: KeyTemplates, principal: Principal | None
+    ) -> tuple[dict[str, Any], Keys]:
         sent: Any = raw
         if not self._reader.scalars.fit(raw):
             sent, reading = self._reader.examine(raw)
@@ -82,27 +84,17 @@ class HintsBinding:
                 raise refusal(reading.problems + self._further_problems(sent, reading.problems))
         try:
             arguments = self._validate(sent)
-            if key is None:
-                return arguments, None
             values = {}
-            for field, names in key.paths.items():
-                values[field] = self._key_field(arguments, sent, names)
+            for field, (name, *inner) in templates.paths.items():
+                value = arguments.get(self._hints.aliases.get(name, name))
+                values[field] = _key_field(value, sent.get(name), inner)
         except BaseException as error:  # A validator is the tool's code, and may even exit.
             raise refusal(_problems(error)) from error
-        return arguments, key.fill(values, principal)
+        keys = templates.fill(values, principal)
+        return arguments, _in_sent_order(keys, templates, sent, principal)
 
     def asked(self, raw: object, arguments: dict[str, Any]) -> dict[str, Any]:
         return self._reader.read(raw) if self._hints.invents else arguments
-
-    def _key_field(self, arguments: dict[str, Any], sent: dict[str, Any], names: list[str]) -> Any:
-        """A key's field as the tool gets it, since a validator may have changed it."""
-        value = arguments.get(self._hints.aliases.get(names[0], names[0]))
-        for name in names[1:]:
-            value = _member(value, name)
-        if type(value) is str or type(value) is int:
-            return value
-        value = to_jsonable_python(value, fallback=lambda _: None)
-        return value if isinstance(value, str | int) else pick(sent, names)
 
     def _further_problems(self, sent: dict[str, Any], known: list[Problem]) -> list[Problem]:
         """What the validators say of the parameters that have no problem yet."""
@@ -122,6 +114,33 @@ class HintsBinding:
 
 def _parameter(problem: Problem) -> str | int | None:
     return steps(problem.path)[0] if problem.path else None
+
+
+def _key_field(value: Any, sent: Any, names: Sequence[str]) -> Any:
+    """As `pick`, but from what the tool gets, since a validator may have changed it."""
+    if not names:
+        if type(value) is not str and type(value) is not int:
+            value = to_jsonable_python(value, fallback=lambda _: None)
+        return value if isinstance(value, str | int) else sent
+    if names[0] != EACH:
+        return _key_field(_member(value, names[0]), pick(sent, names[:1]), names[1:])
+    if not isinstance(value, Collection) or isinstance(value, str | Mapping):
+        return pick(sent, names)
+    as_sent = sent if isinstance(sent, list) and len(sent) == len(value) else repeat(None)
+    return [_key_field(*items, names[1:]) for items in zip(value, as_sent, strict=False)]
+
+
+def _in_sent_order(
+    keys: Keys, templates: KeyTemplates, sent: dict[str, Any], principal: Principal | None
+) -> Keys:
+    """The sender has routed the call by its first key, and a set has another order each time."""
+    if not templates.has_lists:
+        return keys
+    try:
+        places = {key: place for place, key in enumerate(templates.render(sent, principal))}
+    except ValueError:
+        places = {}
+    return tuple(sorted(keys, key=lambda key: (places.get(key, len(places)), key)))
 
 
 def _member(value: Any, name: str) -> Any:

@@ -5,7 +5,7 @@ import re
 from dataclasses import KW_ONLY, dataclass, field
 
 from ..contracts.bounds import MAX_ID_CHARS
-from ..contracts.keys import KeyTemplate
+from ..contracts.templates import KeyTemplate
 from .checks import bounded, check_count
 
 _RATE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*/\s*(\d+(?:\.\d+)?)?\s*([a-z]+)\s*", re.ASCII)

@@ -1,10 +1,11 @@
 """A declared tool, as the worker uses it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any, Unpack, get_args
 
-from ..contracts.keys import KeyTemplate
+from ..contracts.bounds import MAX_KEYS
+from ..contracts.keys import Keys, KeyTemplates
 from ..contracts.messages import Effect, Principal, ToolSpec
 from ..contracts.names import TOOL_NAME
 from ..contracts.redaction import field_names, sensitive_names
@@ -15,6 +16,8 @@ from .context import Context
 from .limits import Limit
 from .options import Options, check_options
 from .policies import RetryPolicy
+
+Key = str | Sequence[str] | None  # a template, or several
 
 
 class Tool:
@@ -27,7 +30,7 @@ class Tool:
         toolset: str,
         name: str,
         description: str,
-        key: str | None,
+        key: Key,
         effect: Effect,
         **options: Unpack[Options],
     ) -> None:
@@ -35,16 +38,16 @@ class Tool:
             raise ValueError("models need a name of 1 to 64 of A-Z, a-z, 0-9, _ and -; pass name=")
         if effect not in get_args(Effect):
             raise ValueError(f"{effect!r} is no effect; use one of {', '.join(get_args(Effect))}")
-        if not isinstance(key, str | None):
-            raise ValueError('its key must be a template such as "order:{order_id}", or None')
+        templates = _templates(key)
         self._binding = binding
-        self._key = None if key is None else KeyTemplate(key, schema=binding.schema)
+        self._keys = KeyTemplates(templates, binding.schema)
         spec = ToolSpec(
             name=name,
             toolset=toolset,
             description=description,
             input_schema=binding.schema,
-            key=key,
+            key=next(iter(templates), None),
+            keys=templates,
             effect=effect,
         )
         check_options(options, spec)
@@ -81,16 +84,16 @@ class Tool:
         names = {*_names("sensitive", given), *sensitive_names(schema)}
         if missing := names - field_names(schema):
             raise ValueError(f"sensitive names {min(missing)!r}, which is no argument or field")
-        if self._key and (keyed := names.intersection(chain(*self._key.paths.values()))):
+        if keyed := names.intersection(chain(*self._keys.paths.values())):
             raise ValueError(f"{min(keyed)} is sensitive, and keys are logged; key it by an id")
         return sorted(names)
 
-    def bind(self, raw: object, principal: Principal | None) -> tuple[dict[str, Any], str | None]:
-        """Return the validated arguments by parameter name, and the key.
+    def bind(self, raw: object, principal: Principal | None) -> tuple[dict[str, Any], Keys]:
+        """Return the validated arguments by parameter name, and the keys.
 
         Raises InvalidArguments or MissingPrincipal, and nothing else.
         """
-        return self._binding.bind(raw, self._key, principal)
+        return self._binding.bind(raw, self._keys, principal)
 
     def asked(self, raw: object, arguments: dict[str, Any]) -> dict[str, Any]:
         """What `bind` made of `raw`, in a form that is the same each time."""
@@ -99,6 +102,22 @@ class Tool:
     def invoke(self, ctx: Context, arguments: dict[str, Any]) -> Any:
         """Call the function. If `is_async`, the caller awaits what this returns."""
         return self._binding.invoke(ctx, arguments)
+
+
+def _templates(key: Key) -> list[str]:
+    if key is None:
+        return []
+    listed = list(key) if isinstance(key, list | tuple) else [key]
+    if not listed:
+        raise ValueError("its list of keys is empty; name a record, or say key=None for no order")
+    if len(listed) > MAX_KEYS:
+        raise ValueError(f"it has {len(listed)} keys, and a call holds {MAX_KEYS}")
+    templates = [each for each in listed if isinstance(each, str)]
+    if len(templates) < len(listed):
+        raise ValueError(
+            'its key must be a template such as "order:{order_id}", a list of them, or None'
+        )
+    return list(dict.fromkeys(templates))
 
 
 def _seconds(given: float | None) -> float | None:

@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from types import MappingProxyType
 from typing import Any, Literal, TypeVar, Unpack, overload
 
-from ..contracts.keys import key_shape
+from ..contracts.keys import may_run_together, spelled
 from ..contracts.messages import Effect
 from .binding import HintsBinding, SchemaBinding
 from .checks import check_count, takes
@@ -23,7 +23,7 @@ from .context import Context
 from .forks import own_signals_in_children
 from .hints import Hints
 from .options import Options
-from .tool import Tool
+from .tool import Key, Tool
 
 F = TypeVar("F", bound=Callable[..., Any])
 Lifespan = Callable[..., AbstractAsyncContextManager[Any] | AsyncIterator[Any]]
@@ -108,7 +108,7 @@ class Toolset:
         self,
         /,
         *,
-        key: str | None = None,
+        key: Key = None,
         name: str | None = None,
         description: str | None = None,
         **options: Unpack[Options],
@@ -119,7 +119,7 @@ class Toolset:
         function: Any = None,
         /,
         *,
-        key: str | None = None,
+        key: Key = None,
         name: str | None = None,
         description: str | None = None,
         **options: Unpack[Options],
@@ -133,13 +133,13 @@ class Toolset:
         _bare: None = None,
         /,
         *,
-        key: str | None = _UNSET,
+        key: Key = _UNSET,
         effect: Literal["transactional", "idempotent", "at_most_once"] = "at_most_once",
         name: str | None = None,
         description: str | None = None,
         **options: Unpack[Options],
     ) -> Callable[[F], F]:
-        """Declare a tool that changes the record named by `key`, which is required."""
+        """Declare a tool that changes the records named by `key`, which is required."""
         if key is _UNSET or _bare is not None:
             raise ValueError(f"Toolset {self.name!r}: {_NEEDS_KEY}")
         if str(effect) == "read":
@@ -154,7 +154,7 @@ class Toolset:
         schema: dict[str, Any],
         handler: Callable[[Context, dict[str, Any]], Any],
         effect: Effect = "at_most_once",
-        key: str | None = _UNSET,
+        key: Key = _UNSET,
         **options: Unpack[Options],
     ) -> None:
         """Declare a tool from a JSON Schema. `key` is required unless the effect is "read"."""
@@ -176,7 +176,7 @@ class Toolset:
         self,
         name: str | None,
         description: str | None,
-        key: str | None,
+        key: Key,
         effect: Effect,
         options: Options,
     ) -> Callable[[F], F]:
@@ -217,18 +217,18 @@ class Toolset:
         name, version = tool.spec.name, tool.spec.version
         if (name, version) in self._versions:
             raise ValueError("that name is taken; rename the function, or pass name= or version=")
-        other = self._tools.get(name, tool)
-        if key_shape(other.spec.key) != key_shape(tool.spec.key):
-            raise ValueError(
-                f"its versions must give a record one key, but have {other.spec.key!r} and "
-                f"{tool.spec.key!r}; only the arguments' names may differ"
-            )
+        for other in (each.spec for each in self._versions.values() if each.spec.name == name):
+            if not may_run_together(other.keys, tool.spec.keys):
+                raise ValueError(
+                    f"its versions must share a key, but have {spelled(other.keys)} and "
+                    f"{spelled(tool.spec.keys)}; to change a key, first deploy a version with both"
+                )
         limits = {limit.name: limit for each in self._versions.values() for limit in each.limits}
         for limit in tool.limits:
             if (first := limits.setdefault(limit.name, limit)) != limit:
                 raise ValueError(f"{limit} and {first} share a name; use one Limit, or rename one")
         self._versions[name, version] = tool
-        self._tools[name] = min(other, tool, key=lambda each: each.spec.version)
+        self._tools[name] = min(self._tools.get(name, tool), tool, key=lambda t: t.spec.version)
 
 
 def _check_decorators(function: Any, hints: Hints) -> None:

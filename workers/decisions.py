@@ -66,10 +66,32 @@ class Decision:
         await _store(self._ledger, self.db, [change])
 
 
-async def replay(ledger: Ledger, db: Db, letters: Iterable[Row]) -> None:
-    """Hand back the letters that the query `prepare_replays` has given."""
-    calls = rows.open_calls(list(letters), time.monotonic())
-    await _store(ledger, db, [next_state(call, Replayed()) for call in calls])
+class Replayer:
+    """Hands letters back in the order that they had on each key, whichever partitions have them."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        # By key: the last letter, and the first key that keeps a later one behind it unaided.
+        self._last: dict[tuple[str, str], tuple[bytes, str | None]] = {}
+
+    async def replay(self, db: Db, letters: Iterable[Row]) -> None:
+        """Those that the query `prepare_replays` has given."""
+        changes, pairs, now = [], list[tuple[bytes, bytes]](), time.monotonic()
+        for row in sorted(letters, key=lambda row: row["position"]):
+            call = rows.open_call(row, now)
+            changes.append(change := next_state(call, Replayed()))
+            if change.state == "incoming":
+                pairs += [(call.call_hash, each) for each in self._after(row["toolset"], call)]
+        await _store(self._ledger, db, changes)
+        if pairs:
+            await db.execute(self._ledger.sql.add_following_replays, *zip(*pairs, strict=True))
+
+    def _after(self, toolset: str, call: OpenCall) -> set[bytes]:
+        keys = [(toolset, key) for key in call.keys]
+        earlier = (self._last[key] for key in keys if key in self._last)
+        after = {call_hash for call_hash, first_key in earlier if first_key != call.key}
+        self._last |= dict.fromkeys(keys, (call.call_hash, None if after else call.key))
+        return after
 
 
 async def was_restored(ledger: Ledger, kafka: Connection, toolset: str) -> bool:

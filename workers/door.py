@@ -10,11 +10,11 @@ from .core.call import State as State
 from .core.call import answerable as answerable
 from .core.rules import BreakerRule as BreakerRule
 from .decisions import Decision as Decision
-from .decisions import replay as replay
+from .decisions import Replayer as Replayer
 from .decisions import was_restored as was_restored
 from .policies import limits_in as limits_in
 from .publish.catalog import Catalog as Catalog
-from .publish.catalog import change as change
+from .publish.catalog import changes as changes
 from .publish.redaction import Redaction as Redaction
 from .rehearsal import rehearse as rehearse
 from .run.output import encode_output as encode_output

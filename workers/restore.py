@@ -31,6 +31,7 @@ from .intake.parse import Parser, Unread
 from .peers import Peers
 from .publish.marks import MarkReader
 from .publish.publisher import Publisher
+from .restored_order import RestoredOrder
 from .store import rows
 from .store.commit import store
 from .store.liveness import has_died
@@ -115,8 +116,10 @@ class Restore:
             await brief.execute(sql.skip_numbers, max(epochs.values()))
         await db.execute(sql.release_reads, self.toolset)
         await self.peers.specs()
+        order = RestoredOrder(await db.fetchval(sql.next_number))
         async for records in self._unread(progress):
-            await self._insert(db, records, routing)
+            await self._insert(db, records, routing, order)
+        await order.store(self.ledger, db, self.toolset)
         replays, busy_at = list[News](), dict[int, float]()
         async for record, mark in self._marks.read():
             busy_at[mark.worker] = max(record.timestamp / 1000, busy_at.get(mark.worker, 0))
@@ -157,7 +160,9 @@ class Restore:
                 async for records in read_range(consumer, partition, start, offsets.stop):
                     yield records
 
-    async def _insert(self, db: Db, records: list[ConsumerRecord], routing: int) -> None:
+    async def _insert(
+        self, db: Db, records: list[ConsumerRecord], routing: int, order: RestoredOrder
+    ) -> None:
         """Add the calls that may have run. Those that could not have are left to intake."""
         sql, found = self.ledger.sql, dict[bytes, Arrival]()
         arrivals = await self.parser.read([Unread(r.value or b"", r.partition) for r in records])
@@ -167,12 +172,15 @@ class Restore:
                 refusal and refusal.error.code == "malformed"
             )
             if is_call and (call.writes or not refusal):
-                call.state, call.partition = "waiting", call.home(routing)
-                call.trace, arrival.sent_at = traces.stored(record.headers), record.timestamp / 1000
+                call.state, call.trace = "waiting", traces.stored(record.headers)
+                arrival.route(routing)
                 arrival.by_fingerprint = call.writes
                 found.setdefault(call.call_hash, arrival)
         for (known,) in await db.fetch(sql.known_hashes, list(found)):
             del found[known]
+        for record, arrival in zip(records, arrivals, strict=True):
+            if found.get(arrival.call.call_hash) is arrival:
+                order.add(arrival, record.partition, record.timestamp / 1000)
         await db.execute(sql.admit, self.toolset, list(map(rows.arrival, found.values())))
         await db.execute(sql.backdate, list(found), [each.sent_at for each in found.values()])
         if unanswered := [
@@ -249,7 +257,8 @@ class Restore:
 
     async def _suspect(self, db: Db, calls: list[OpenCall], busy_at: dict[int, float]) -> None:
         """Any worker that was busy lately may be running any of these calls."""
-        lanes = [(lane_of(c.key, b""), c.tool, c.version) for c in calls if c.outlives_worker]
+        writes = (call for call in calls if call.outlives_worker)
+        lanes = [(lane_of(key, b""), c.tool, c.version) for c in writes for key in c.keys]
         workers = {worker: at for worker, at in busy_at.items() if not has_died(worker)}
         if lanes and workers:
             values = *zip(*lanes, strict=True), list(workers), list(workers.values())

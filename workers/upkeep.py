@@ -1,4 +1,4 @@
-"""Slow chores: keeping the catalog current, and tallying and pruning the ledger."""
+"""Slow chores: keeping the catalog current, bounding waits, and tallying and pruning."""
 
 import asyncio
 import logging
@@ -7,10 +7,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from ..infra.errors import ToolrailError
-from ..infra.kafka.connection import KAFKA_ERRORS
+from ..infra.kafka.connection import KAFKA_ERRORS, Connection
 from ..infra.ledger import DB_ERRORS, Ledger
 from .peers import Peers
 from .publish.catalog import Catalog
+from .store.followers import tend_followers
 from .store.retention import prune
 from .store.tallies import tally
 
@@ -27,6 +28,7 @@ COMPLAIN_SECONDS = 60  # between the reports of a chore that keeps failing
 @dataclass(kw_only=True)
 class Upkeep:
     ledger: Ledger
+    kafka: Connection
     toolset: str
     worker: int
     catalog: Catalog
@@ -39,6 +41,7 @@ class Upkeep:
         pruning = min(PRUNE_SECONDS, self.keep_seconds)
         await asyncio.gather(
             _every(WATCH_SECONDS, "keep the catalog current", self._keep_catalog),
+            _every(WATCH_SECONDS, "look after calls that follow others", self._tend_followers),
             _every(TOPICS_SECONDS, "check the topics", self.catalog.ensure_topics),
             _every(TALLY_SECONDS, "tally the finished calls", lambda: tally(self.ledger)),
             _every(pruning, "prune the ledger", self._prune),
@@ -51,6 +54,10 @@ class Upkeep:
             if workers[-1:] == (self.worker,):
                 await self.catalog.publish()
             self._workers, self._republish_at = workers, time.monotonic() + REPUBLISH_SECONDS
+
+    async def _tend_followers(self) -> None:
+        if self._workers[-1:] == (self.worker,):
+            await tend_followers(self.ledger, self.kafka, self.toolset)
 
     async def _prune(self) -> None:
         await prune(self.ledger, self.toolset, self.keep_seconds)

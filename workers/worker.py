@@ -109,6 +109,7 @@ class Worker:
         await self._run(stack, parts)
         upkeep = Upkeep(
             ledger=ledger,
+            kafka=kafka,
             toolset=toolset.name,
             worker=self._id,
             catalog=catalog,

@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from ...contracts.messages import Principal
+from ...contracts.messages import Principal, only_key
 from ...contracts.results import unicode
 from ...infra.errors import ToolrailError
 from ...infra.ledger import decoded
@@ -29,6 +29,7 @@ class Approval(BaseModel):
     revision: int
     tool: str
     key: str | None
+    keys: list[str] = Field(default_factory=only_key)
     principal: Principal | None
     arguments: Any
     autonomy: Literal["confirm", "escalate"]

@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import Any, Unpack
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ...contracts.changes import Change
-from ...contracts.messages import Applied, Error, Principal
+from ...contracts.messages import Applied, Error, Principal, only_key
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
 from ...workers.door import UNREADABLE, Redaction, encode_output
@@ -30,6 +30,7 @@ class Letter(BaseModel):
     revision: int
     tool: str
     key: str | None
+    keys: list[str] = Field(default_factory=only_key)
     applied: Applied | None
     error: Error
     attempts: int

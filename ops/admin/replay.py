@@ -10,14 +10,15 @@ from pydantic_core import to_jsonable_python
 from ...contracts.actions import fingerprint
 from ...contracts.arguments import ArgumentReader
 from ...contracts.jsontext import dumps
-from ...contracts.keys import KeyReader, MissingPrincipal
+from ...contracts.keys import KeyReader, spelled
 from ...contracts.problems import InvalidArguments
 from ...contracts.records import Malformed, read_call, read_json
 from ...contracts.redaction import MASK
 from ...contracts.stored import StoredSpec
+from ...contracts.templates import MissingPrincipal
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Db, Row, decoded
-from ...workers.door import replay
+from ...workers.door import Replayer
 from .decisions import actor, deciding
 from .filters import Filter, filter_values
 from .session import LETTER, Session
@@ -93,7 +94,7 @@ class Replays(Session):
         """Hand letters back to the workers, at most `rate` a second, and don't await results."""
         if rate is not None and not rate > 0:
             raise ToolrailError("The rate is a number of letters a second, more than 0.")
-        sql, report = self._ledger.sql, Replay()
+        sql, report, replayer = self._ledger.sql, Replay(), Replayer(self._ledger)
         asked = _Asked(include_unknown, ignore_deadline, include_overtaken)
         values = *filter_values(where), include_unknown, ignore_deadline
         size, pace = PLAN_LETTERS if dry_run else PAGE_LETTERS, None
@@ -106,7 +107,9 @@ class Replays(Session):
             async with self._transaction() as db:
                 page = await db.fetch(sql.letters_to_replay, *values, after, size, began)
                 chosen = report._choose(page, include_overtaken)
-                count = len(chosen) if dry_run else await self._hand_back(db, chosen, asked, by)
+                count = len(chosen)
+                if chosen and not dry_run:
+                    count = await self._hand_back(db, replayer, chosen, asked, by)
             if not page:
                 return report
             after = page[-1]["first_position"]
@@ -152,11 +155,11 @@ class Replays(Session):
                 await db.execute(sql.rewrite_records, [call_hash], [record])
                 await db.execute(sql.withdraw_approval, call_hash)
                 await decision.note("edited")
-            await self._hand_back(db, [row], asked, by)
+            await self._hand_back(db, Replayer(self._ledger), [row], asked, by)
 
-    async def _hand_back(self, db: Db, rows: list[Row], asked: _Asked, by: str | None) -> int:
-        if not rows:
-            return 0
+    async def _hand_back(
+        self, db: Db, replayer: Replayer, rows: list[Row], asked: _Asked, by: str | None
+    ) -> int:
         sql = self._ledger.sql
         seen = [row["call_hash"] for row in rows], [row["revision"] for row in rows]
         locked = await db.fetch(sql.lock_letters, *seen, asked.ignore_deadline)
@@ -166,7 +169,7 @@ class Replays(Session):
         ]:
             await db.execute(sql.rewrite_records, *zip(*late, strict=True))
         await db.execute(sql.hold_in_first_place, hashes)
-        await replay(self._ledger, db, await db.fetch(sql.prepare_replays, hashes, *asked))
+        await replayer.replay(db, await db.fetch(sql.prepare_replays, hashes, *asked))
         await db.execute(sql.add_decisions, hashes, "replayed", b"", actor(by))
         return len(hashes)
 
@@ -202,10 +205,12 @@ def _edited(row: Row, arguments: Any, specs: list[Row]) -> tuple[bytes, int]:
             raise ToolrailError(f"The arguments have {MASK} in them. Give the real values.")
         call = read_call(record)
         read = reader.read(call.arguments)
-        old = keys.key(read_call(row["record"]).arguments, call.principal)
-        new = keys.key(call.arguments, call.principal)
+        old = keys.keys(read_call(row["record"]).arguments, call.principal)
+        new = keys.keys(call.arguments, call.principal)
     except (InvalidArguments, MissingPrincipal, Malformed) as error:
         raise ToolrailError(str(error)) from None
     if new != old:
-        raise ToolrailError(f"Those arguments are for the key {new!r}, and the call's is {old!r}.")
+        raise ToolrailError(
+            f"Those arguments are for the key {spelled(new)}, and the call's is {spelled(old)}."
+        )
     return record, fingerprint(spec.name, call.tenant, decoded(row["principal"]), read)

@@ -11,7 +11,7 @@ from ...infra.kafka.topics import add_partitions
 from ...infra.ledger import Db, Ledger
 from ...infra.settings import WorkerSettings
 from ...tools import Toolset
-from ...workers.door import Catalog, change
+from ...workers.door import Catalog, changes
 from .session import NotFound
 
 MAX_PARTITIONS = 10_000  # far more than one ledger can feed; a larger number is a slip
@@ -51,7 +51,7 @@ async def redefine(
     async with ledger.transaction() as db:
         await db.execute(sql.lock_name, f"{ledger.namespace}.tools")
         known = await db.fetch(sql.tools_named, list(toolset.tools))
-        changed = [row for row in known if change(toolset, row)]
+        changed = [row for row, _ in changes(toolset, known)]
         for name in sorted({row["toolset"] for row in changed}):
             await db.execute(sql.hold_toolset, name)
             await _require_drained(ledger, db, kafka, name)

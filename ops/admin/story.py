@@ -26,6 +26,7 @@ class CallSummary(BaseModel):
     tool: str
     tool_version: int | None
     key: str | None
+    keys: list[str]
     effect: str | None
     state: State
     code: str | None
@@ -56,6 +57,7 @@ class Story(CallSummary):
 
 def summary_of(row: Row) -> CallSummary:
     fields = dict(row) | {"principal_id": decoded(row["principal"])}
+    fields["keys"] = [] if row["key"] is None else [row["key"], *(row["further_keys"] or ())]
     fields["cursor"] = cursor(row["admitted_at"], row["position"].to_bytes(8) + row["call_hash"])
     if row["effect"] != "read" and not row["finished_at"]:
         fields["applied"] = (
@@ -77,7 +79,7 @@ def story_of(row: Row, stored: list[Row], waits: list[Wait], redaction: Redactio
         result.run_id = decoded(row["run_id"])
     events = [shown_event(each, redactors) for each in reversed(stored)]
     return Story(
-        **dict(summary_of(row)),
+        **vars(summary_of(row)),
         principal=shown.principal,
         arguments=shown.arguments,
         original_arguments=first.arguments if row["original"] else None,

@@ -8,13 +8,15 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from ...infra.ledger import Db, Ledger, Row
+from ...contracts.records import earlier_calls, identify
+from ...infra.ledger import Db, Ledger, Row, decoded
 from ...infra.ledger.times import LAST
-from ...workers.door import BreakerRule, Bucket
+from ...workers.door import BreakerRule, Bucket, answerable
 from .policies import buckets_for, state_of
 
 Reason = Literal[
     "behind",
+    "after",
     "lost_attempt",
     "limit",
     "breaker",
@@ -35,6 +37,8 @@ class Wait(BaseModel):
     message: str
     name: str | None = None
     """The id of the call ahead, the limit, the tool or toolset, or the approval's autonomy."""
+    key: str | None = None
+    """The key on which it is behind another call, or a lost attempt."""
     until: datetime | None = None
     """When this reason ends at the earliest, or when an approval expires."""
 
@@ -47,15 +51,16 @@ async def waits_of(ledger: Ledger, db: Db, call: Row, shared: tuple[str, ...]) -
     if call["state"] == "running":
         return waits
     waits += _fleet(call, around)
+    if call["state"] == "incoming":
+        missing = await db.fetch(ledger.sql.not_yet_placed, call["call_hash"])
+        waits[:0] = _after(call, {each for (each,) in missing})
     if call["state"] == "waiting":
-        place = (call[each] for each in ("toolset", "partition", "lane", "position"))
-        ahead = await db.fetchrow(ledger.sql.first_in_the_way, *place, call["effect"] == "read")
-        if ahead:
-            waits.insert(0, _behind(call, ahead, shared))
-        whose = (call[each] for each in ("toolset", "lane", "call_hash"))
-        if until := await db.fetchval(ledger.sql.lost_on_lane, *whose):
-            message = "A worker was lost during a write on its key, and may be running that still."
-            waits.append(Wait(reason="lost_attempt", message=message, until=until))
+        in_the_way = await db.fetch(ledger.sql.first_in_the_way, call["call_hash"])
+        waits[:0] = (_behind(call, ahead, shared) for ahead in in_the_way)
+        for key, until in await db.fetch(ledger.sql.lost_on_lanes, call["call_hash"]):
+            key = decoded(key)
+            message = f"A worker was lost during a write on {key}, and may be running that still."
+            waits.append(Wait(reason="lost_attempt", message=message, key=key, until=until))
         wanted = buckets_for(call, policy := json.loads(around["policy"] or "null"))
         buckets = {each.id(ledger.namespace): each for each in wanted}
         for state in await db.fetch(ledger.sql.read_buckets, list(buckets)):
@@ -101,14 +106,33 @@ def _fleet(call: Row, around: Row) -> Iterator[Wait]:
         yield Wait(reason="no_version", message=message, name=tool)
 
 
+def _after(call: Row, missing: set[bytes]) -> list[Wait]:
+    if not missing:
+        return []
+    if call["revision"]:
+        message = "It is replayed after an earlier letter that shares a key with it."
+        return [Wait(reason="after", message=message)]
+    sent = answerable(call["record"])
+    return [
+        Wait(
+            reason="after",
+            message=f"It follows {id}, which has no place in its lanes yet.",
+            name=id,
+        )
+        for tenant, id in (earlier_calls(sent) if sent else ())
+        if identify(call["toolset"], tenant, id) in missing
+    ]
+
+
 def _behind(call: Row, ahead: Row, shared: tuple[str, ...]) -> Wait:
+    key = decoded(ahead["key"])
     if any(ahead[each] != call[each] for each in shared):
-        return Wait(reason="behind", message="It is behind an earlier call on its key.")
+        return Wait(reason="behind", message=f"It is behind an earlier call on {key}.", key=key)
     id, state = ahead["id"].decode(), _STATES.get(ahead["state"], ahead["state"])
-    message = f"It is behind {id} ({ahead['tool']}), which is {state}."
+    message = f"On {key} it is behind {id} ({ahead['tool']}), which is {state}."
     if ahead["ahead"] > 1 and not shared:
-        message += f" {ahead['ahead']:,} calls are ahead of it on its key."
-    return Wait(reason="behind", message=message, name=id)
+        message += f" {ahead['ahead']:,} calls are ahead of it on that key."
+    return Wait(reason="behind", message=message, name=id, key=key)
 
 
 def _throttle(bucket: Bucket, row: Row, policy: dict[str, Any]) -> Iterator[Wait]:

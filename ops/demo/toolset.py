@@ -56,7 +56,7 @@ def _watched(toolset: Toolset) -> Toolset:
             schema=tool.spec.input_schema,
             handler=functools.partial(_attempt, tool),
             effect=tool.spec.effect,
-            key=tool.spec.key,
+            key=tool.spec.keys or None,
             authorize=tool.authorize,
             autonomy=_autonomy if tool.spec.name == "refund_order" else "auto",
             preview=_preview if tool.spec.name == "refund_order" else None,

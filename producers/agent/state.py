@@ -10,10 +10,11 @@ from typing import Any
 from ...contracts.arguments import ArgumentReader
 from ...contracts.bounds import MAX_ID_CHARS
 from ...contracts.jsontext import dumps
-from ...contracts.keys import KeyReader, MissingPrincipal
+from ...contracts.keys import KeyReader
 from ...contracts.messages import Call, CatalogEntry, Result
 from ...contracts.names import tool_name
 from ...contracts.problems import InvalidArguments
+from ...contracts.templates import MissingPrincipal
 from ..wording import awaits_operator
 from .model import Step
 from .records import Asked, Heard, Record, Sent, Started, Stopped, Told
@@ -65,7 +66,9 @@ class Try:
     def key(self) -> str | None:
         with contextlib.suppress(InvalidArguments, MissingPrincipal):
             if self.entry:
-                return KeyReader(self.entry).key(self.call.arguments, self.call.principal)
+                return next(
+                    iter(KeyReader(self.entry).keys(self.call.arguments, self.call.principal)), None
+                )
         return None
 
     def arguments(self) -> dict[str, Any]:

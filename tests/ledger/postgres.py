@@ -20,7 +20,7 @@ from toolrail.infra.kafka.names import Names
 from toolrail.infra.ledger import Ledger
 from toolrail.infra.ledger.migrate import migrate
 from toolrail.workers.core.outcomes import Returned
-from toolrail.workers.decisions import Decision, replay
+from toolrail.workers.decisions import Decision, Replayer
 from toolrail.workers.publish.messages import Messages
 from toolrail.workers.publish.redaction import Redaction
 from toolrail.workers.store import commit
@@ -80,7 +80,7 @@ class Postgres:
         await self.fetch(self._sql.add_toolset, TOOLSET, partitions)
         await self.fetch(self._sql.add_partitions, TOOLSET, partitions)
         policy = json.dumps({"timeout": TIMEOUT_SECONDS})
-        tools = [(rules.name, 1, None, rules.effect, b"", policy) for rules in TOOLS]
+        tools = [(rules.name, 1, rules.effect, b"", policy) for rules in TOOLS]
         await self.fetch(self._sql.save_tools, TOOLSET, *zip(*tools, strict=True))
         await self.fetch("SELECT setval('{schema}.numbers', 1, false)")
 
@@ -158,7 +158,7 @@ class Postgres:
     async def replay(self, call_hash, overruled):
         await self.fetch(self._sql.hold_in_first_place, [call_hash])
         letters = await self.fetch(self._sql.prepare_replays, [call_hash], True, False, overruled)
-        await replay(self.ledger, self.db, letters)
+        await Replayer(self.ledger).replay(self.db, letters)
         await self.fetch(self._sql.add_decisions, [call_hash], "replayed", b"", "operator")
 
     async def _decision(self, call_hash):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from ...contracts.messages import Error
+from .call import OpenCall
 from .fleet import Fleet
 from .lifecycle import Transition, next_state, step_of
 from .outcomes import Dead, Placed
@@ -29,9 +30,10 @@ class Admission:
         batch.touched.add(partition.number)
         if earlier := self._window.calls.get(call.call_hash):  # in its place before a replay
             self._window.stale(earlier.partition, earlier.lane)
-        call.partition = call.home(partition.routing)
+        arrival.route(partition.routing)
         if call.partition == partition.number:
             call.state = step_of(call, Placed).state
+            batch.entered.update(arrival.further_partitions)
             self._window.expect_more(call.partition, call.lane)
         batch.placements.append(arrival)
 
@@ -40,7 +42,7 @@ class Admission:
         window, seen = self._window, {each.call.call_hash for each in batch.transitions}
         for fetch in fetches:
             partition = fetch.partition
-            number, is_scanned = partition.number, partition.scan_from is None
+            number = partition.number
             if earlier := batch.progress.get(number):
                 fetch = fetch._replace(lost_records=fetch.lost_records + earlier.lost_records)
             batch.progress[number] = fetch
@@ -51,6 +53,8 @@ class Admission:
                     batch.model_calls.append(arrival)
                     continue
                 batch.arrivals.append(arrival)
+                arrival.route(partition.routing)
+                batch.has_followers |= bool(arrival.after)
                 if call.call_hash in seen or call.call_hash in window.calls:
                     continue
                 seen.add(call.call_hash)
@@ -59,11 +63,9 @@ class Admission:
                     continue
                 if arrival.model_turn and call.writes and call.fingerprint is not None:
                     batch.model_calls.append(arrival)
-                call.partition = call.home(partition.routing)
-                if call.partition == number:
-                    call.state = step_of(call, Placed).state
-                    self._fleet.await_tool(call, partition, now)
-                    window.add(call, now, is_scanned)
+                if call.partition == number and not arrival.after:
+                    batch.entered.update(arrival.further_partitions)
+                    self._join(call, partition, now)
 
     def committed(
         self, batch: Batch, receipt: Receipt, owned: Mapping[int, Partition], now: float
@@ -80,7 +82,9 @@ class Admission:
             elif in_memory:
                 window.lanes[call.lane].last_position = position
             elif call.state == "incoming" and call.position and not arrival.refusal:
-                self._poll_if(call.partition in owned)
+                self._poll_if(call.partition in owned and not arrival.after)
+        if batch.has_followers or receipt.joined:
+            self._follow(batch, receipt, owned, now)
         for fetch in batch.progress.values():
             fetch.partition.next_offset = fetch.next_offset
         self._poll_if(bool(batch.placements or receipt.set_aside))
@@ -88,6 +92,26 @@ class Admission:
         for call in overtaken:
             call.state = "incoming"
         return [next_state(call, _OVERTAKEN) for call in overtaken]
+
+    def _follow(
+        self, batch: Batch, receipt: Receipt, owned: Mapping[int, Partition], now: float
+    ) -> None:
+        """The ledger places the calls with an `after`. Those that have just come need no page."""
+        at_hand = {a.call.call_hash: a.call for a in batch.arrivals if a.after and a.call.position}
+        for call_hash, partition, lane, position in receipt.joined:
+            if lane is None:
+                self._fleet.poll_at = 0
+            elif call := at_hand.pop(call_hash, None):
+                call.position = position
+                self._join(call, owned[partition], now)
+            else:
+                self._window.expect_more(partition, lane)
+        self._fleet.expect_news(now)
+
+    def _join(self, call: OpenCall, partition: Partition, now: float) -> None:
+        call.state = step_of(call, Placed).state
+        self._fleet.await_tool(call, partition, now)
+        self._window.add(call, now, is_scanned=partition.scan_from is None)
 
     def _poll_if(self, has_incoming: bool) -> None:
         if has_incoming:

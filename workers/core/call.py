@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from ...contracts.keys import partition_for
+from ...contracts.keys import Keys
 from ...contracts.messages import Call, Effect
 from ...contracts.records import Malformed, identify, read_call
 
@@ -39,7 +39,8 @@ class OpenCall:
     version: int = 1
     effect: Effect | None = None  # None if there is no such tool
     key: str | None = None
-    lane: int = 0  # see `lane_of`
+    further_keys: Keys = ()  # only the ledger knows its places in their lanes
+    lane: int = 0  # of its first key; see `lane_of`
     state: State = "incoming"
     position: int = 0  # 0 until the ledger has admitted it
     fencing_token: int = 0
@@ -59,7 +60,20 @@ class OpenCall:
     ready_at: float = 0
     payload: Payload | None = None
     queue: "ReadyQueue | None" = None  # while it is ready to start
+    blocker: bytes | None = None  # the call that it waits for, through a further key of either
     cached: bool = False  # its output was in the cache when it became ready
+
+    @property
+    def keys(self) -> Keys:
+        return () if self.key is None else (self.key, *self.further_keys)
+
+    @keys.setter
+    def keys(self, keys: Keys) -> None:
+        self.key, self.further_keys = keys[0] if keys else None, keys[1:]
+
+    @property
+    def lanes(self) -> list[int]:
+        return [self.lane, *(lane_of(key, self.call_hash) for key in self.further_keys)]
 
     @property
     def writes(self) -> bool:
@@ -67,17 +81,13 @@ class OpenCall:
 
     @property
     def outlives_worker(self) -> bool:
-        """Whether an attempt that was given up could still come between the calls of its key."""
+        """Whether an attempt that was given up could still come between the calls of its keys."""
         return self.key is not None and self.effect not in ("read", "transactional")
 
     @property
     def who(self) -> bytes | None:
         """Stands for its principal, whose id is unique only within the tenant."""
         return identify("", self.tenant, self.principal) if self.principal else None
-
-    def home(self, routing: int) -> int:
-        """The partition that it belongs in, when keys are hashed over so many."""
-        return self.partition % routing if self.key is None else partition_for(self.key, routing)
 
     def sent(self) -> Call:
         """The call as it was first sent. Not for the core, which may have no payload."""

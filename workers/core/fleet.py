@@ -1,7 +1,9 @@
 """What other workers, operators and the clock have done, and what follows from it."""
 
+import math
 from collections.abc import Collection, Mapping
 
+from ...contracts.bounds import AFTER_SECONDS
 from ...contracts.messages import REPEATED, Error
 from .call import OpenCall
 from .lifecycle import Transition, next_state
@@ -14,12 +16,18 @@ from .window import Window
 QUIET_SECONDS = 0.25  # between polls
 BUSY_SECONDS = 0.03  # while another worker hands calls over, or runs one that a lane waits for
 BUSY_FOR_SECONDS = 2
+EAGER_SECONDS = 0.002  # just after a call has come to wait for one that another worker has
 NEWS_SECONDS = 2  # for this worker to hear of one that has just started
 
 _REPEAT = Error(
     code=REPEATED,
     message="This repeats an earlier call whose answer was never handed over, so it was not run. "
     "Send it under the id in duplicate_of to get that answer.",
+)
+_AFTER_MISSING = Error(
+    code="after_missing",
+    message=f"This call was to follow another, which had not come {AFTER_SECONDS} s after it. "
+    "Nothing was run. Check the ids in `after`, and send it again under a new id.",
 )
 
 
@@ -39,6 +47,7 @@ class Fleet:
         self.must_report = False  # its attempts, which a restored ledger would lack
         self._over: list[int] = []
         self._busy_until = 0.0
+        self._expecting_since = -math.inf
         self._watched_count = 0  # in the last poll
 
     def rules(self, call: OpenCall) -> ToolRules | None:
@@ -55,6 +64,11 @@ class Fleet:
             # A version that is long gone is no deploy, and must not let anyone stop a key.
             give_up_at = max(self.withdrawn_at.get(tool, now) + wait, came_at + NEWS_SECONDS)
             call.ready_at = min(came_at + wait, give_up_at)
+
+    def expect_news(self, now: float) -> None:
+        """Poll soon, and then less and less often: most waits are for one quick call."""
+        self._expecting_since = now
+        self.poll_at = min(self.poll_at, now + EAGER_SECONDS)
 
     def poll(self, running: Collection[OpenCall], *, wants_incoming: bool) -> Poll:
         """`running` are this worker's attempts that have started, and not ended."""
@@ -91,12 +105,15 @@ class Fleet:
                 known = self._window.calls[call_hash]
                 if end := self._compare(known, seen.get(call_hash), owned[known.partition], now):
                     ends.append(end)
-        for partition, lane in found.changed:
-            self._window.stale(partition, lane)
+        for change in found.changed:
+            self._window.changed(change, now)
+            if change.call_hash:  # the next in its lane may be another worker's
+                self._expecting_since = now
         if found.incoming or len(poll.watched) != self._watched_count:
             self._busy_until, self._watched_count = now + BUSY_FOR_SECONDS, len(poll.watched)
-        has_more = found.due or self._over or len(found.changed) == poll.most
+        has_more = found.due or self._over or found.has_more_changes
         pause = BUSY_SECONDS if now < self._busy_until else QUIET_SECONDS
+        pause = min(pause, max(EAGER_SECONDS, (now - self._expecting_since) / 4))
         self.poll_at = now if has_more else now + pause
         return ends
 
@@ -123,12 +140,11 @@ class Fleet:
     def _shut_lanes(self, found: Findings, running: Collection[OpenCall]) -> None:
         """A lane is free again when the lost attempt's worker says that it runs nothing there."""
         shut: dict[int, bytes | None] = {}
-        busy = {call.lane for call in running} if found.lost else ()
-        self._over = []
-        for token, lane, retry, worker in found.lost:
+        busy = {lane for call in running for lane in call.lanes} if found.lost else ()
+        for _, lane, retry, _ in found.lost:
             shut[lane] = retry if shut.get(lane, retry) == retry else None
-            if worker == self._worker and lane not in busy:
-                self._over.append(token)
+        own = {each.fencing_token for each in found.lost if each.worker == self._worker}
+        self._over = sorted(own - {each.fencing_token for each in found.lost if each.lane in busy})
         self._ready.shut = shut
 
 
@@ -137,7 +153,11 @@ def _identity(call: OpenCall) -> tuple[object, ...]:
 
 
 def _why_due(call: OpenCall) -> Refused:
-    return cancelled() if call.cancelled else undecided() if call.state == "awaiting" else expired()
+    if call.cancelled:
+        return cancelled()
+    if call.state == "incoming":
+        return Refused(_AFTER_MISSING)
+    return undecided() if call.state == "awaiting" else expired()
 
 
 def _unavailable(call: OpenCall) -> Dead:

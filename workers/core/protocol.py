@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ...contracts.keys import partition_for
 from .buckets import Bucket, BucketState, Reservation
 from .call import OpenCall
 from .lifecycle import Transition
@@ -42,7 +43,19 @@ class Arrival:
     model_turn: str | None = None
     answer_handed_over: bool | None = None  # then it is no call, but word of a model's earlier one
     sent_at: float = 0
+    after: Sequence[bytes] = ()  # the calls that must have their places before it gets its own
     claim_from: int | None = None  # set by the core, if it is to be admitted as running
+    further_partitions: Sequence[int] = ()  # of its further keys
+
+    def route(self, routing: int) -> None:
+        """Give it the partitions that it belongs in, when keys are hashed over so many."""
+        call = self.call
+        if call.key is None:
+            call.partition %= routing
+            return
+        call.partition = partition_for(call.key, routing)
+        if call.further_keys:
+            self.further_partitions = [partition_for(key, routing) for key in call.further_keys]
 
 
 class Fetch(NamedTuple):
@@ -111,6 +124,9 @@ class Batch:
     number: int
     epochs: list[int]
     touched: set[int] = field(default_factory=set)  # partitions to hold until the commit
+    entered: set[int] = field(default_factory=set)  # those of further keys, whoever owns them
+    has_followers: bool = False  # some arrivals have an `after`, so all partitions are held
+    most_followers: int = 0  # to look at
     isolated: bytes | None = None  # see slots.py
     # What a batch in doubt may have claimed. Each is given back if its token is above `last_token`.
     released: Sequence[OpenCall] = ()
@@ -124,6 +140,8 @@ class Batch:
     progress: dict[int, Fetch] = field(default_factory=dict)  # the last of each partition
     buckets: Sequence[BucketUpdate] = ()
     claims: list[Claim] = field(default_factory=list)
+    cached: Sequence[OpenCall] = ()  # claimed reads, whose outputs another owner may have outdated
+    queued: Sequence[OpenCall] = ()  # wait for a limit, and should not draw on it before their turn
     pages: Sequence[Page] = ()
     scans: Sequence[Page] = ()
     poll: Poll | None = None
@@ -159,15 +177,33 @@ class LostAttempt(NamedTuple):
     worker: int
 
 
+class Change(NamedTuple):
+    """An operator has changed this lane, or else the wait of a call in it is over."""
+
+    partition: int
+    lane: int
+    call_hash: bytes | None = None
+
+
+class Joined(NamedTuple):
+    """A call that had to follow others, and now has its place."""
+
+    call_hash: bytes
+    partition: int
+    lane: int | None  # None for a replay, which is now incoming like any other
+    position: int
+
+
 class Findings(NamedTuple):
     """The answer to a poll. A call comes with its payload as far as `most_bytes` allows."""
 
-    changed: Sequence[tuple[int, int]] = ()  # the partitions and lanes that operators have changed
-    due: Sequence[OpenCall] = ()  # past their deadline, undecided for too long, or cancelled
+    changed: Sequence[Change] = ()
+    due: Sequence[OpenCall] = ()  # cancelled, or out of time to start, be approved or be placed
     incoming: Sequence[OpenCall] = ()
     watched: Sequence[Sighting] = ()  # one that is done is left out
     cancelled: Sequence[int] = ()  # the fencing tokens of reads
-    lost: Sequence[LostAttempt] = ()
+    lost: Sequence[LostAttempt] = ()  # once for each of their lanes
+    has_more_changes: bool = False
 
 
 @dataclass(slots=True, kw_only=True)
@@ -180,10 +216,14 @@ class Receipt:
     known: Collection[int] = ()  # its id was known, so it is a resend
     set_aside: Collection[int] = ()  # it repeats a model's write, and is incoming
     blocked: Collection[int] = ()  # its claim was refused. Otherwise its position is its token.
+    joined: Sequence[Joined] = ()  # in the order of their positions
     refused_buckets: Collection[Bucket] = ()
     buckets: Mapping[Bucket, BucketState] = field(default_factory=dict)
     # The fencing token of each claim that was granted, and the record of one that lacked it.
     claimed: Mapping[bytes, tuple[int, bytes | None]] = field(default_factory=dict)
+    last_writes: Sequence[int] = ()  # the position of the last on the keys of each `cached` read
+    # For a refused or `queued` call, the one that it must follow through a further key.
+    blockers: Mapping[bytes, bytes] = field(default_factory=dict)
     paged: Sequence[OpenCall] = ()
     scanned: Sequence[tuple[int, int]] = ()  # partitions and lanes
     findings: Findings | None = None

@@ -1,4 +1,4 @@
-"""Where a call at the front of its lane waits for its backoff, a slot and its limits."""
+"""Where a call at the front of its lane waits: for its backoff, other lanes, a slot or a limit."""
 
 from collections import OrderedDict
 from dataclasses import dataclass, field
@@ -52,12 +52,18 @@ class Ready:
         self.backoffs = Timers()
         # Lanes with a lost attempt, each with the one call that may start all the same, if any.
         self.shut: dict[int, bytes | None] = {}
+        self._blocked: dict[bytes, dict[OpenCall, None]] = {}  # by their blockers
+        self.unchecked: dict[OpenCall, None] = {}  # wait for a limit, and may have a blocker too
 
     def add(self, call: OpenCall, now: float) -> None:
-        """The call has come to the front of its lane, or its timer has run out."""
+        """The call has come to the front of its lane, or its timer or its blocker is gone."""
+        if call.blocker:
+            self.remove(call)
         if call.state != "waiting" or call.cancelled:
             return
-        if self.shut and self.shut.get(call.lane, call.call_hash) != call.call_hash:
+        if self.shut and any(
+            self.shut.get(e, call.call_hash) != call.call_hash for e in call.lanes
+        ):
             call.ready_at = max(call.ready_at, now + SHUT_SECONDS)
         rules = self._tools.get(tool := (call.tool, call.version))
         if rules is None or call.ready_at > now:
@@ -74,12 +80,30 @@ class Ready:
             queue = self.queues[needs] = ReadyQueue(Needs(*needs), buckets)
         call.queue = queue
         queue.calls[call] = queue.untold[call] = None
+        if queue.buckets:
+            self.unchecked[call] = None
+
+    def block(self, call: OpenCall, blocker: bytes) -> None:
+        self.remove(call)
+        call.state, call.blocker = "waiting", blocker
+        self._blocked.setdefault(blocker, {})[call] = None
+
+    def unblock(self, blocker: bytes, now: float) -> None:
+        """The ledger would say so too, but a batch later."""
+        for call in list(self._blocked.get(blocker, ())):
+            self.add(call, now)
 
     def remove(self, call: OpenCall) -> None:
+        if blocker := call.blocker:
+            call.blocker = None
+            del self._blocked[blocker][call]
+            if not self._blocked[blocker]:
+                del self._blocked[blocker]
         if queue := call.queue:
             call.queue = None
             del queue.calls[call]
             queue.untold.pop(call, None)
+            self.unchecked.pop(call, None)
             if not queue.calls:
                 self.close_if_empty(queue)
 

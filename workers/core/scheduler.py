@@ -117,6 +117,7 @@ class Scheduler:
         owned, self._began = self._owned, now
         batch = Batch(number=self._number + 1, epochs=[each.epoch for each in owned.values()])
         batch.released, batch.last_token = self._released, self._last_token
+        batch.most_followers = self._bounds.batch_claims
         self._add_transitions(batch, now)
         self._window.wake(now, owned)
         self._add_arrivals(batch, now)
@@ -131,6 +132,7 @@ class Scheduler:
         self._add_mark(batch, now)
         if not (batch.stores or batch.buckets or batch.pages or batch.scans or batch.poll):
             return None
+        batch.queued, self._ready.unchecked = list(self._ready.unchecked), {}
         self._number += 1
         return batch
 
@@ -179,7 +181,10 @@ class Scheduler:
         call = change.call
         self._slots.give_back(call)
         if change.lost:
-            self._ready.shut[call.lane] = call.call_hash if call.effect == "idempotent" else None
+            retry = call.call_hash if call.effect == "idempotent" else None
+            self._ready.shut |= dict.fromkeys(call.lanes, retry)
+        if change.state not in ("waiting", "held"):
+            self._ready.unblock(call.call_hash, now)
         if change.lost or change.state == "incoming":
             self._fleet.poll_at = 0
         if not self._window.apply(change, now) and change.was in ("waiting", "running"):
@@ -204,6 +209,8 @@ class Scheduler:
             else:
                 batch.claims.append(claim)
                 batch.touched.add(claim.call.partition)
+        if self.cache:
+            batch.cached = [each.call for each in self._chosen if self.cache.has(each.call)]
 
     def _scans(self) -> list[Page]:
         """To find the lanes that earlier owners left."""
@@ -287,6 +294,11 @@ class Scheduler:
                 continue
             if position not in receipt.blocked and position not in receipt.set_aside:
                 granted[arrival.call.call_hash] = position, None
+        for call, last_write in zip(batch.cached, receipt.last_writes, strict=True):
+            self.cache.drop_before(call, last_write)
+        for call in batch.queued:
+            if call.queue and (blocker := receipt.blockers.get(call.call_hash)):
+                self._block(call, blocker, now)
         for call, _, reservation in self._chosen:
             if grant := granted.get(call.call_hash):
                 self._grant(call, *grant, now)
@@ -297,13 +309,20 @@ class Scheduler:
             if self._window.calls.get(call.call_hash) is not call:
                 continue
             is_paused = "" in receipt.paused or call.tool in receipt.paused
-            if is_paused or any(each in receipt.refused_buckets for each in reservation.buckets):
+            if blocker := receipt.blockers.get(call.call_hash):
+                self._block(call, blocker, now)
+            elif is_paused or any(each in receipt.refused_buckets for each in reservation.buckets):
                 call.state = "waiting"
                 self._ready.add(call, now)
             else:
                 self._stale(call)
                 self._fleet.poll_at = 0  # a lost attempt may be the cause
         self._chosen = []
+
+    def _block(self, call: OpenCall, blocker: bytes, now: float) -> None:
+        self._ready.block(call, blocker)
+        if blocker not in self._window.calls:
+            self._fleet.expect_news(now)
 
     def _grant(self, call: OpenCall, token: int, record: bytes | None, now: float) -> None:
         if not call.attempts:

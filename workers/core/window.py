@@ -1,7 +1,8 @@
 """The part of a worker's open calls that is in memory.
 
 Each call of a partition that has been scanned is in a lane's window, behind one, or in a lane that
-is paged out. Of such a lane only its name stays, in the ready queue or the timer that it waits for.
+is paged out. Of such a lane only its name stays, in the ready queue or the timer that it waits for,
+or in the ledger, if it waits through a further key.
 Memory that is wrong can't break a key's order, since the ledger checks every claim. A lane in which
 the ledger refuses anything is stale: it is dropped, and read again.
 """
@@ -13,7 +14,7 @@ from collections.abc import Collection, Iterable
 from .call import OpenCall
 from .lanes import Lane
 from .lifecycle import Transition
-from .protocol import Page
+from .protocol import Change, Page
 from .ready import Ready, ReadyQueue
 from .rules import Bounds, Tools
 from .timers import Timers
@@ -67,6 +68,7 @@ class Window:
                 lane.more = True
             else:
                 self._join(lane, call, now)
+                lane.last_position = call.position or lane.last_position
 
     def open(self, partition: int, name: int, *, more: bool = True) -> LaneWindow | None:
         lane = self.lanes.get(name)
@@ -87,6 +89,13 @@ class Window:
             self._evict(lane)
         self._held.pop(name, None)
         self.open(partition, name)
+
+    def changed(self, change: Change, now: float) -> None:
+        call = self.calls.get(change.call_hash) if change.call_hash else None
+        if call is None:
+            self.stale(change.partition, change.lane)
+        elif call.blocker:
+            self._ready.add(call, now)
 
     def apply(self, change: Transition, now: float) -> bool:
         """Say whether memory had the call as the transition expects it."""
@@ -177,6 +186,10 @@ class Window:
         for call in (call for calls in queues for call in calls[keep:] if call.lane not in kept):
             if call.queue:
                 self._page_out_to_queue(self.lanes[call.lane], call.queue)
+        blocked = [e for e in self.lanes.values() if e.front and all(c.blocker for c in e.front)]
+        for lane in sorted(blocked, key=lambda lane: lane.front[0].position, reverse=True):
+            if len(self.calls) > most // 2:
+                self._evict(lane)
         for lane in self.lanes.values():
             if len(self.calls) > most // 2 and len(lane.behind) > 1:
                 for call in lane.behind[1:]:
@@ -249,7 +262,7 @@ class Window:
         self._wanting.pop(lane, None)
 
     def _forget(self, call: OpenCall) -> None:
-        if call.queue:
+        if call.queue or call.blocker:
             self._ready.remove(call)
         del self.calls[call.call_hash]
         if self.watched:

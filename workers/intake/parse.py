@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 from ...contracts.actions import fingerprint, plain
 from ...contracts.jsontext import printable
-from ...contracts.keys import MissingPrincipal
+from ...contracts.keys import Keys
 from ...contracts.messages import Call, Error
 from ...contracts.names import tool_name
 from ...contracts.problems import InvalidArguments
-from ...contracts.records import Malformed, identify, read_call
+from ...contracts.records import Malformed, earlier_calls, identify, read_call
 from ...contracts.stored import StoredSpec
+from ...contracts.templates import MissingPrincipal
 from ...tools import Toolset
 from ...tools.tool import Tool
 from ..core.call import UNREADABLE, OpenCall, Payload, lane_of
@@ -92,7 +93,7 @@ class Parser:
         ]
         arrivals = await self.read(unread)
         for stored, arrival in zip(calls, arrivals, strict=True):
-            for name in ("tool", "version", "effect", "key", "lane", "fingerprint", "payload"):
+            for name in ("tool", "version", "effect", "keys", "lane", "fingerprint", "payload"):
                 setattr(stored, name, getattr(arrival.call, name))
             arrival.call = stored
         return arrivals
@@ -107,7 +108,9 @@ class Parser:
             bound = self._bind(call, tool, limit)
         if isinstance(bound, Refused | Dead):
             return bound
-        return bound[0] if bound[1] == call.key and tool.spec.effect == call.effect else Misplaced()
+        return (
+            bound[0] if bound[1] == call.keys and tool.spec.effect == call.effect else Misplaced()
+        )
 
     def validated(self, call: OpenCall) -> object:
         """Its arguments as plain data after its validators, or None."""
@@ -128,7 +131,10 @@ class Parser:
         call = self._call(sent, unread, now)
         call.version = unread.version or sent.tool_version or self._lowest.get(call.tool, 0)
         deadline = sent.deadline.timestamp() if sent.deadline else None
-        return Arrival(call, None, deadline, False, sent.model_turn, sent.receipt)
+        arrival = Arrival(call, None, deadline, False, sent.model_turn, sent.receipt)
+        if sent.after:
+            arrival.after = [identify(self._toolset.name, *each) for each in earlier_calls(sent)]
+        return arrival
 
     def _validate(self, arrival: Arrival, limit: TimeLimit) -> None:
         call = arrival.call
@@ -141,7 +147,7 @@ class Parser:
             arrival.by_fingerprint = bool(tool.dedupe or tool.commutes)
             if isinstance(bound := self._bind(call, tool, limit), tuple):
                 assert call.payload
-                call.payload.arguments, call.key = bound
+                call.payload.arguments, call.keys = bound
                 if arrival.deadline is not None and arrival.deadline < time.time():
                     arrival.refusal = expired()
             else:
@@ -149,7 +155,7 @@ class Parser:
 
     def _bind(
         self, call: OpenCall, tool: Tool, limit: TimeLimit
-    ) -> tuple[dict[str, Any], str | None] | Refused | Dead:
+    ) -> tuple[dict[str, Any], Keys] | Refused | Dead:
         sent = call.sent()
         try:
             bound = limit.run(tool.bind, sent.arguments, sent.principal)

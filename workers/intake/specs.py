@@ -5,12 +5,13 @@ from typing import cast
 
 from ...contracts.actions import fingerprint
 from ...contracts.arguments import ArgumentReader
-from ...contracts.keys import KeyReader, MissingPrincipal
+from ...contracts.keys import KeyReader
 from ...contracts.messages import Effect, Error
 from ...contracts.names import unknown_tool_message
 from ...contracts.problems import InvalidArguments
 from ...contracts.results import unicode
 from ...contracts.stored import StoredSpec
+from ...contracts.templates import MissingPrincipal
 from ..core.call import OpenCall
 from ..core.outcomes import Dead, Refused, refused
 from ..core.protocol import Arrival
@@ -44,7 +45,7 @@ def read_by_specs(
             readers[spec.name, spec.version] = made
         keys, arguments = readers[spec.name, spec.version]
         try:
-            call.key = keys.key(sent.arguments, sent.principal)
+            call.keys = keys.keys(sent.arguments, sent.principal)
             if call.writes:  # without the tool's validators, until a worker with them runs it
                 read = arguments.read(sent.arguments)
                 call.fingerprint = fingerprint(call.tool, call.tenant, call.principal, read)

@@ -3,8 +3,9 @@
 import json
 import logging
 
-from ...contracts.keys import key_shape
-from ...contracts.messages import CatalogEntry, ToolSpec
+from ...contracts.keys import may_run_together, spelled
+from ...contracts.messages import HIGHEST_V, CatalogEntry, ToolSpec
+from ...contracts.stored import StoredSpec
 from ...infra.errors import ToolrailError, Unreachable
 from ...infra.kafka.connection import Connection
 from ...infra.kafka.names import Names
@@ -46,10 +47,11 @@ class Catalog:
             await db.execute(sql.add_toolset, name, topic_partitions)
             self._partitions = await db.fetchval(sql.routing, name)
             known = await db.fetch(sql.tools_named, list(self._toolset.tools))
-            if changes := [c for row in known if (c := change(self._toolset, row))]:
+            if refused := changes(self._toolset, known):
                 raise ToolrailError(
-                    f"{' '.join(changes)} Calls that are under way depend on that. Let the old "
-                    "workers finish them and stop, then run `toolrail redefine MODULE:TOOLSET`."
+                    f"{' '.join(text for _, text in refused)} Calls that are under way depend on "
+                    "that. Let the old workers finish them and stop, then run "
+                    "`toolrail redefine MODULE:TOOLSET`."
                 )
             rows = map(self._row, self._toolset.versions.values())
             await db.execute(sql.save_tools, name, *zip(*rows, strict=True))
@@ -81,29 +83,37 @@ class Catalog:
     def _row(self, tool: Tool) -> tuple[object, ...]:
         spec = tool.spec
         entry = self._entry(spec).model_dump_json().encode()
-        return spec.name, spec.version, spec.key, spec.effect, entry, json.dumps(policy_of(tool))
+        return spec.name, spec.version, spec.effect, entry, json.dumps(policy_of(tool))
 
     def _entry(self, spec: ToolSpec) -> CatalogEntry:
         return CatalogEntry(
-            **dict(spec),
+            **vars(spec),
             topic=self._names.calls(spec.toolset),
             partitions=self._partitions,
+            highest_v=HIGHEST_V,
             id_memory_seconds=self._settings.id_memory_seconds,
         )
 
 
-def change(toolset: Toolset, known: Row) -> str | None:
-    """How a tool differs from the ledger's, in what a deploy alone may not change."""
-    same_version = toolset.versions.get((known["name"], known["version"]))
-    spec = (same_version or toolset.tools[known["name"]]).spec
-    differs = {
-        "toolset": spec.toolset != known["toolset"],
-        "key": spec.key != known["key"]
-        if same_version
-        else key_shape(spec.key) != key_shape(known["key"]),
-        "effect": same_version and spec.effect != known["effect"],
-    }
-    for field in differs:
-        if differs[field]:
-            return f"The {field} of {spec.name} is {known[field]!r}, not {getattr(spec, field)!r}."
+def changes(toolset: Toolset, known: list[Row]) -> list[tuple[Row, str]]:
+    """How tools differ from the ledger's, in what a deploy alone may not change."""
+    versions = {*toolset.versions, *((row["name"], row["version"]) for row in known)}
+    return [(row, text) for row in known if (text := _change(toolset, row, versions))]
+
+
+def _change(toolset: Toolset, known: Row, versions: set[tuple[str, int]]) -> str | None:
+    old = StoredSpec.model_validate_json(known["spec"])
+    for new in (tool.spec for tool in toolset.versions.values() if tool.spec.name == old.name):
+        if new.toolset != old.toolset:
+            return f"The toolset of {old.name} is {old.toolset!r}, not {new.toolset!r}."
+        if new.version == old.version:
+            keys_fit = new.keys == old.keys
+        else:  # a key is changed through a version that has both, once the first is retired
+            low, high = sorted((old.version, new.version))
+            is_bridged = any(name == old.name and low < each < high for name, each in versions)
+            keys_fit = may_run_together(old.keys, new.keys) or (is_bridged and known["is_retired"])
+        if not keys_fit:
+            return f"The key of {old.name} is {spelled(old.keys)}, not {spelled(new.keys)}."
+        if new.version == old.version and new.effect != old.effect:
+            return f"The effect of {old.name} is {old.effect!r}, not {new.effect!r}."
     return None

@@ -121,6 +121,8 @@ class Messages:
             "output_omitted": change.status == "ok" and output is None,
         }
         usual = len(fields)
+        if call.further_keys:
+            fields["keys"] = call.keys
         if change.duplicate_of or change.cached:
             fields |= {"duplicate_of": change.duplicate_of, "cached": change.cached}
         if change.informed is not None:
@@ -173,6 +175,7 @@ class Messages:
             "tenant": call.tenant,
             "tool": call.tool,
             "key": call.key,
+            **({"keys": call.keys} if call.further_keys else {}),
         }
 
 

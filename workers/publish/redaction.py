@@ -27,7 +27,7 @@ class Redaction:
         for spec in specs:
             self._names.setdefault(spec.name, set()).update(spec.sensitive)
             self._all.update(spec.sensitive)
-            self._keys.setdefault(spec.name, set()).update(filter(None, [spec.key]))
+            self._keys.setdefault(spec.name, set()).update(spec.keys)
             self._fields.setdefault(spec.name, set()).update(field_names(spec.input_schema))
 
     def redactor(self, call: OpenCall, code: str | None = None) -> Redactor | None:
@@ -40,7 +40,7 @@ class Redaction:
         if (validated := self._validated(call)) is not None:  # it may have respelled a secret
             arguments.append(validated)
         who = sent.principal.id if sent.principal else None
-        about = filter(None, (sent.id, call.tool, call.key, sent.tenant, who, sent.run_id))
+        about = filter(None, (sent.id, call.tool, *call.keys, sent.tenant, who, sent.run_id))
         shown, keys = (*about, *self._fields.get(call.tool, ())), self._keys.get(call.tool, ())
         return Redactor(names, *arguments, invalid=code in _UNREAD, keys=keys, shown=shown)
 

@@ -135,6 +135,7 @@ def _intruder(resend: Row, sent: Call) -> OpenCall:
         tenant=sent.tenant,
         effect=resend["effect"],
         key=decoded(resend["key"]),
+        further_keys=tuple(key.decode() for key in resend["further_keys"] or ()),
         payload=Payload(resend["record"], sent),
     )
 

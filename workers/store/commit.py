@@ -11,7 +11,7 @@ from ...infra.ledger import Db, Ledger, Row
 from ...infra.ledger.database import terminate
 from ..core.buckets import Bucket, BucketState
 from ..core.lifecycle import Transition
-from ..core.protocol import Batch, Findings, LostAttempt, Poll, Receipt, Sighting
+from ..core.protocol import Batch, Change, Findings, Joined, LostAttempt, Poll, Receipt, Sighting
 from . import rows
 
 # A worker's row in `batches` is kept for a day, so for this long a missing one is a lost one.
@@ -117,7 +117,8 @@ class Committer:
         follows = self._last_work if time.monotonic() < self._last_work_at + FOLLOW_SECONDS else 0
         sender = self._toolset, self._worker, batch.number, follows, batch.stores, batch.marks
         parts = (
-            [rows.attempt(call, batch.last_token) for call in batch.released],
+            list(batch.entered),
+            [rows.attempt(call, batch.last_token, call.lane) for call in batch.released],
             batch.returned_permits,
             list(map(rows.transition, batch.transitions)),
             rows.messages(changes),
@@ -130,16 +131,19 @@ class Committer:
             [rows.bucket_update(each, id_of(each.bucket)) for each in batch.buckets],
             batch.buckets and rows.bucket_uses(batch.claims, id_of),
             list(map(rows.claim, batch.claims)),
+            [call.call_hash for call in batch.cached],
+            [call.call_hash for call in batch.queued],
             batch.pages,
             batch.scans,
             batch.poll and self._poll(batch.poll),
         )
-        header = *sender, batch.isolated, self._due_seconds
+        followers = batch.has_followers, batch.most_followers
+        header = *sender, batch.isolated, self._due_seconds, *followers
         # A null takes far less time to send than an empty array.
         return header, batch.epochs, list(batch.touched), *[part or None for part in parts]
 
     def _poll(self, poll: Poll) -> rows.Values:
-        running = [rows.attempt(call, call.fencing_token) for call in poll.running]
+        running = [rows.attempt(c, c.fencing_token, lane) for c in poll.running for lane in c.lanes]
         return *poll[:5], running, self._grace_seconds, poll.over
 
     def _receipt(self, batch: Batch, row: Row, now: float) -> Receipt:
@@ -153,9 +157,12 @@ class Committer:
             known=set(row["known"] or ()),
             set_aside=set(row["set_aside"] or ()),
             blocked=set(row["blocked"] or ()),
+            joined=[Joined(*each) for each in row["joined"] or ()],
             refused_buckets={buckets[id] for id in row["refused_buckets"] or ()},
             buckets={buckets[id]: BucketState(*s) for id, *s in row["bucket_states"] or ()},
             claimed={call: (token, record) for call, token, record in row["claimed"] or ()},
+            last_writes=row["last_writes"] or (),
+            blockers=dict(row["waits"] or ()),
             paged=rows.open_calls(row["paged"], now),
             scanned=_pairs(row["scanned"]),
             findings=_findings(row["findings"], now) if batch.poll else None,
@@ -175,12 +182,13 @@ async def store(
 
 def _findings(row: Any, now: float) -> Findings:
     return Findings(
-        changed=_pairs(row["changed"]),
+        changed=[Change(*each) for each in row["changed"] or ()],
         due=rows.open_calls(row["due"], now),
         incoming=rows.open_calls(row["incoming"], now),
         watched=[Sighting(rows.open_call(c, now), *rest) for c, *rest in row["watched"] or ()],
         cancelled=row["cancelled"],
         lost=[LostAttempt(*each) for each in row["lost"]],
+        has_more_changes=row["has_more_changes"],
     )
 
 

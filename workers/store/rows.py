@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from ...contracts.bounds import MAX_OUTPUT_BYTES
+from ...contracts.keys import Keys
 from ...infra.ledger import decoded, encoded
 from ..core.call import OpenCall, Payload
 from ..core.lifecycle import Transition
@@ -81,6 +82,8 @@ def arrival(new: Arrival) -> Values:
         *(call.fingerprint if call.writes else None, new.by_fingerprint, new.deadline),
         *(call.id.encode(), encoded(call.tenant), encoded(call.principal)),
         *(encoded(call.sent().run_id), call.trace, call.payload.record),
+        *(_further(new) if call.further_keys else (None, None)),
+        new.after or None,
     )
 
 
@@ -91,7 +94,12 @@ def placement(new: Arrival) -> Values:
         None if call.state == "incoming" else call.lane,
         *(call.tool, call.version, call.effect, encoded(call.key)),
         *(call.fingerprint if call.writes else None, new.by_fingerprint, new.deadline),
+        *(_further(new) if call.further_keys else (None, None)),
     )
+
+
+def _further(new: Arrival) -> Values:
+    return [key.encode() for key in new.call.further_keys], new.further_partitions
 
 
 def model_call(new: Arrival) -> Values:
@@ -110,8 +118,8 @@ def claim(new: Claim) -> Values:
     return call.call_hash, call.fencing_token, call.revision, new.claim_from, not call.payload
 
 
-def attempt(call: OpenCall, fencing_token: int) -> Values:
-    return call.call_hash, fencing_token, call.lane, call.tool, call.version
+def attempt(call: OpenCall, fencing_token: int, lane: int) -> Values:
+    return call.call_hash, fencing_token, lane, call.tool, call.version
 
 
 def bucket_update(update: BucketUpdate, id: int) -> Values:
@@ -139,6 +147,7 @@ def open_call(row: Any, now: float) -> OpenCall:
         version=row["version"],
         effect=row["effect"],
         key=decoded(row["key"]),
+        further_keys=further_keys(row),
         lane=row["lane"] or 0,
         state=row["state"],
         position=row["position"],
@@ -159,6 +168,10 @@ def open_call(row: Any, now: float) -> OpenCall:
         ready_at=now + (row["ready_in"] or 0),
         payload=None if record is None else Payload(record),
     )
+
+
+def further_keys(row: Any) -> Keys:
+    return tuple(key.decode() for key in row["further_keys"] or ())
 
 
 def open_calls(rows: Sequence[Any] | None, now: float) -> list[OpenCall]:

@@ -18,11 +18,19 @@ CREATE FUNCTION {schema}.admit(
 DECLARE
     inserted bigint[];
     archived bigint[];
+    with_places bytea[];
+    following bigint[];
 BEGIN
     positions := ARRAY(
         SELECT nextval('{schema}.numbers') FROM generate_series(1, cardinality(arrivals))
     );
-    WITH added AS ({insert_arrivals}) SELECT array_agg(added.position) INTO inserted FROM added;
+    WITH added AS ({insert_arrivals})
+    SELECT array_agg(added.position), array_agg(added.call_hash) FILTER (WHERE added.has_places),
+        array_agg(added.position) FILTER (WHERE added.follows)
+    INTO inserted, with_places, following FROM added;
+    IF with_places IS NOT NULL THEN
+        {copy_places};
+    END IF;
 
     -- A later statement than the insert, or it would miss a call that finishes in between. The lock
     -- keeps an id from being pruned before its resend is stored. A call that can start was inserted
@@ -43,12 +51,21 @@ BEGIN
     IF archived IS NOT NULL OR cardinality(inserted) IS DISTINCT FROM cardinality(positions) THEN
         DELETE FROM {schema}.calls AS c USING {numbered_arrivals}
         WHERE {by_hash} AND c.position = new.position AND new.position = ANY(archived);
+        DELETE FROM {schema}.places AS c USING {numbered_arrivals}
+        WHERE {by_hash} AND c.position = new.position AND new.position = ANY(archived);
         known := ARRAY(SELECT unnest(positions) EXCEPT (SELECT unnest(inserted) EXCEPT SELECT unnest(archived)));
         resent := ARRAY(
             SELECT new.call_hash FROM {numbered_arrivals}
             GROUP BY new.call_hash HAVING bool_and(new.position = ANY(known))
         );
         {add_resends};
+    END IF;
+
+    IF following IS NOT NULL THEN
+        INSERT INTO {schema}.followers (position, partition, call_hash, toolset, after)
+        SELECT new.position, new.partition, new.call_hash, toolset, new.after FROM {numbered_arrivals}
+        WHERE new.position IN (SELECT unnest(following) EXCEPT SELECT unnest(known)) IS TRUE
+        ON CONFLICT DO NOTHING;
     END IF;
 
     IF cardinality(model_calls) > 0 THEN
@@ -68,27 +85,31 @@ END $$;
 fencing_token = 0, attempts = 0, worker = NULL, started_at = NULL, first_started_at = NULL;
 
 -- name: insert_arrivals
--- One with no lane belongs to another partition, whose owner will place it.
+-- One with no lane follows other calls, or belongs to another partition, whose owner will place it.
 INSERT INTO {schema}.calls AS added (
     toolset, position, call_hash, partition, lane, tool, version, effect, key, fingerprint, id,
     tenant, principal, run_id, trace, record, by_fingerprint, deadline, due_at, state,
-    fencing_token, attempts, worker, started_at, first_started_at
+    fencing_token, attempts, worker, started_at, first_started_at, further_keys, further_partitions
 )
 SELECT toolset, c.position, c.call_hash, c.partition, c.lane, c.tool, c.version, c.effect, c.key,
     c.fingerprint, c.id, c.tenant, c.principal, c.run_id, c.trace, c.record,
     c.by_fingerprint OR {is_sought}, to_timestamp(c.deadline),
-    CASE WHEN c.lane IS NOT NULL THEN to_timestamp(c.deadline) END,
+    CASE WHEN c.lane IS NOT NULL THEN to_timestamp(c.deadline)
+        WHEN c.after IS NOT NULL THEN {outside_lanes} END,
     CASE WHEN c.lane IS NULL THEN 'incoming' WHEN c.runs THEN 'running' ELSE 'waiting' END,
     CASE WHEN c.runs THEN c.position ELSE 0 END, c.runs::integer, CASE WHEN c.runs THEN worker END,
-    CASE WHEN c.runs THEN now() END, CASE WHEN c.runs THEN now() END
+    CASE WHEN c.runs THEN now() END, CASE WHEN c.runs THEN now() END, c.further_keys,
+    c.further_partitions
 FROM (SELECT new.*, new.claim_from IS NOT NULL AS runs FROM {numbered_arrivals}) AS c
 ON CONFLICT (call_hash) DO NOTHING
-RETURNING added.position;
+RETURNING added.position, added.call_hash, added.further_keys IS NOT NULL AS has_places,
+    added.due_at = {outside_lanes} AS follows;
 
 -- name: add_resends
 -- A record with no tool is unreadable, and has nobody to answer.
-INSERT INTO {schema}.resends (call_hash, digest, fingerprint, effect, key, record, due_at)
-SELECT resend.call_hash, resend.digest, resend.fingerprint, resend.effect, resend.key, resend.record, now()
+INSERT INTO {schema}.resends (call_hash, digest, fingerprint, effect, key, further_keys, record, due_at)
+SELECT resend.call_hash, resend.digest, resend.fingerprint, resend.effect, resend.key,
+    resend.further_keys, resend.record, now()
 FROM (
     SELECT DISTINCT ON (new.call_hash, digest) new.*, sha256(new.record) AS digest
     FROM {numbered_arrivals} WHERE new.position = ANY(known) AND new.tool <> ''
@@ -102,27 +123,32 @@ CREATE FUNCTION {schema}.place(placements {schema}.placement[], owned integer[])
 LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 DECLARE
-    replays bytea[] := ARRAY(SELECT p.call_hash FROM unnest(placements) AS p WHERE p.revision > 0);
     passed bytea[] := ARRAY[]::bytea[];
+    with_places bytea[];
 BEGIN
-    IF cardinality(replays) > 0 THEN
+    IF EXISTS (SELECT FROM unnest(placements) AS p WHERE p.revision > 0) THEN
         passed := ARRAY({overtaken_replays});
     END IF;
     WITH new AS MATERIALIZED (
         SELECT p.*, nextval('{schema}.numbers') AS position FROM unnest(placements) AS p
         WHERE p.call_hash <> ALL(passed)
-    )
-    UPDATE {schema}.calls AS c
-    SET partition = new.partition, lane = new.lane, tool = new.tool, version = new.version,
-        effect = new.effect, key = new.key, fingerprint = new.fingerprint,
-        by_fingerprint = c.by_fingerprint OR new.by_fingerprint,
-        deadline = to_timestamp(new.deadline), ready_at = NULL,
-        state = CASE WHEN new.lane IS NULL THEN 'incoming' ELSE 'waiting' END,
-        position = CASE WHEN new.lane IS NULL THEN c.position ELSE new.position END,
-        due_at = CASE WHEN new.lane IS NULL THEN NULL
-            WHEN c.cancelled THEN c.admitted_at ELSE to_timestamp(new.deadline) END
-    FROM new
-    WHERE {by_hash} AND c.state = 'incoming' AND c.revision = new.revision
-        AND c.partition = ANY(owned);
+    ), placed AS ({move_incoming})
+    SELECT array_agg(placed.call_hash) INTO with_places FROM placed;
+    {copy_places};
     RETURN passed;
 END $$;
+
+-- name: move_incoming
+UPDATE {schema}.calls AS c
+SET partition = new.partition, lane = new.lane, tool = new.tool, version = new.version,
+    effect = new.effect, key = new.key, further_keys = new.further_keys,
+    further_partitions = new.further_partitions, fingerprint = new.fingerprint,
+    by_fingerprint = c.by_fingerprint OR new.by_fingerprint,
+    deadline = to_timestamp(new.deadline), ready_at = NULL,
+    state = CASE WHEN new.lane IS NULL THEN 'incoming' ELSE 'waiting' END,
+    position = CASE WHEN new.lane IS NULL THEN c.position ELSE new.position END,
+    due_at = CASE WHEN new.lane IS NULL THEN NULL
+        WHEN c.cancelled THEN c.admitted_at ELSE to_timestamp(new.deadline) END
+FROM new
+WHERE {by_hash} AND c.state = 'incoming' AND c.revision = new.revision AND c.partition = ANY(owned)
+RETURNING c.call_hash;

@@ -21,12 +21,18 @@ SELECT name, version, policy FROM {schema}.tools;
 -- The open calls, each from its partial index, by what they need: a `start`, which limits may
 -- refuse, some other `work`, or nothing that a worker can give. The tools $1 have a limit for each
 -- tenant, and $2 for each principal.
-WITH in_lanes AS (
+WITH not_in_front AS (
+    SELECT call_hash FROM (
+        SELECT call_hash, row_number() OVER queue = 1
+            OR bool_and(effect IS NOT DISTINCT FROM 'read' AND NOT is_held) OVER queue AS in_front
+        FROM {every_place} AS p WHERE lane IS NOT NULL
+        WINDOW queue AS (PARTITION BY toolset, partition, lane ORDER BY position ROWS UNBOUNDED PRECEDING)
+    ) AS p WHERE NOT in_front
+), in_lanes AS (
     SELECT toolset, state, tool, version, tenant, principal, admitted_at, ready_at, due_at,
-        row_number() OVER queue = 1
-            OR bool_and(effect IS NOT DISTINCT FROM 'read' AND state <> 'held') OVER queue AS in_front
-    FROM {schema}.calls WHERE lane IS NOT NULL
-    WINDOW queue AS (PARTITION BY toolset, partition, lane ORDER BY position ROWS UNBOUNDED PRECEDING)
+        behind.call_hash IS NULL AS in_front
+    FROM {schema}.calls LEFT JOIN (SELECT DISTINCT call_hash FROM not_in_front) AS behind USING (call_hash)
+    WHERE lane IS NOT NULL
 ), open (toolset, state, need, since, tool, version, tenant, principal) AS (
     SELECT toolset, state,
         CASE
@@ -46,6 +52,9 @@ WITH in_lanes AS (
     UNION ALL
     SELECT toolset, state, 'work', NULL, NULL, NULL, NULL, NULL
     FROM {schema}.calls AS c WHERE {is_incoming}
+    UNION ALL
+    SELECT toolset, state, 'work', NULL, NULL, NULL, NULL, NULL
+    FROM {schema}.calls WHERE due_at IS NOT NULL AND state = 'incoming'
     UNION ALL
     SELECT toolset, state, CASE WHEN due_at <= now() THEN 'work' END, due_at,
         NULL, NULL, NULL, NULL

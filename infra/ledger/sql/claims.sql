@@ -1,17 +1,24 @@
+-- name: in_the_way
+-- The lane rule: the calls that call c must follow in its lane `own`. Only two reads don't conflict.
+FROM {every_place} AS earlier
+WHERE earlier.toolset = c.toolset AND earlier.partition = own.partition AND earlier.lane = own.lane
+    AND earlier.position < c.position
+    AND (c.effect = 'read' AND earlier.effect = 'read' AND NOT earlier.is_held) IS NOT TRUE;
+
 -- name: may_start
--- The lane rule. Call c may start if nothing before it in its lane conflicts with it, no lost
--- attempt may still be running there, and its tool is not paused. Only two reads don't conflict.
--- An earlier claim has shown that nothing before `claim_from` does, so a busy key is spared the walk
--- over its deleted index entries.
+-- Call c may start if nothing is in its way in any of its lanes, no lost attempt may still be
+-- running in one, and its tool is not paused. An earlier claim has shown that nothing before
+-- `claim_from` is in the way, so a busy first key is spared the walk over its deleted index entries.
 (
-    SELECT true FROM {schema}.calls AS earlier
-    WHERE earlier.toolset = c.toolset AND earlier.partition = c.partition AND earlier.lane = c.lane
-        AND earlier.position >= new.claim_from AND earlier.position < c.position
-        AND (c.effect = 'read' AND earlier.effect = 'read' AND earlier.state <> 'held') IS NOT TRUE
-    LIMIT 1
-) IS NULL AND (
-    SELECT true FROM {schema}.lost_attempts AS lost
-    WHERE lost.toolset = c.toolset AND lost.lane = c.lane AND lost.retry IS DISTINCT FROM c.call_hash
+    SELECT true FROM {lanes_of_c} WHERE (
+        SELECT true {in_the_way}
+            AND earlier.position >= CASE WHEN own.is_first THEN new.claim_from ELSE 0 END
+        LIMIT 1
+    ) OR (
+        SELECT true FROM {schema}.lost_attempts AS lost
+        WHERE lost.toolset = c.toolset AND lost.lane = own.lane AND lost.retry IS DISTINCT FROM c.call_hash
+        LIMIT 1
+    )
     LIMIT 1
 ) IS NULL AND NOT paused && ARRAY['', c.tool];
 

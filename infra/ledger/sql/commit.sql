@@ -1,19 +1,23 @@
 -- name: functions
 -- The ledger's side of workers/core/protocol.py. They are made anew after every migration, so a
 -- change to any of them needs a migration, if only an empty one.
+{create_every_call};
 {create_types};
 {create_store_transitions};
 {create_place};
 {create_judge_repeats};
 {create_admit};
+{create_follow};
 {create_reserve};
 {create_claim};
+{create_wait_for_turn};
 {create_look_around};
 {create_commit_batch};
 
 -- name: commit_batch
 SELECT * FROM {schema}.commit_batch(
-    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19
+    $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20,
+    $21, $22
 );
 
 -- name: create_commit_batch
@@ -23,6 +27,7 @@ CREATE FUNCTION {schema}.commit_batch(
     sender {schema}.batch_header,
     epochs bigint[],
     touched integer[],
+    entered integer[],
     released {schema}.attempt[],
     returned_permits bigint[],
     transitions {schema}.transition[],
@@ -36,6 +41,8 @@ CREATE FUNCTION {schema}.commit_batch(
     buckets {schema}.bucket_update[],
     uses {schema}.bucket_use[],
     claims {schema}.claim[],
+    cached bytea[],
+    queued bytea[],
     pages {schema}.page[],
     scans {schema}.page[],
     poll {schema}.poll,
@@ -51,9 +58,12 @@ CREATE FUNCTION {schema}.commit_batch(
     OUT known bigint[],
     OUT set_aside bigint[],
     OUT blocked bigint[],
+    OUT joined {schema}.joined[],
     OUT refused_buckets bigint[],
     OUT bucket_states {schema}.bucket_state[],
     OUT claimed {schema}.claimed[],
+    OUT last_writes bigint[],
+    OUT waits {schema}.wait[],
     OUT paged {schema}.open_call[],
     OUT scanned {schema}.lane[],
     OUT findings {schema}.findings,
@@ -66,7 +76,9 @@ DECLARE
     owned integer[];
     unclaimable bytea[] := ARRAY[]::bytea[];
     resent bytea[];
-    stored record;
+    has_followers boolean;
+    stored bytea[];
+    ended record;
     admitted record;
     flushes text;
 BEGIN
@@ -97,15 +109,21 @@ BEGIN
         END IF;
     END IF;
 
-    -- 2. Nobody can take the touched partitions until the commit. A poll checks the others too,
-    -- which may be taken meanwhile. If any has been taken, do nothing.
+    -- 2. Nobody can take the touched partitions until the commit, or add to the lanes of those that
+    -- further keys enter. A poll checks the other epochs too, whose partitions may be taken
+    -- meanwhile. If any has been taken, do nothing.
+    has_followers := sender.has_followers OR (
+        SELECT true {woken_followers} AND ARRAY[f.partition] <@ ARRAY({partitions_with_epochs}) LIMIT 1
+    ) IS NOT NULL;
     SELECT ARRAY(
-        SELECT p.number FROM {schema}.partitions AS p
-        WHERE p.toolset = sender.toolset AND p.number = ANY(touched) AND p.epoch = ANY(epochs)
-        ORDER BY p.number FOR NO KEY UPDATE
+        SELECT held.number FROM (
+            SELECT p.number, p.epoch FROM {schema}.partitions AS p
+            WHERE p.toolset = sender.toolset AND (p.number = ANY(touched || entered) OR has_followers)
+            ORDER BY p.number FOR NO KEY UPDATE OFFSET 0
+        ) AS held WHERE held.epoch = ANY(epochs)
     ), ARRAY(SELECT p.tool FROM {schema}.pauses AS p WHERE p.toolset = sender.toolset)
     INTO owned, paused;
-    fenced := cardinality(owned) < cardinality(touched);
+    fenced := NOT touched <@ owned;
     IF poll.most IS NOT NULL THEN
         owned := ARRAY({partitions_with_epochs});
         fenced := fenced OR cardinality(owned) < cardinality(epochs);
@@ -122,10 +140,10 @@ BEGIN
         DELETE FROM {schema}.permits AS p WHERE p.fencing_token = ANY(returned_permits);
     END IF;
     IF cardinality(transitions) > 0 THEN
-        stored := {schema}.store_transitions(transitions, messages, notes, sender.due_seconds);
-        outdated := stored.outdated;
-        outbox_id := stored.outbox_id;
-        has_resends := stored.has_resends;
+        ended := {schema}.store_transitions(transitions, messages, notes, sender.due_seconds);
+        outdated := ended.outdated;
+        outbox_id := ended.outbox_id;
+        has_resends := ended.has_resends;
         unclaimable := outdated;
     END IF;
 
@@ -144,11 +162,20 @@ BEGIN
         unclaimable := unclaimable || resent;
     END IF;
     IF cardinality(refusals) > 0 THEN
-        stored := {schema}.store_transitions(
+        ended := {schema}.store_transitions(
             ARRAY(SELECT t FROM unnest(refusals) AS t WHERE t.call_hash <> ALL(resent)),
             messages, notes, sender.due_seconds
         );
-        refusals_outbox_id := stored.outbox_id;
+        refusals_outbox_id := ended.outbox_id;
+    END IF;
+    IF cardinality(arrivals) > 0 OR cardinality(placements) > 0 THEN
+        stored := ARRAY(
+            SELECT a.call_hash FROM unnest(arrivals) AS a UNION ALL SELECT p.call_hash FROM unnest(placements) AS p
+        );
+        {wake_followers};
+    END IF;
+    IF has_followers THEN
+        joined := {schema}.follow(toolset, owned, sender.most_followers);
     END IF;
     IF cardinality(progress) > 0 THEN
         UPDATE {schema}.partitions AS p
@@ -179,6 +206,9 @@ BEGIN
     END IF;
 
     -- 6. Read what the worker asks for, as it is after all of that.
+    IF cardinality(cached) > 0 THEN
+        last_writes := ARRAY(SELECT ({last_write}) FROM unnest(cached) AS new (call_hash));
+    END IF;
     IF cardinality(pages) > 0 THEN
         paged := ARRAY(SELECT found.call FROM unnest(pages) AS page, LATERAL ({page_of_lane}) AS found);
     END IF;
@@ -190,6 +220,13 @@ BEGIN
     END IF;
     IF poll.most IS NOT NULL THEN
         findings := {schema}.look_around(sender.toolset, sender.worker, owned, epochs, poll);
+    END IF;
+    IF queued IS NOT NULL OR blocked IS NOT NULL OR cardinality(claims) > coalesce(cardinality(claimed), 0) THEN
+        waits := {schema}.wait_for_turn(queued || ARRAY(
+            SELECT new.call_hash FROM {numbered_arrivals} WHERE new.position = ANY(blocked)
+            UNION ALL
+            (SELECT new.call_hash FROM unnest(claims) AS new EXCEPT SELECT new.call_hash FROM unnest(claimed) AS new)
+        ), owned);
     END IF;
     IF sender.marks THEN
         WITH raised AS (

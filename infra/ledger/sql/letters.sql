@@ -1,7 +1,7 @@
 -- name: letter_filter
 -- Each of $1 to $7 may be null.
 ($1::text IS NULL OR c.toolset = $1) AND ($2::text IS NULL OR c.tool = $2)
-AND ($3::text IS NULL OR c.code = $3) AND ($4::bytea IS NULL OR c.key = $4)
+AND ($3::text IS NULL OR c.code = $3) AND ($4::bytea IS NULL OR c.key = $4 OR $4 = ANY(c.further_keys))
 AND ($5::bytea IS NULL OR coalesce(c.tenant, '') = $5)
 AND ($6::timestamptz IS NULL OR c.finished_at >= $6)
 AND ($7::timestamptz IS NULL OR c.finished_at < $7);

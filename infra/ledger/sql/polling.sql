@@ -21,9 +21,12 @@ BEGIN
             WHERE ch.toolset = toolset AND ch.partition = ANY(ARRAY({partitions_with_epochs}))
             LIMIT poll.most
         ))
-        RETURNING gone.partition, gone.lane
+        RETURNING gone.partition, gone.lane, gone.call_hash
     )
-    SELECT array_agg(ROW(taken.*)::{schema}.lane) INTO seen.changed FROM taken;
+    SELECT array_agg(ROW(taken.*)::{schema}.change) FILTER (WHERE taken.call_hash IS NULL OR (
+            SELECT c.state = 'waiting' FROM {schema}.calls AS c WHERE c.call_hash = taken.call_hash
+        )), count(*) = poll.most
+    INTO seen.changed, seen.has_more_changes FROM taken;
 
     seen.due := ARRAY(
         SELECT {as_open_call} FROM (

@@ -1,10 +1,13 @@
 -- name: changed_since
--- Whether a different write ran on the key of `earlier` after it, and took effect or may have.
+-- Whether a different write ran on a key of `earlier` after it, and took effect or may have.
 (
-    SELECT true FROM {schema}.every_call AS later
-    WHERE later.key = earlier.key AND later.applied <> 'no' AND later.position > earlier.position
-        AND later.toolset = earlier.toolset
-        AND later.fingerprint IS DISTINCT FROM earlier.fingerprint
+    SELECT true FROM unnest(array_prepend(earlier.key, earlier.further_keys)) AS own (key) WHERE (
+        SELECT true FROM {every_write} AS later
+        WHERE later.key = own.key AND later.position > earlier.position
+            AND later.toolset = earlier.toolset
+            AND later.fingerprint IS DISTINCT FROM earlier.fingerprint
+        LIMIT 1
+    )
     LIMIT 1
 ) IS NOT NULL;
 
@@ -23,7 +26,7 @@ FROM {schema}.calls AS this, LATERAL (
     )
 ) AS earlier
 WHERE this.call_hash = $1 AND earlier.fingerprint = $2 AND earlier.call_hash <> $1
-    AND earlier.key = this.key AND earlier.tool = this.tool
+    AND earlier.key IS NOT NULL AND earlier.tool = this.tool
     AND earlier.tenant IS NOT DISTINCT FROM this.tenant
     AND earlier.principal IS NOT DISTINCT FROM this.principal
     AND (earlier.may_have_applied OR (earlier.applied = 'yes' AND earlier.attempts > 0))
@@ -61,6 +64,7 @@ BEGIN
                 SET state = 'incoming', lane = NULL, due_at = NULL, duplicate_of = repeated.id,
                     {never_claimed}
                 WHERE call_hash = sent.call_hash;
+                UPDATE {schema}.places SET lane = NULL WHERE call_hash = sent.call_hash;
                 set_aside := set_aside || this.position;
             ELSE
                 INSERT INTO {schema}.unanswered (call_hash, fingerprint, model_turn)
@@ -92,22 +96,27 @@ WHERE u.fingerprint = this.fingerprint AND u.model_turn <> sent.model_turn
 ORDER BY earlier.position LIMIT 1;
 
 -- name: open_write_between
--- Whether a different write on their key came between `earlier` and `this`, and has yet to end.
+-- Whether a different write on one of their keys came between `earlier` and `this`, and has yet to end.
 (
-    SELECT true FROM (
-        SELECT * FROM {schema}.calls AS c
-        WHERE c.toolset = this.toolset AND c.partition = this.partition
-            AND c.lane = {schema}.lane_of(this.key, this.call_hash)
+    SELECT true FROM unnest(
+        array_prepend(this.key, this.further_keys), array_prepend(this.partition, this.further_partitions)
+    ) AS own (key, partition), LATERAL (
+        SELECT c.position, c.effect, c.fingerprint FROM {every_place} AS c
+        WHERE c.toolset = this.toolset AND c.partition = own.partition
+            AND c.lane = {schema}.lane_of(own.key, this.call_hash)
         UNION ALL
-        SELECT * FROM {schema}.calls AS c
-        WHERE c.toolset = this.toolset AND {is_incoming} AND c.duplicate_of IS NULL
+        SELECT c.position, c.effect, c.fingerprint FROM {schema}.calls AS c
+        WHERE c.toolset = this.toolset AND {is_incoming} AND c.duplicate_of IS NULL AND c.key = own.key
         UNION ALL
-        SELECT * FROM (
+        SELECT c.position, c.effect, c.fingerprint FROM (
             SELECT * FROM {schema}.calls AS c
-            WHERE c.key = this.key AND c.lane IS NULL AND c.due_at IS NOT NULL OFFSET 0
-        ) AS awaiting WHERE awaiting.toolset = this.toolset
+            WHERE c.key = own.key AND c.lane IS NULL AND c.due_at IS NOT NULL OFFSET 0
+        ) AS c WHERE c.toolset = this.toolset
+        UNION ALL
+        SELECT c.position, c.effect, c.fingerprint FROM {schema}.places AS c
+        WHERE c.key = own.key AND c.lane IS NULL AND c.applied IS NULL AND c.toolset = this.toolset
     ) AS open
-    WHERE open.key = this.key AND open.position > earlier.position AND open.position < this.position
+    WHERE open.position > earlier.position AND open.position < this.position
         AND open.effect <> 'read' AND open.fingerprint IS DISTINCT FROM earlier.fingerprint
     LIMIT 1
 ) IS NOT NULL;

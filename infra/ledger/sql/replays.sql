@@ -56,9 +56,9 @@ WHERE call_hash = $1 AND effect <> 'read';
 -- A write that is older than the letter which holds its key must run before that one.
 UPDATE {schema}.calls AS c
 SET state = 'held', position = first_position, lane = {schema}.lane_of(key, call_hash)
-WHERE call_hash = ANY($1::bytea[]) AND state = 'dead' AND effect <> 'read' AND EXISTS (
+WHERE call_hash = ANY($1::bytea[]) AND state = 'dead' AND effect <> 'read' AND {can_go_first} AND EXISTS (
     SELECT FROM {schema}.calls
-    WHERE call_hash = (SELECT call_hash {next_in_lane}) AND state = 'held' FOR SHARE SKIP LOCKED
+    WHERE call_hash = (SELECT next.call_hash {next_in_lane}) AND state = 'held' FOR SHARE SKIP LOCKED
 );
 
 -- name: prepare_replays
@@ -69,4 +69,4 @@ SET position = CASE WHEN state = 'held' THEN position ELSE first_position END,
     partition = partition % (SELECT partitions FROM {schema}.toolsets WHERE name = c.toolset),
     cancelled = false, forced = $2, overruled = $4, deadline = CASE WHEN NOT $3 THEN deadline END
 WHERE call_hash = ANY($1::bytea[])
-RETURNING {open_call_fields}, NULL::bytea AS record;
+RETURNING {open_call_fields}, c.toolset, NULL::bytea AS record;

@@ -48,3 +48,21 @@ SELECT nextval('{schema}.numbers'), $1, lane, worker, ends_by FROM (
     GROUP BY c.lane, busy.worker
 ) AS suspected
 WHERE ends_by > now();
+
+-- name: next_number
+SELECT nextval('{schema}.numbers');
+
+-- name: admission_times
+SELECT call_hash, date_part('epoch', admitted_at) FROM {schema}.every_call WHERE call_hash = ANY($1::bytea[]);
+
+-- name: order_by_admission
+-- New positions for the calls of toolset $1 that came after position $2.
+WITH new AS MATERIALIZED (
+    SELECT call_hash, nextval('{schema}.numbers') AS position FROM (
+        SELECT call_hash FROM {schema}.calls WHERE toolset = $1 AND lane IS NOT NULL AND position > $2
+        ORDER BY admitted_at, position
+    ) AS restored
+), further AS (
+    UPDATE {schema}.places AS c SET position = new.position FROM new WHERE {by_hash}
+)
+UPDATE {schema}.calls AS c SET position = new.position FROM new WHERE {by_hash};

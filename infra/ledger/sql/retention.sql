@@ -9,7 +9,7 @@ ORDER BY finished_at LIMIT $3 FOR UPDATE SKIP LOCKED;
 WITH gone AS (
     DELETE FROM {schema}.finished AS f WHERE call_hash = ANY($2::bytea[])
         AND (SELECT true FROM {schema}.resends WHERE call_hash = f.call_hash LIMIT 1) IS NULL
-    RETURNING call_hash, key, fingerprint, admitted_at, {first_place} AS place, applied,
+    RETURNING call_hash, key, further_keys, position, fingerprint, admitted_at, {first_place} AS place, applied,
         attempts > 0 OR may_have_applied AS ran
 ), passed AS (
     SELECT c.call_hash, true AS redone FROM (
@@ -23,10 +23,18 @@ WITH gone AS (
     ) AS c
     UNION ALL
     SELECT c.call_hash, false
-    FROM (SELECT key, max(place) AS place FROM gone WHERE applied <> 'no' GROUP BY key) AS write,
+    FROM (
+        SELECT own.key, max(place) AS place
+        FROM gone, unnest(array_prepend(key, further_keys)) AS own (key)
+        WHERE applied <> 'no' GROUP BY own.key
+    ) AS write,
     LATERAL (
         SELECT call_hash FROM {schema}.calls
         WHERE key = write.key AND code IS NOT NULL AND NOT overtaken AND toolset = $1
+            AND first_position < write.place
+        UNION ALL
+        SELECT call_hash FROM {schema}.places
+        WHERE key = write.key AND (lane IS NULL OR is_held) AND applied IS NOT NULL AND toolset = $1
             AND first_position < write.place
         OFFSET 0
     ) AS c
@@ -37,7 +45,15 @@ WITH gone AS (
         SELECT call_hash, bool_or(redone) AS redone, bool_or(NOT redone) AS overtaken
         FROM passed GROUP BY call_hash
     ) AS new
-    WHERE {by_hash}
+    WHERE {by_hash} AND (new.redone OR NOT c.overtaken)
+), their_places AS (
+    DELETE FROM {schema}.finished_places WHERE ctid = ANY(ARRAY(
+        SELECT (
+            SELECT ctid FROM {schema}.finished_places
+            WHERE key = own.key AND admitted_at = gone.admitted_at AND position = gone.position
+        )
+        FROM gone, unnest(further_keys) AS own (key)
+    ))
 ), their_receipts AS (
     DELETE FROM {schema}.unanswered WHERE call_hash = ANY(ARRAY(SELECT call_hash FROM gone))
 ), their_approvals AS (

@@ -1,18 +1,30 @@
 -- name: call_summary
 c.id, c.toolset, c.tenant, c.principal, c.run_id, c.tool, c.version, c.key, c.effect, c.state,
 c.code, c.applied, c.may_have_applied, c.revision, c.attempts, c.admitted_at, c.finished_at, c.position,
-c.started_at, c.call_hash;
+c.started_at, c.call_hash, c.further_keys;
 
 -- name: newest_calls
 -- The best $10 rows. Any other parameter may be null. Apart, so that the archive is read backwards
 -- by admission until the page is full, and not at all for the state of an open call. A key's
--- finished calls are in two indexes.
+-- finished calls are in three indexes.
 SELECT * FROM (
-    ({matching_calls} AND c.state <> 'done' {newest_first})
+    (
+        {matching_calls} AND c.state <> 'done'
+            AND ($4::bytea IS NULL OR c.key = $4 OR $4 = ANY(c.further_keys))
+        {newest_first}
+    )
     UNION ALL
-    ({matching_finished} AND ($4 IS NULL OR c.applied <> 'no') {newest_first})
+    ({matching_finished} AND ($4 IS NULL OR c.key = $4 AND c.applied <> 'no') {newest_first})
     UNION ALL
-    ({matching_finished} AND $4 IS NOT NULL AND (c.applied <> 'no') IS NOT TRUE {newest_first})
+    ({matching_finished} AND c.key = $4 AND (c.applied <> 'no') IS NOT TRUE {newest_first})
+    UNION ALL
+    (
+        SELECT c.* FROM {schema}.finished_places AS p,
+            LATERAL ({matching_finished} AND c.call_hash = p.call_hash OFFSET 0) AS c
+        WHERE p.key = $4 AND p.admitted_at <= coalesce(least($9, $11), 'infinity')
+            AND p.admitted_at >= coalesce($8, '-infinity')
+        ORDER BY p.admitted_at DESC, p.position DESC LIMIT $10
+    )
 ) AS c {newest_first};
 
 -- name: matching_finished
@@ -21,7 +33,7 @@ SELECT * FROM (
 -- name: matching_calls
 SELECT {call_summary} FROM {schema}.every_call AS c
 WHERE ($1::text IS NULL OR c.state = $1) AND ($2::text IS NULL OR c.toolset = $2)
-    AND ($3::text IS NULL OR c.tool = $3) AND ($4::bytea IS NULL OR c.key = $4)
+    AND ($3::text IS NULL OR c.tool = $3)
     AND ($5::bytea IS NULL OR c.tenant = $5 OR ($5 = '' AND c.tenant IS NULL))
     AND ($6::bytea IS NULL OR c.principal = $6) AND ($7::bytea IS NULL OR c.run_id = $7)
     AND ($8::timestamptz IS NULL OR c.admitted_at >= $8)
@@ -51,19 +63,28 @@ SELECT now(),
     (SELECT policy FROM {schema}.tools WHERE name = $4 AND version = $5) AS policy,
     (SELECT notice FROM {schema}.approvals WHERE call_hash = $1) AS request;
 
--- name: earlier_in_lane
-FROM {schema}.calls WHERE toolset = $1 AND partition = $2 AND lane = $3 AND position < $4;
-
 -- name: first_in_the_way
--- The earliest call that this one must follow. A read ($5) follows only writes.
-SELECT id, tenant, principal, tool, state, (SELECT count(*) {earlier_in_lane}) AS ahead
-{earlier_in_lane} AND (NOT $5 OR effect IS DISTINCT FROM 'read')
-ORDER BY position LIMIT 1;
+-- On each key of call $1, the earliest call that it must follow, and how many it must.
+SELECT own.key, ahead.id, ahead.tenant, ahead.principal, ahead.tool, ahead.state,
+    (SELECT count(*) {in_the_way}) AS ahead
+FROM {schema}.calls AS c, LATERAL {lanes_of_c}, LATERAL (
+    SELECT * FROM {schema}.calls
+    WHERE call_hash = (SELECT earlier.call_hash {in_the_way} ORDER BY earlier.position LIMIT 1) OFFSET 0
+) AS ahead
+WHERE c.call_hash = $1 ORDER BY ahead.position;
 
--- name: lost_on_lane
--- Until when call $3 may have to wait for a lost attempt on its key.
-SELECT max(ends_by) FROM {schema}.lost_attempts
-WHERE toolset = $1 AND lane = $2 AND retry IS DISTINCT FROM $3 AND ends_by > now();
+-- name: lost_on_lanes
+-- Until when call $1 may have to wait for a lost attempt, on each of its keys.
+SELECT own.key, max(lost.ends_by) AS until
+FROM {schema}.calls AS c, LATERAL {lanes_of_c}, {schema}.lost_attempts AS lost
+WHERE c.call_hash = $1 AND lost.toolset = c.toolset AND lost.lane = own.lane
+    AND lost.retry IS DISTINCT FROM c.call_hash AND lost.ends_by > now()
+GROUP BY own.key ORDER BY own.key;
+
+-- name: not_yet_placed
+-- The calls that call $1 is to follow, and that have no places.
+SELECT named FROM {schema}.followers AS f, unnest(f.after) AS named
+WHERE f.call_hash = $1 AND {has_no_place};
 
 -- name: open_call_counts
 -- Arrays compare item by item, which finds the oldest call's id without a sort.
@@ -72,9 +93,12 @@ SELECT toolset, state, count(*), now() - min(admitted_at) AS age,
 FROM {schema}.calls GROUP BY toolset, state;
 
 -- name: longest_lanes
-SELECT toolset, key, count(*) AS calls, bool_or(state = 'held') AS held
-FROM {schema}.calls WHERE lane IS NOT NULL AND key IS NOT NULL
-GROUP BY toolset, key HAVING count(*) > 1 OR bool_or(state = 'held')
+SELECT toolset, key, count(*) AS calls, bool_or(is_held) AS held FROM (
+    SELECT toolset, key, state = 'held' AS is_held FROM {schema}.calls WHERE lane IS NOT NULL AND key IS NOT NULL
+    UNION ALL
+    SELECT toolset, key, is_held FROM {schema}.places WHERE lane IS NOT NULL
+) AS p
+GROUP BY toolset, key HAVING count(*) > 1 OR bool_or(is_held)
 ORDER BY calls DESC, toolset, key LIMIT $1;
 
 -- name: every_worker

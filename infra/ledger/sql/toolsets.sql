@@ -38,6 +38,8 @@ SELECT tool, state, count(*) FROM (
     SELECT tool, state FROM {schema}.calls WHERE toolset = $1 AND lane IS NOT NULL
     UNION ALL
     SELECT tool, state FROM {schema}.calls AS c WHERE toolset = $1 AND {is_incoming}
+    UNION ALL
+    SELECT tool, state FROM {schema}.calls WHERE toolset = $1 AND due_at = {outside_lanes}
 ) AS c
 GROUP BY tool, state ORDER BY tool, state;
 

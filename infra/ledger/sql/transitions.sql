@@ -22,15 +22,25 @@ CREATE FUNCTION {schema}.store_transitions(
 DECLARE
     stored bytea[];
     answered bytea[];
+    with_places bytea[];
 BEGIN
     WITH ended AS ({end_calls}), archived AS ({archive})
-    SELECT coalesce(array_agg(archived.call_hash), ARRAY[]::bytea[]) INTO answered FROM archived;
+    SELECT coalesce(array_agg(archived.call_hash), ARRAY[]::bytea[]),
+        array_agg(archived.call_hash) FILTER (WHERE archived.has_places)
+    INTO answered, with_places FROM archived;
+    IF with_places IS NOT NULL THEN
+        {archive_places};
+    END IF;
     stored := answered;
     IF cardinality(stored) < cardinality(transitions) THEN
         WITH moved AS ({move})
         SELECT stored || array_agg(moved.call_hash),
-            answered || array_agg(moved.call_hash) FILTER (WHERE moved.has_news)
-        INTO stored, answered FROM moved;
+            answered || array_agg(moved.call_hash) FILTER (WHERE moved.has_news),
+            with_places || array_agg(moved.call_hash) FILTER (WHERE moved.has_places)
+        INTO stored, answered, with_places FROM moved;
+    END IF;
+    IF with_places IS NOT NULL THEN
+        {copy_places};
     END IF;
     outdated := ARRAY[]::bytea[];
     IF cardinality(stored) < cardinality(transitions) THEN
@@ -45,6 +55,7 @@ BEGIN
     RETURNING o.id INTO outbox_id;
 
     -- A later statement than the change, so that it sees whoever held the call's row before.
+    WITH {end_waits}, woken AS ({wake_followers})
     UPDATE {schema}.resends AS r SET due_at = now() WHERE r.call_hash = ANY(answered);
     has_resends := FOUND;
 
@@ -59,10 +70,18 @@ INSERT INTO {schema}.finished AS f (
     position, first_position, fingerprint, admitted_at, started_at, deadline, died_at, finished_at,
     answered_at, version, revision, attempts, may_have_applied, by_fingerprint, call_hash, toolset,
     tool, effect, code, applied, id, uuid, tenant, principal, key, run_id, record, arguments,
-    original, result, output
+    original, result, output, further_keys
 )
 SELECT * FROM ended
-RETURNING f.call_hash;
+RETURNING f.call_hash, f.further_keys IS NOT NULL AS has_places;
+
+-- name: archive_places
+INSERT INTO {schema}.finished_places (
+    position, first_position, fingerprint, admitted_at, call_hash, key, toolset, applied
+)
+SELECT f.position, f.first_position, f.fingerprint, f.admitted_at, f.call_hash, unnest(f.further_keys),
+    f.toolset, f.applied
+FROM {schema}.finished AS f WHERE f.call_hash = ANY(with_places);
 
 -- name: end_calls
 DELETE FROM {schema}.calls AS c USING unnest(transitions) AS new
@@ -76,7 +95,7 @@ RETURNING c.position, c.first_position, coalesce(new.fingerprint, c.fingerprint)
     new.code, new.applied, CASE WHEN NOT {id_is_uuid} THEN c.id END,
     CASE WHEN {id_is_uuid} THEN encode(c.id, 'escape')::uuid END, c.tenant, c.principal, c.key, c.run_id,
     CASE WHEN new.arguments IS NULL THEN c.record END, new.arguments, c.original, new.result,
-    new.output;
+    new.output, c.further_keys;
 
 -- name: id_is_uuid
 -- Just as PostgreSQL would write it. A regular expression would take several times as long.
@@ -113,7 +132,7 @@ SET state = new.state, revision = new.revision, attempts = new.attempts, failure
         THEN coalesce(to_timestamp(new.finished_at), clock_timestamp()) END
 FROM unnest(transitions) AS new
 WHERE new.state <> 'done' AND {unchanged}
-RETURNING c.call_hash, {steps_aside} AS has_news;
+RETURNING c.call_hash, {steps_aside} AS has_news, c.further_keys IS NOT NULL AS has_places;
 
 -- name: steps_aside
 new.state IN ('dead', 'held', 'awaiting');
@@ -140,10 +159,11 @@ WITH noted AS (SELECT * FROM unnest(notes)), events AS (
     ON CONFLICT (tool, who) DO UPDATE SET successes = t.successes + excluded.successes
 )
 INSERT INTO {schema}.lost_attempts (fencing_token, toolset, lane, retry, worker, ends_by)
-SELECT c.fencing_token, c.toolset, {schema}.lane_of(c.key, c.call_hash),
+SELECT c.fencing_token, c.toolset, {schema}.lane_of(own.key, c.call_hash),
     CASE WHEN c.effect = 'idempotent' THEN c.call_hash END, c.worker,
     c.started_at + make_interval(secs => {timeout_of_c} + new.seconds)
-FROM noted AS new JOIN {schema}.calls AS c ON {by_hash} WHERE new.what = 'lost'
+FROM noted AS new JOIN {schema}.calls AS c ON {by_hash}, LATERAL {lanes_of_c}
+WHERE new.what = 'lost'
 ON CONFLICT DO NOTHING;
 
 -- name: timeout_of_c

@@ -5,11 +5,12 @@ DROP TYPE IF EXISTS {schema}.batch_header, {schema}.attempt, {schema}.transition
     {schema}.note, {schema}.placement, {schema}.arrival, {schema}.model_call, {schema}.progress,
     {schema}.bucket_update, {schema}.bucket_use, {schema}.bucket_state, {schema}.claim,
     {schema}.claimed, {schema}.page, {schema}.lane, {schema}.epoch, {schema}.poll,
-    {schema}.open_call, {schema}.sighting, {schema}.lost_attempt, {schema}.findings CASCADE;
+    {schema}.open_call, {schema}.sighting, {schema}.lost_attempt, {schema}.findings,
+    {schema}.change, {schema}.wait, {schema}.joined CASCADE;
 
 CREATE TYPE {schema}.batch_header AS (
     toolset text, worker bigint, number bigint, follows bigint, stores boolean, marks boolean,
-    isolated bytea, due_seconds float8
+    isolated bytea, due_seconds float8, has_followers boolean, most_followers integer
 );
 CREATE TYPE {schema}.attempt AS (
     call_hash bytea, fencing_token bigint, lane bigint, tool text, version integer
@@ -30,12 +31,14 @@ CREATE TYPE {schema}.note AS (
 );
 CREATE TYPE {schema}.placement AS (
     call_hash bytea, revision integer, partition integer, lane bigint, tool text, version integer,
-    effect text, key bytea, fingerprint bigint, by_fingerprint boolean, deadline float8
+    effect text, key bytea, fingerprint bigint, by_fingerprint boolean, deadline float8,
+    further_keys bytea[], further_partitions integer[]
 );
 CREATE TYPE {schema}.arrival AS (
     call_hash bytea, partition integer, lane bigint, claim_from bigint, tool text, version integer,
     effect text, key bytea, fingerprint bigint, by_fingerprint boolean, deadline float8, id bytea,
-    tenant bytea, principal bytea, run_id bytea, trace text, record bytea
+    tenant bytea, principal bytea, run_id bytea, trace text, record bytea, further_keys bytea[],
+    further_partitions integer[], after bytea[]
 );
 CREATE TYPE {schema}.model_call AS (
     call_hash bytea, principal bytea, receipt boolean, model_turn bytea, sent_at float8
@@ -57,6 +60,9 @@ CREATE TYPE {schema}.claim AS (
 CREATE TYPE {schema}.claimed AS (call_hash bytea, fencing_token bigint, record bytea);
 CREATE TYPE {schema}.page AS (partition integer, lane bigint, after bigint, most integer);
 CREATE TYPE {schema}.lane AS (partition integer, lane bigint);
+CREATE TYPE {schema}.change AS (partition integer, lane bigint, call_hash bytea);
+CREATE TYPE {schema}.wait AS (call_hash bytea, blocker bytea);
+CREATE TYPE {schema}.joined AS (call_hash bytea, partition integer, lane bigint, position bigint);
 CREATE TYPE {schema}.epoch AS (partition integer, epoch bigint);
 CREATE TYPE {schema}.poll AS (
     most integer, most_bytes integer, wants_incoming boolean, watched bytea[], reads bytea[],
@@ -69,13 +75,14 @@ CREATE TYPE {schema}.open_call AS (
     attempts integer, failures integer, crashes integer, may_have_applied boolean,
     fencing_token bigint, fingerprint bigint, cancelled boolean, forced boolean, trace text,
     size integer, admitted_in float8, first_started_in float8, ready_in float8, id bytea,
-    duplicate_of bytea, record bytea
+    duplicate_of bytea, further_keys bytea[], record bytea
 );
 CREATE TYPE {schema}.sighting AS (call {schema}.open_call, is_orphan boolean, was_isolated boolean);
 CREATE TYPE {schema}.lost_attempt AS (fencing_token bigint, lane bigint, retry bytea, worker bigint);
 CREATE TYPE {schema}.findings AS (
-    changed {schema}.lane[], due {schema}.open_call[], incoming {schema}.open_call[],
-    watched {schema}.sighting[], cancelled bigint[], lost {schema}.lost_attempt[]
+    changed {schema}.change[], due {schema}.open_call[], incoming {schema}.open_call[],
+    watched {schema}.sighting[], cancelled bigint[], lost {schema}.lost_attempt[],
+    has_more_changes boolean
 );
 
 -- name: open_call_fields
@@ -85,7 +92,7 @@ c.principal, c.revision, c.attempts, c.failures, c.crashes, c.may_have_applied, 
 c.fingerprint, c.cancelled, c.forced, c.trace, octet_length(c.record) AS size,
 date_part('epoch', c.admitted_at - now()) AS admitted_in,
 date_part('epoch', c.first_started_at - now()) AS first_started_in,
-date_part('epoch', c.ready_at - now()) AS ready_in, c.id, c.duplicate_of;
+date_part('epoch', c.ready_at - now()) AS ready_in, c.id, c.duplicate_of, c.further_keys;
 
 -- name: as_open_call
 (SELECT ROW(f.*)::{schema}.open_call FROM (SELECT {open_call_fields}, c.record) AS f);
