@@ -16,6 +16,7 @@ from .fleet import limits, recovery, takeover
 from .history import history
 from .letters import letters
 from .load import WORKS
+from .pairs import pairs
 from .peers import peers, tune
 from .rates import rates
 from .rig import THIS, Checkout, fresh_stack
@@ -23,7 +24,7 @@ from .scaling import scaling
 from .systems import SYSTEMS
 
 COMPARED = {each.__name__: each for each in (rates, sizes, takeover, memory, history)}
-PLANNED = {each.__name__: each for each in (peers, tune, costs, growth)} | COMPARED
+PLANNED = {each.__name__: each for each in (peers, tune, costs, growth, pairs)} | COMPARED
 MEASURES = PLANNED | {each.__name__: each for each in (scaling, recovery, limits, bounds, letters)}
 ROUNDS, SECONDS = 3, 3
 

@@ -19,6 +19,7 @@ class Work:
     keys: int = 5_000
     reads: float = 0
     ms: int = 0
+    pairs: float = 0  # the share of calls with a second key
 
 
 WORKS = {
@@ -28,6 +29,11 @@ WORKS = {
     "mixed": Work("200 keys, 80% reads, 20 ms tools", keys=200, reads=0.8, ms=20),
     "one_key": Work("No-op writes on one key", keys=1),
 }
+# Only toolrail can run these.
+PAIR_WORKS = {
+    "pairs": Work("No-op writes, 30% of them on two keys", pairs=0.3),
+    "lone_pair": Work("One write on two keys at a time", pairs=1),
+}
 
 
 class Call(NamedTuple):
@@ -35,6 +41,7 @@ class Call(NamedTuple):
     key: int
     write: bool
     ms: int
+    other: int | None = None  # a second key
 
 
 async def tool(n, ms):
@@ -49,17 +56,20 @@ def calls(work):
     """The same endless sequence for every system."""
     draw = random.Random(0).random
     for n in itertools.count():
-        yield Call(n, int(draw() * work.keys), draw() >= work.reads, work.ms)
+        other = int(draw() * work.keys) if work.pairs and draw() < work.pairs else None
+        yield Call(n, int(draw() * work.keys), draw() >= work.reads, work.ms, other)
 
 
 def out_of_order(answered):
-    """How many calls began before an earlier one on their key had ended, unless both are reads."""
+    """How many calls began before an earlier one on their keys had ended, unless both are reads."""
     all_ended, writes_ended, count = defaultdict(int), defaultdict(int), 0
     for call, (_, began, ended) in sorted(answered):
-        count += began < (all_ended if call.write else writes_ended)[call.key]
-        all_ended[call.key] = max(all_ended[call.key], ended)
-        if call.write:
-            writes_ended[call.key] = max(writes_ended[call.key], ended)
+        keys = {call.key, call.other} - {None}
+        count += any(began < (all_ended if call.write else writes_ended)[key] for key in keys)
+        for key in keys:
+            all_ended[key] = max(all_ended[key], ended)
+            if call.write:
+                writes_ended[key] = max(writes_ended[key], ended)
     return count
 
 

@@ -16,7 +16,7 @@ from toolrail.infra.stack.files import locked
 from toolrail.infra.stack.processes import kill_tree, tail
 from toolrail.infra.stack.programs import cache
 
-from .load import WORKS
+from .load import PAIR_WORKS, WORKS
 from .pgbouncer import PgBouncer
 from .redis import Redis
 from .rig import THIS, Rig
@@ -110,7 +110,8 @@ class System:
 
 
 class Toolrail(System):
-    title, package, ordered = "toolrail", "toolrail", tuple(WORKS)
+    title, package, ordered = "toolrail", "toolrail", (*WORKS, *PAIR_WORKS)
+    target = "benchmarks.toolset:bench"
 
     def __init__(self, stack, checkout=THIS, setup=""):
         """The setup is `pooled` for a worker behind PgBouncer, or `paused` for another tool."""
@@ -130,7 +131,7 @@ class Toolrail(System):
             return {"in_flight": [4, 16, 64, 250, 1000]}
         return {} if work == "lone" else {"in_flight": [250, 500, 1000, 2000, 4000, 8000]}
 
-    async def start(self):
+    async def start(self, workers=1):
         postgres = self.stack.running().postgres
         if self.setup == "pooled":
             pooler = PgBouncer(self.folder / "pgbouncer", postgres)
@@ -138,7 +139,7 @@ class Toolrail(System):
             self.running.callback(pooler.kill)
             postgres = pooler.address
         rig = await self.running.enter_async_context(Rig(self.stack, self.checkout))
-        await rig.fleet(1, postgres=postgres)
+        await rig.fleet(workers, target=self.target, postgres=postgres)
         if self.setup == "paused":
             assert await (await rig.command("pause", "--tool", "sleep")).wait() == 0
         self.env = {"TOOLRAIL_KAFKA": rig.addresses.kafka, "TOOLRAIL_NAMESPACE": rig.namespace}

@@ -1,6 +1,7 @@
 """An operator's decisions, as transitions. They are stored by the code that stores a batch's."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable
 
 from ..contracts.messages import Error
@@ -11,6 +12,7 @@ from ..infra.ledger import Db, Ledger, Row
 from .core.call import OpenCall
 from .core.lifecycle import Transition, next_state
 from .core.outcomes import Approved, Discarded, Outcome, Replayed, Returned, cancelled, refused
+from .core.replay_order import ReplayOrder
 from .publish.marks import MarkReader
 from .publish.messages import Messages
 from .publish.redaction import Redaction
@@ -67,12 +69,11 @@ class Decision:
 
 
 class Replayer:
-    """Hands letters back in the order that they had on each key, whichever partitions have them."""
+    """Hands letters back to the workers, page after page."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        # By key: the last letter, and the first key that keeps a later one behind it unaided.
-        self._last: dict[tuple[str, str], tuple[bytes, str | None]] = {}
+        self._orders = defaultdict[str, ReplayOrder](ReplayOrder)  # by toolset
 
     async def replay(self, db: Db, letters: Iterable[Row]) -> None:
         """Those that the query `prepare_replays` has given."""
@@ -81,17 +82,11 @@ class Replayer:
             call = rows.open_call(row, now)
             changes.append(change := next_state(call, Replayed()))
             if change.state == "incoming":
-                pairs += [(call.call_hash, each) for each in self._after(row["toolset"], call)]
+                after = self._orders[row["toolset"]].after(call)
+                pairs += [(call.call_hash, each) for each in after]
         await _store(self._ledger, db, changes)
         if pairs:
             await db.execute(self._ledger.sql.add_following_replays, *zip(*pairs, strict=True))
-
-    def _after(self, toolset: str, call: OpenCall) -> set[bytes]:
-        keys = [(toolset, key) for key in call.keys]
-        earlier = (self._last[key] for key in keys if key in self._last)
-        after = {call_hash for call_hash, first_key in earlier if first_key != call.key}
-        self._last |= dict.fromkeys(keys, (call.call_hash, None if after else call.key))
-        return after
 
 
 async def was_restored(ledger: Ledger, kafka: Connection, toolset: str) -> bool:

@@ -8,8 +8,10 @@ from . import take_samples
 
 
 def request(call):
-    tool = "timed_write" if call.write else "timed_read"
-    return {"tool": tool, "arguments": {"key": call.key, "n": call.n, "ms": call.ms}}
+    arguments = {"key": call.key, "n": call.n, "ms": call.ms}
+    if call.other is not None:
+        return {"tool": "timed_pair", "arguments": arguments | {"other": call.other}}
+    return {"tool": "timed_write" if call.write else "timed_read", "arguments": arguments}
 
 
 def sender(client):

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
+from tests.chaos import bank
+
 AT_MOST_ONCE = ("charge", "charge_in_thread")
 IDEMPOTENT = ("push", "push_in_thread", "limited")
 OUTSIDE = AT_MOST_ONCE + IDEMPOTENT  # their effects are beyond the ledger's reach
@@ -54,6 +56,7 @@ class History:
     outages: list[tuple[int, float, float]] = field(default_factory=list)  # these may cost a lease
     restores: list[Restore] = field(default_factory=list)
     runs: list[dict] = field(default_factory=list)  # of the agent loop, seven writes each
+    books: bank.Books = field(default_factory=bank.Books)
 
 
 def violations(history):
@@ -84,6 +87,10 @@ class _Judge:
     def all(self):
         yield from self.every_call_is_answered()
         yield from self.a_revision_has_one_outcome()
+        yield from bank.violations(
+            self.history.books, self.calls, self.final, self.history.restores
+        )
+        self.calls = {id: call for id, call in self.calls.items() if call["tool"] not in bank.TOOLS}
         for id in self.calls.keys() & self.final.keys():
             yield from (f"{id}: {text}" for text in self.an_id_acts_once(id))
             yield from (f"{id}: {text}" for text in self.applied_is_true(id))

@@ -8,6 +8,7 @@ from random import Random
 
 from aiokafka.errors import KafkaError
 
+from tests.chaos import bank
 from toolrail.contracts.keys import partition_for
 from toolrail.producers import StillPending, ToolrailError
 
@@ -20,6 +21,7 @@ PARTITIONS = 12
 GAP_SECONDS = 0.01  # between calls that are sent singly, so that most batches have one
 LONG_MS = 6000  # three leases, so that the key has a new owner well before the write ends
 LONG_SHARE = 0.003  # of the outside writes, so that one or two are running at any time
+TRANSFER_SHARE = 0.15  # of the other calls, on top of them
 LONG_KEYS = 32  # enough that each of four workers is likely to get every kind
 
 
@@ -65,7 +67,9 @@ class Load:
         self._random = random
         self.calls = make_calls(random, count, tools)
         self.extra = []  # sent for a fault
-        self.sent = 0
+        self.transfers = [bank.make_call(random, n) for n in range(int(count * TRANSFER_SHARE))]
+        self.in_order = []  # the ids of those that were sent at the first try
+        self.sent = self._transfers_sent = 0
         self._pendings = []
 
     async def connect(self):
@@ -87,6 +91,7 @@ class Load:
                 await asyncio.sleep(GAP_SECONDS * self._singly)
             for call in filter(is_astray, batch):
                 await until_sent(lambda call=call: self._send_astray(call))
+            await self._send_transfers(len(self.transfers) * self.sent // len(self.calls))
 
     async def send_long_writes(self):
         """Give their ids."""
@@ -105,6 +110,14 @@ class Load:
             if len(left) < len(waiting):
                 waiting, progress_at = left, time.monotonic()
         return [pending.id for pending in waiting]
+
+    async def _send_transfers(self, until):
+        batch, self._transfers_sent = self.transfers[self._transfers_sent : until], until
+        try:
+            self._pendings += await self._client.submit_many(batch)
+            self.in_order += [call["id"] for call in batch]
+        except ToolrailError:
+            await self._submit(batch)
 
     async def _submit(self, calls):
         pendings = await until_sent(lambda: self._client.submit_many(calls))

@@ -58,6 +58,16 @@ MUTANTS = {
         ],
         [],
     ),
+    "only a first key is held": Mutant(
+        [
+            (
+                SQL + "claims.sql",
+                "FROM {lanes_of_c} WHERE (",
+                "FROM {lanes_of_c} WHERE own.is_first AND (",
+            )
+        ],
+        [],
+    ),
     "a restore goes unnoticed": Mutant(
         [(SQL + "partitions.sql", "coalesce(p.epoch, 0) < mark.epoch", "false")],
         ["restore_stopped"],

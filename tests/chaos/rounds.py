@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
-from tests.chaos import toolset
+from tests.chaos import bank, toolset
 from tests.chaos.checker import History, violations
 from tests.chaos.faults import LONG_FAULTS, WEIGHTS, Faults
 from tests.chaos.load import OPERATED_TOOLS, TOOLS, Load, pick
@@ -29,6 +29,8 @@ class Verdict:
         ends["of them replayed"] = sum(result["revision"] > 0 for result in final.values())
         lines = [f"seed {self.seed}: {len(self.violations)} violations"]
         lines += [f"  faults: {' '.join(self.faults)}", f"  calls: {dict(ends.most_common())}"]
+        books = self.history.books
+        lines.append(f"  transfers: {len(books.moves)}, leaving {sum(books.balances.values())}")
         runs = self.history.runs
         failed = sum(bool(run["failed_writes"]) for run in runs)
         statuses = dict(Counter(run["status"] for run in runs))
@@ -59,6 +61,7 @@ async def play(
     inflict = Faults(fleet, servers, chance, load, pace.burst, env)
     await asyncio.gather(*(inflict.add() for _ in range(workers)))
     await create_tables(fleet)
+    await bank.open_wallets(fleet)
     operator = Operator(await fleet.admin(), random.Random(f"operator {seed}"), load)
     scripts = random.Random(f"runs {seed}")
     agents = play_runs(await fleet.client(), fleet.folder, scripts, load, quiet_seconds)
@@ -81,10 +84,10 @@ async def play(
             operating.cancel()
     await converge(fleet, quiet_seconds)  # its last replay
     history = await record(fleet, inflict, unanswered, operator)
-    history.runs = runs
+    history.runs, history.books = runs, await bank.read_books(fleet, load.in_order)
     found = violations(history)
     found += [f"worker {w.pid} ended by itself" for w in inflict.workers if not w.alive]
-    sent = {call["id"] for call in load.calls + load.extra}
+    sent = {call["id"] for call in load.calls + load.extra + load.transfers}
     if missing := sent - {call["id"] for call in history.calls}:
         found.append(f"Kafka lost {len(missing)} acknowledged calls")
     return Verdict(seed, plan, history, found)

@@ -13,6 +13,8 @@ RATE, BURST, CONCURRENCY = 100, 5, 4
 TABLE = f"{os.environ.get('TOOLRAIL_NAMESPACE')}.additions"
 # The same rows in another schema, which no restore touches.
 WITNESS = f"{os.environ.get('TOOLRAIL_NAMESPACE')}_witness.additions"
+WALLETS = f"{os.environ.get('TOOLRAIL_NAMESPACE')}.wallets"
+MOVES = f"{os.environ.get('TOOLRAIL_NAMESPACE')}.moves"
 OPTIONS = {"key": "{key}", "retry": RetryPolicy(attempts=4, base=0.02, cap=0.2), "timeout": 20}
 
 
@@ -97,3 +99,22 @@ chaos.write(name="push_in_thread", effect="idempotent", **OPTIONS)(in_thread)
 chaos.write(name="limited", effect="idempotent", limits=[limit], **OPTIONS)(outside)
 chaos.write(name="add_if_approved", effect="transactional", autonomy="confirm", **OPTIONS)(add)
 chaos.write(name="add_or_hold", effect="transactional", on_dead="hold", **OPTIONS)(add)
+
+
+@chaos.write(effect="transactional", **OPTIONS | {"key": ["wallet-{src}", "wallet-{dst}"]})
+async def transfer(ctx: Context, src: int, dst: int, cents: int, ms: int, n: int) -> None:
+    """It trusts its keys: it reads a balance with no lock, and later writes what it has computed."""
+    for wallet, change in (src, -cents), (dst, cents):
+        had = await ctx.db.fetchval(f"SELECT cents FROM {WALLETS} WHERE id = $1", wallet)
+        await asyncio.sleep(ms / 2000)
+        await ctx.db.execute(f"UPDATE {WALLETS} SET cents = $2 WHERE id = $1", wallet, had + change)
+    await ctx.db.execute(f"INSERT INTO {MOVES} VALUES ($1, $2)", ctx.call_id, ctx.fencing_token)
+
+
+@chaos.read(**OPTIONS | {"key": "wallet-{wallets.*}"})
+async def audit(ctx: Context, wallets: list[int]) -> tuple[int, float, float]:
+    """The total, read one wallet at a time, and when that began and ended."""
+    began, total = time.monotonic(), 0
+    for wallet in wallets:
+        total += await ctx.db.fetchval(f"SELECT cents FROM {WALLETS} WHERE id = $1", wallet)
+    return total, began, time.monotonic()

@@ -1,5 +1,6 @@
 """Bugs to plant in the core, each with what the simulation must then say."""
 
+from tests.core.simulation.calls import Sent
 from toolrail.workers.core import lifecycle
 from toolrail.workers.core.cache import Cache
 from toolrail.workers.core.limits import Limits
@@ -55,7 +56,28 @@ def no_key_waits_for_a_lost_attempt(patch):
 
 def a_write_leaves_the_cache_alone(patch):
     patch.setattr(Cache, "drop", lambda cache, key: None)
-    return "outdated"
+    return "one by one"
+
+
+def another_owners_write_leaves_the_cache_alone(patch):
+    patch.setattr(Cache, "drop_before", lambda cache, call, position: None)
+    return "one by one"
+
+
+def the_end_of_a_wait_goes_unheard(patch):
+    real = Window.changed
+    patch.setattr(Window, "changed", lambda w, change, now: change[2] or real(w, change, now))
+    return "never ends"
+
+
+def after_is_ignored(patch):
+    after(patch, Sent, "arrival", lambda arrival, *_: setattr(arrival, "after", ()))
+    return "out of order|ran anyway"
+
+
+def further_keys_are_ignored(patch):
+    after(patch, Sent, "arrival", lambda new, *_: setattr(new.call, "further_keys", ()))
+    return "two writes at once|one by one"
 
 
 def limits_are_per_worker(patch):
@@ -86,6 +108,10 @@ BUGS = [
     a_paged_out_lane_is_not_woken,
     no_key_waits_for_a_lost_attempt,
     a_write_leaves_the_cache_alone,
+    another_owners_write_leaves_the_cache_alone,
+    the_end_of_a_wait_goes_unheard,
+    after_is_ignored,
+    further_keys_are_ignored,
     limits_are_per_worker,
     nothing_is_paged_out,
     a_timer_stays_in_the_past,

@@ -27,6 +27,7 @@ def begin(*calls, later=(), workers=1, steps=None, seed=0, **bounds):
         steps=(),
         ambushes=0,
         sees_deaths=True,
+        in_order=(),
     )
     world = World(seed, plan=plan, steps=steps).begin()
     world.clock.run_until(READY - 0.001)

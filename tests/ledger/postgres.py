@@ -132,6 +132,9 @@ class Postgres:
     async def end_lost_attempts(self, worker):
         await self.fetch(self._sql.end_lost_attempts, [worker])
 
+    async def give_up_following(self, seconds):
+        await self.fetch(self._sql.give_up_following, TOOLSET, seconds)
+
     # An operator's steps
 
     async def pause(self, tool):
@@ -155,11 +158,11 @@ class Postgres:
     async def discard(self, call_hash):
         await (await self._decision(call_hash)).discard()
 
-    async def replay(self, call_hash, overruled):
-        await self.fetch(self._sql.hold_in_first_place, [call_hash])
-        letters = await self.fetch(self._sql.prepare_replays, [call_hash], True, False, overruled)
+    async def replay(self, hashes, overruled):
+        await self.fetch(self._sql.hold_in_first_place, hashes)
+        letters = await self.fetch(self._sql.prepare_replays, hashes, True, False, overruled)
         await Replayer(self.ledger).replay(self.db, letters)
-        await self.fetch(self._sql.add_decisions, [call_hash], "replayed", b"", "operator")
+        await self.fetch(self._sql.add_decisions, hashes, "replayed", b"", "operator")
 
     async def _decision(self, call_hash):
         (row,) = await self.fetch(self._sql.lock_call, call_hash)

@@ -44,6 +44,15 @@ async def test_postgres_takes_a_run_as_the_model_did(postgres, seed):
         assert {row["id"].decode(): [row[name] for name in columns] for row in stored} == {
             row.id: [getattr(row, name) for name in columns] for row in rows
         }
+    places = await postgres.fetch("SELECT call_hash, key, position, lane FROM {schema}.places")
+    assert set(map(tuple, places)) == {
+        (row.call_hash, key.encode(), row.position, None if row.lane is None else lane)
+        for row in model.calls.values()
+        for key, (_, lane) in zip(row.further_keys, row.own_lanes[1:], strict=True)
+    }
+    assert not await postgres.fetch(
+        "SELECT FROM {schema}.waits UNION SELECT FROM {schema}.followers"
+    )
     resends = await postgres.fetch("SELECT call_hash FROM {schema}.resends")
     assert {row["call_hash"] for row in resends} == set(model.resends)
     published = Counter(result[:4] for result in world.promises.results.values())
@@ -63,7 +72,7 @@ def comparable(receipt, batch):
     fields = {each.name: getattr(receipt, each.name) for each in dataclasses.fields(receipt)}
     if found := fields.pop("findings"):
         fields |= found._asdict()
-        fields |= {name: sorted(fields[name]) for name in ("changed", "cancelled", "lost")}
+        fields |= {name: sorted(fields[name], key=str) for name in ("changed", "cancelled", "lost")}
         fields["due"] = sorted(found.due, key=lambda call: call.id)
         is_cut = sum(call.size for call in found.due) >= batch.poll.most_bytes
         if is_cut or len(found.due) == batch.poll.most:  # of equal times, any may come first

@@ -39,6 +39,16 @@ INSERT INTO {{schema}}.batches (worker, number) SELECT n, 0 FROM other;
 INSERT INTO {{schema}}.changes (toolset, partition, lane) SELECT 'kit', 99, n FROM other;
 INSERT INTO {{schema}}.lost_attempts (fencing_token, toolset, lane, worker, ends_by)
 SELECT n, 'other', n, n, later FROM other;
+INSERT INTO {{schema}}.places (
+    position, lane, partition, is_held, call_hash, key, toolset, effect, applied
+)
+SELECT n, n, 0, false, name, name, 'kit', 'idempotent', NULL FROM other
+UNION ALL SELECT n, NULL, 0, false, name || 'd', name, 'kit', 'idempotent', 'unknown' FROM other;
+INSERT INTO {{schema}}.finished_places (position, admitted_at, call_hash, key, toolset, applied)
+SELECT n, now(), name || 'f', name, 'kit', 'yes' FROM other;
+INSERT INTO {{schema}}.waits SELECT name, name, 'kit', 0, n FROM other;
+INSERT INTO {{schema}}.followers (position, since, partition, call_hash, toolset, awaited, after)
+SELECT n, later, 0, name, 'kit', name || 'a', ARRAY[name || 'a'] FROM other;
 """
 RELATIONS = (
     "SELECT oid, relname, relkind::text FROM pg_class WHERE relnamespace = $1::text::regnamespace"

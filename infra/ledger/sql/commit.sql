@@ -226,7 +226,7 @@ BEGIN
             SELECT new.call_hash FROM {numbered_arrivals} WHERE new.position = ANY(blocked)
             UNION ALL
             (SELECT new.call_hash FROM unnest(claims) AS new EXCEPT SELECT new.call_hash FROM unnest(claimed) AS new)
-        ), owned);
+        ));
     END IF;
     IF sender.marks THEN
         WITH raised AS (

@@ -2,6 +2,10 @@
 -- The `due_at` of a follower's call, which keeps it from being taken for any other incoming one.
 'infinity'::timestamptz;
 
+-- name: is_outside_lanes
+-- With a plain `=`, the planner might look for call c among all that have a timer.
+coalesce(c.due_at = {outside_lanes}, false);
+
 -- name: has_no_place
 -- Whether the call `named` is unknown, is on its way to its lanes, or has ended as a follower.
 (
@@ -57,11 +61,11 @@ BEGIN
             UPDATE {schema}.calls AS c
             SET state = 'waiting', position = new.position, due_at = c.deadline,
                 lane = {schema}.lane_of(c.key, c.call_hash)
-            FROM new WHERE {by_hash} AND c.due_at = {outside_lanes} AND c.first_position IS NULL
+            FROM new WHERE {by_hash} AND {is_outside_lanes} AND c.first_position IS NULL
             RETURNING c.call_hash, c.partition, c.lane, c.position, c.further_keys
         ), replays AS (
             UPDATE {schema}.calls AS c SET due_at = NULL
-            WHERE c.call_hash = ANY(stored) AND c.due_at = {outside_lanes} AND c.first_position IS NOT NULL
+            WHERE c.call_hash = ANY(stored) AND {is_outside_lanes} AND c.first_position IS NOT NULL
             RETURNING c.call_hash, c.partition, NULL::bigint, c.position, NULL::bytea[]
         )
         SELECT array_agg(ROW(c.call_hash, c.partition, c.lane, c.position)::{schema}.joined ORDER BY c.position),
@@ -83,7 +87,7 @@ END $$;
 WITH outside AS (
     UPDATE {schema}.calls AS c SET due_at = {outside_lanes}
     FROM (
-        SELECT call_hash, array_agg(earlier) AS after
+        SELECT call_hash, array_agg(earlier ORDER BY earlier) AS after
         FROM unnest($1::bytea[], $2::bytea[]) AS pair (call_hash, earlier) GROUP BY call_hash
     ) AS new
     WHERE {by_hash}
@@ -129,4 +133,4 @@ WITH RECURSIVE rooted (call_hash) AS (
     UPDATE {schema}.followers AS c SET after = new.after, awaited = NULL FROM stranded AS new WHERE {by_hash}
 )
 UPDATE {schema}.calls AS c SET due_at = now() FROM stranded AS new
-WHERE {by_hash} AND c.due_at = {outside_lanes};
+WHERE {by_hash} AND {is_outside_lanes};

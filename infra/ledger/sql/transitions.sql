@@ -186,4 +186,4 @@ WHERE c.result IS DISTINCT FROM new.result;
 INSERT INTO {schema}.changes (toolset, partition, lane)
 SELECT DISTINCT toolset, partition, lane FROM (
     SELECT * FROM {schema}.calls WHERE call_hash = ANY($1::bytea[]) OFFSET 0
-) AS c WHERE lane IS NOT NULL;
+) AS c WHERE lane IS NOT NULL ORDER BY partition, lane;

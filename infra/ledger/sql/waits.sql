@@ -3,7 +3,7 @@
 -- follow one through a further key, of either, this gives the last such, and stores the wait.
 -- The lock makes the blocker's next change see that. It is the last that a batch takes, and it is
 -- not waited for: where a change is under way, the wait is over at once.
-CREATE FUNCTION {schema}.wait_for_turn(hashes bytea[], owned integer[]) RETURNS {schema}.wait[]
+CREATE FUNCTION {schema}.wait_for_turn(hashes bytea[]) RETURNS {schema}.wait[]
 LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
 DECLARE
@@ -23,7 +23,7 @@ BEGIN
             ) AS each
             ORDER BY each.position DESC LIMIT 1
         ) AS last
-        WHERE c.call_hash = ANY(hashes) AND c.state = 'waiting' AND c.partition = ANY(owned)
+        WHERE c.call_hash = ANY(hashes) AND c.state = 'waiting'
     ), stored AS (
         INSERT INTO {schema}.waits (blocker, call_hash, toolset, partition, lane)
         SELECT w.blocker, {wait_fields} FROM blocked AS w WHERE w.stays ON CONFLICT DO NOTHING

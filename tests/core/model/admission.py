@@ -1,6 +1,7 @@
 """Giving calls their places."""
 
 from .claims import may_start, start
+from .followers import add_follower
 from .later_writes import is_overtaken, repeated_by
 from .tables import Row
 
@@ -23,6 +24,8 @@ def admit(db, worker, batch, receipt):
             admitted_at=db.now,
         )
         _join(db, row, call)
+        if arrival.after:
+            add_follower(db, row, arrival.after)
         added[call.call_hash] = arrival
     for arrival in batch.model_calls:
         if arrival.call.call_hash in added:
@@ -63,6 +66,7 @@ def _read_from(arrival):
     call = arrival.call
     fields = {n: getattr(call, n) for n in ("partition", "tool", "version", "effect", "key")}
     fingerprint = call.fingerprint if call.writes else None
+    fields |= {"further_keys": call.further_keys, "further_partitions": arrival.further_partitions}
     return fields | {"fingerprint": fingerprint, "deadline": arrival.deadline}
 
 

@@ -4,18 +4,24 @@ from toolrail.workers.core.buckets import BucketState
 
 
 def may_start(db, row, claim_from):
+    lanes = [lane for _, lane in row.own_lanes]
     return not (
         conflicts(db, row, claim_from)
-        or any(each.lane == row.lane and each.retry != row.call_hash for each in db.lost_attempts)
+        or any(each.lane in lanes and each.retry != row.call_hash for each in db.lost_attempts)
         or db.pauses & {"", row.tool}
     )
 
 
 def conflicts(db, row, claim_from=0):
+    first, *further = (in_the_way(db, row, lane) for lane in row.own_lanes)
+    return [e for e in first if e.position >= claim_from] + [e for lane in further for e in lane]
+
+
+def in_the_way(db, row, lane):
     return [
         earlier
-        for earlier in db.lane(row.partition, row.lane)
-        if claim_from <= earlier.position < row.position
+        for earlier in db.whole_lane(*lane)
+        if earlier.position < row.position
         and not (row.effect == earlier.effect == "read" and earlier.state != "held")
     ]
 

@@ -9,7 +9,11 @@ from toolrail.workers.core.outcomes import (
     cancelled,
     refused,
 )
+from toolrail.workers.core.protocol import Change
+from toolrail.workers.core.replay_order import ReplayOrder
 
+from .followers import add_follower
+from .later_writes import can_go_first
 from .transitions import store_transitions
 
 
@@ -22,47 +26,49 @@ def resume(db, tool):
 
 
 def approve(db, call_hash):
-    _decide(db, call_hash, Approved())
+    _decide(db, [call_hash], Approved())
     db.calls[call_hash].approved = True
 
 
 def deny(db, call_hash):
-    _decide(db, call_hash, refused("denied", "No."))
+    _decide(db, [call_hash], refused("denied", "No."))
 
 
 def cancel(db, call_hash):
     row = db.calls[call_hash]
     row.cancelled, row.due_at = True, None if row.state == "incoming" else row.admitted_at
     if not (row.state == "running" or (row.state == "waiting" and row.may_have_applied)):
-        _decide(db, call_hash, cancelled())
+        _decide(db, [call_hash], cancelled())
 
 
 def resolve(db, call_hash, has_applied):
     db.calls[call_hash].may_have_applied = has_applied
-    _decide(db, call_hash, Returned(b"null") if has_applied else cancelled())
+    _decide(db, [call_hash], Returned(b"null") if has_applied else cancelled())
 
 
 def discard(db, call_hash):
     row = db.calls[call_hash]
     kept = row.code, row.applied
-    _decide(db, call_hash, Discarded())
+    _decide(db, [call_hash], Discarded())
     row.code, row.applied = kept
 
 
-def replay(db, call_hash, overruled):
-    row = db.calls[call_hash]
-    lane = db.lane(row.partition, row.own_lane)
-    following = [each.state for each in lane if each.position >= row.first_position]
-    if row.state == "dead":
-        row.position = row.first_position
-        if row.writes and following[:1] == ["held"]:
-            row.state, row.lane = "held", row.own_lane
-    row.cancelled, row.forced, row.overruled, row.replayed_at = False, True, overruled, db.now
-    _decide(db, call_hash, Replayed())
+def replay(db, hashes, overruled):
+    rows = [db.calls[each] for each in hashes]
+    for row in [r for r in rows if r.state == "dead" and r.writes and can_go_first(db, r)]:
+        row.state, row.lane, row.position = "held", row.own_lane, row.first_position
+    for row in rows:
+        row.position = row.first_position if row.state == "dead" else row.position
+        row.cancelled, row.forced, row.overruled, row.replayed_at = False, True, overruled, db.now
+    _decide(db, hashes, Replayed())
+    order = ReplayOrder()
+    for row in sorted(rows, key=lambda row: row.position):
+        if row.state == "incoming" and (after := order.after(db.open_call(row, with_record=False))):
+            add_follower(db, row, after)
 
 
-def _decide(db, call_hash, outcome):
-    row = db.calls[call_hash]
-    if row.lane is not None:
-        db.changes.append((row.partition, row.lane))
-    assert not store_transitions(db, [next_state(db.open_call(row, with_record=True), outcome)])
+def _decide(db, hashes, outcome):
+    rows = [db.calls[each] for each in hashes]
+    db.changes += sorted({Change(row.partition, row.lane) for row in rows if row.lane is not None})
+    calls = [db.open_call(row, with_record=True) for row in rows]
+    assert not store_transitions(db, [next_state(call, outcome) for call in calls])

@@ -22,7 +22,8 @@ def look_around(db, worker, owned, poll):
         db.changes.remove(each)
     mine = [row for row in db.calls.values() if row.partition in owned and row.state != "running"]
     due = [row for row in mine if row.due_at and row.due_at <= db.now]
-    incoming = [row for row in mine if row.state == "incoming" and poll.wants_incoming]
+    incoming = [row for row in mine if row.state == "incoming" and not row.due_at]
+    incoming *= poll.wants_incoming
     reads = filter(None, map(db.calls.get, poll.reads))
     _add_forgotten_attempts(db, worker, poll.running)
     db.lost_attempts = {
@@ -31,13 +32,18 @@ def look_around(db, worker, owned, poll):
         if ends_by >= db.now and lost.fencing_token not in poll.over
     }
     return Findings(
-        changed=changed,
+        changed=[each for each in changed if not each.call_hash or _waits(db, each.call_hash)],
         due=_first(db, sorted(due, key=lambda row: row.due_at), poll),
         incoming=_first(db, sorted(incoming, key=lambda row: row.position), poll),
         watched=list(_sightings(db, worker, poll)),
         cancelled=[row.fencing_token for row in reads if row.cancelled],
         lost=list(db.lost_attempts),
+        has_more_changes=len(changed) == poll.most,
     )
+
+
+def _waits(db, call_hash):
+    return call_hash in db.calls and db.calls[call_hash].state == "waiting"
 
 
 def _first(db, rows, poll):
@@ -66,5 +72,5 @@ def _add_forgotten_attempts(db, worker, running):
         row, token = db.calls.get(call.call_hash), call.fencing_token
         if not row or (row.state, row.fencing_token) != ("running", token):
             retry = call.call_hash if call.effect == "idempotent" else None
-            lost = LostAttempt(token, call.lane, retry, worker)
-            db.lost_attempts.setdefault(lost, db.after(TIMEOUT_SECONDS + GRACE_SECONDS))
+            for lost in (LostAttempt(token, lane, retry, worker) for lane in call.lanes):
+                db.lost_attempts.setdefault(lost, db.after(TIMEOUT_SECONDS + GRACE_SECONDS))

@@ -3,9 +3,13 @@
 tests/ledger/test_model.py plays the same steps on PostgreSQL, and compares.
 """
 
+import functools
 from dataclasses import dataclass, field
 
-from toolrail.workers.core.call import OpenCall, Payload, lane_of
+from toolrail.workers.core import call
+from toolrail.workers.core.call import OpenCall, Payload
+
+lane_of = functools.lru_cache(1024)(call.lane_of)
 
 OFFSET = 1_000_000  # the ledger's clock, less the workers'
 TIMEOUT_SECONDS = 4  # of every tool
@@ -14,7 +18,7 @@ GRACE_SECONDS = 6  # past its time-out, a lost attempt has surely stopped
 _AS_THEY_ARE = (
     *("call_hash", "id", "partition", "tool", "tenant", "version", "effect", "key", "state"),
     *("position", "fencing_token", "revision", "attempts", "failures", "crashes", "cancelled"),
-    *("may_have_applied", "forced", "fingerprint", "duplicate_of"),
+    *("may_have_applied", "forced", "fingerprint", "duplicate_of", "further_keys"),
 )
 
 
@@ -30,6 +34,8 @@ class Row:
     tenant: str | None
     effect: str | None
     key: str | None
+    further_keys: tuple
+    further_partitions: tuple
     fingerprint: int | None
     admitted_at: float
     state: str = "incoming"
@@ -63,12 +69,31 @@ class Row:
         return lane_of(self.key, self.call_hash)
 
     @property
+    def keys(self):
+        return () if self.key is None else (self.key, *self.further_keys)
+
+    @property
+    def own_lanes(self):
+        """With their partitions, the first key's first."""
+        further = zip(self.further_partitions, self.further_keys, strict=True)
+        return [(self.partition, self.own_lane), *((n, lane_of(key, b"")) for n, key in further)]
+
+    @property
     def first_place(self):
         return self.first_position or self.position
 
     @property
     def writes(self):
         return self.effect not in ("read", None)
+
+
+@dataclass
+class FollowerRow:
+    position: int
+    partition: int
+    since: float
+    after: list
+    awaited: bytes | None = None
 
 
 @dataclass
@@ -92,7 +117,9 @@ class Tables:
     unanswered: dict = field(default_factory=dict)  # the turns of models' writes
     resends: dict = field(default_factory=dict)  # whether each has had its answer
     outbox: dict = field(default_factory=dict)  # when each row is due, and its results
-    changes: list = field(default_factory=list)  # partitions and lanes
+    changes: list = field(default_factory=list)
+    waits: dict = field(default_factory=dict)  # changes, by the blocker and the call that waits
+    followers: dict = field(default_factory=dict)  # by hash
     workers: dict = field(default_factory=dict)
     batches: dict = field(default_factory=dict)  # each worker's last number and isolated call
     lost_attempts: dict = field(default_factory=dict)  # with the times by which they end
@@ -118,6 +145,12 @@ class Tables:
     def lane(self, partition, lane):
         rows = [c for c in self.calls.values() if c.lane == lane and c.partition == partition]
         return sorted(rows, key=lambda row: row.position)
+
+    def whole_lane(self, partition, lane):
+        """With the calls that have its key as a further one."""
+        further = (c for c in self.calls.values() if c.further_keys and c.lane is not None)
+        rows = [c for c in further if (partition, lane) in c.own_lanes[1:]]
+        return sorted(rows + self.lane(partition, lane), key=lambda row: row.position)
 
     def open_call(self, row, *, with_record):
         return OpenCall(

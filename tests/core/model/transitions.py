@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 from toolrail.workers.core.protocol import LostAttempt
 
+from .followers import wake_followers
 from .tables import GRACE_SECONDS, TIMEOUT_SECONDS
+from .waits import end_waits
 
 DUE_SECONDS = 1  # after which any worker sends a row of the outbox
 _COPIED = ("state", "revision", "attempts", "failures", "crashes", "may_have_applied", "code")
@@ -32,6 +34,9 @@ def store_transitions(db, changes):
             _store(db, row, new)
         else:
             refused.add(new.call.call_hash)
+    stored = {new.call.call_hash for new in changes} - refused
+    end_waits(db, stored)
+    wake_followers(db, stored)
     return refused
 
 
@@ -56,8 +61,9 @@ def _store(db, row, new):
         row.approved = False
     if new.lost:
         retry = row.call_hash if row.effect == "idempotent" else None
-        lost = LostAttempt(row.fencing_token, row.own_lane, retry, row.worker)
-        db.lost_attempts[lost] = round(row.started_at + TIMEOUT_SECONDS + GRACE_SECONDS, 6)
+        for _, lane in row.own_lanes:
+            lost = LostAttempt(row.fencing_token, lane, retry, row.worker)
+            db.lost_attempts[lost] = round(row.started_at + TIMEOUT_SECONDS + GRACE_SECONDS, 6)
 
 
 def _due_at(row, after_delay):

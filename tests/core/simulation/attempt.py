@@ -23,6 +23,7 @@ from toolrail.workers.core.protocol import Ended
 from ..model.leases import LEASE_SECONDS
 from ..model.transitions import store_transitions
 from .faults import ambush
+from .records import Step
 
 APPROVAL_SECONDS = 2
 
@@ -33,16 +34,18 @@ class Attempt:
         world = self._world = worker.world
         self.sent = world.sent[call.call_hash]
         self._rules = worker.tools[call.tool, call.version]
-        self.fencing_token, self.revision = call.fencing_token, call.revision
+        self.fencing_token = call.fencing_token
+        self.step = Step(call.id, call.revision, call.position)
         self.began_at = None  # as the tool was due to, which a freeze can put off
         self._generations = lease_generation, worker.core.cache.generation
         self._invoked = self._is_over = False
         self._interruption = None
         assert call.payload.record == self.sent.record
+        call.fingerprint = self.sent.fingerprint
         worker.after(world.random.uniform(0, 0.001), self._begin)
 
     def __str__(self):
-        return f"{self.call.tool} {self.sent.id} on {self.call.key} (token {self.fencing_token})"
+        return f"{self.call.tool} {self.sent.id} on {self.call.keys} (token {self.fencing_token})"
 
     def review(self):
         if self._has_lapsed() and self.call.effect == "idempotent":
@@ -87,7 +90,7 @@ class Attempt:
         if sent.temper == "misplaced" and self._is_lucky():
             return Misplaced()
         if self._rules.cache_seconds and (output := self.worker.core.cache.get(call, now)):
-            world.promises.read(self, int(output))
+            world.promises.answered(self)
             return Reused(output)
         if call.cached:
             return Unstarted()
@@ -116,7 +119,7 @@ class Attempt:
                 return Failed("It raised.")
             case "busy" if self._is_lucky():
                 return TryLater("Busy.", self._world.random.choice([None, 0, 0.3]))
-        return Returned(b"%d" % self._world.promises.value(self.call.key))
+        return Returned(self._world.promises.output(self))
 
     def _is_lucky(self):
         return self._world.random.random() < 0.6
@@ -135,13 +138,13 @@ class Attempt:
         outcome = self._interruption or outcome
         if isinstance(outcome, TryLater):
             outcome = replace(outcome, was_probe=self.reservation.is_probe)
+        if isinstance(outcome, Returned):
+            self._world.promises.answered(self)
         if isinstance(outcome, Returned) and self.call.effect == "transactional":
             return self._commit(outcome)
-        if isinstance(outcome, Returned) and self.call.effect == "read":
-            self._world.promises.read(self, int(outcome.output))
-            if seconds := self._rules.cache_seconds:
-                until, cache = self.began_at + seconds, self.worker.core.cache
-                cache.put(self.call, outcome.output, until, self._generations[1])
+        if isinstance(outcome, Returned) and (seconds := self._rules.cache_seconds):
+            until, cache = self.began_at + seconds, self.worker.core.cache
+            cache.put(self.call, outcome.output, until, self._generations[1])
         return self._end(outcome)
 
     def _commit(self, outcome):

@@ -14,6 +14,8 @@ from toolrail.workers.core.rules import BreakerRule, LimitRule, RetryRule, ToolR
 from ..model.tables import OFFSET
 
 TOOLSET = "kit"
+NEVER_SENT = identify(TOOLSET, None, "never")
+CIRCLE = "hen", "egg"  # the ids of two calls that are to follow each other
 RATE = LimitRule("rate", interval_seconds=0.05, burst=3)
 SEATS = LimitRule("seats", concurrency=2)
 EACH = LimitRule("each", per="tenant", interval_seconds=0.01, concurrency=1)
@@ -56,6 +58,8 @@ class Sent:
     partition: int | None = None  # if it is not sent to its key's
     model_turn: str | None = None
     repeats: "Sent | None" = None
+    further_keys: tuple = ()
+    after: tuple = ()  # hashes
 
     @cached_property
     def call_hash(self):
@@ -66,6 +70,15 @@ class Sent:
         arguments = {"key": self.key, "padding": " " * self.padding}
         fields = {"v": 1, "id": self.id, "tool": self.tool, "arguments": arguments}
         return json.dumps(fields, separators=(",", ":")).encode()
+
+    @cached_property
+    def fingerprint(self):
+        is_read = self.effect == "read"
+        return lane_of(f"{self.tool} {self.keys}" if is_read else (self.repeats or self).id, b"")
+
+    @property
+    def keys(self):
+        return () if self.key is None else (self.key, *self.further_keys)
 
     @property
     def effect(self):
@@ -82,11 +95,13 @@ class Sent:
         return [(rule, rule.per and self.tenant) for rule in rules]
 
     def home(self, partitions):
+        """The partition that it is sent to."""
+        if self.partition is not None:
+            return self.partition
         return partition_for(self.key or self.id, partitions)
 
     def arrival(self, partition, now):
         """What the parser makes of its record."""
-        asked = self.tool if self.effect == "read" else (self.repeats or self).id
         call = OpenCall(
             call_hash=self.call_hash,
             id=self.id,
@@ -95,14 +110,16 @@ class Sent:
             tenant=self.tenant,
             effect=self.effect,
             key=self.key,
+            further_keys=self.further_keys,
             lane=lane_of(self.key, self.call_hash),
-            fingerprint=lane_of(asked, b""),
+            fingerprint=self.fingerprint,
             size=len(self.record),
             admitted_at=now,
             payload=Payload(self.record),
         )
         deadline = self.deadline and round(self.deadline + OFFSET, 6)
         arrival = Arrival(call, None, deadline, False, self.model_turn, sent_at=now + OFFSET)
+        arrival.after = list(self.after)
         if self.temper == "invalid":
             arrival.refusal = refused("invalid_arguments", "Mend them.")
         elif self.deadline and self.deadline < now:

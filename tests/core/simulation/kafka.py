@@ -10,8 +10,7 @@ class Kafka:
         self._generation = 0
 
     def append(self, sent):
-        partition = sent.home(len(self.logs)) if sent.partition is None else sent.partition
-        self.logs[partition].append(sent)
+        self.logs[sent.home(len(self.logs))].append(sent)
         for member in self.members:
             member.intake.fetch_soon()
 

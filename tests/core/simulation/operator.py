@@ -20,7 +20,10 @@ def act(world, step):
         world.step(decisions.pause, tool)
         world.clock.after(world.random.choice([0.01, 0.5]), world.step, decisions.resume, tool)
     elif rows := [row for row in world.db.calls.values() if row.state in STEPS[step]]:
-        for row in world.random.sample(rows, min(len(rows), world.random.choice([1, 1, 4]))):
+        chosen = world.random.sample(rows, min(len(rows), world.random.choice([1, 1, 4])))
+        if step == "replay":
+            return _replay(world, chosen)
+        for row in chosen:
             _decide(world, step, row)
 
 
@@ -33,11 +36,15 @@ def free_keys(world):
 def _decide(world, step, row):
     sent, arguments = world.sent[row.call_hash], ()
     if step == "replay":
-        if row.revision >= 2:
-            return
-        arguments = (bool(sent.model_turn) or world.random.random() < 0.3,)
-    elif step == "resolve":
+        return _replay(world, [row])
+    if step == "resolve":
         if any(each.sent is sent for w in world.live() for each in w.attempts.values()):
             return  # nobody can tell yet
         arguments = (bool(world.promises.writes[sent.id]),)
     world.step(getattr(decisions, step), row.call_hash, *arguments)
+
+
+def _replay(world, rows):
+    if hashes := [row.call_hash for row in rows if row.revision < 2]:
+        has_repeats = any(world.sent[each].model_turn for each in hashes)
+        world.step(decisions.replay, hashes, has_repeats or world.random.random() < 0.3)

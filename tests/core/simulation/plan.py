@@ -1,16 +1,19 @@
 """What a seed stands for. Each leaves out much, so that the rest comes often and undisturbed."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 from toolrail.workers.core.rules import Bounds
 
 from ..model.tables import TIMEOUT_SECONDS
-from .calls import TOOLS, Sent
+from .calls import CIRCLE, NEVER_SENT, TOOLS, Sent
 from .faults import FAULTS
 from .operator import STEPS
 
 TEMPERS = ("flaky", "broken", "busy", "refusing", "forbidden", "invalid", "misplaced")
 ODDITIES = ("deadline", "slow", "large", "keyless", "misrouted", "resent", "repeated")
+ODDITIES += ("dangling",)
+CACHED_AND_WRITES = [rules for rules in TOOLS if rules.name in ("recall", "push", "book")]
 
 
 class Plan:
@@ -22,14 +25,17 @@ class Plan:
         self.ambushes = random.choice([0, 2])  # of workers that have just begun a long attempt
         self.sees_deaths = random.random() < 0.7  # the workers share a folder for their lock files
         self.bounds = self._bounds()
-        self.tools = self._some(TOOLS) or TOOLS
+        self.tools = (random.random() < 0.9 and self._some(TOOLS)) or CACHED_AND_WRITES
         self.tempers, self.oddities = self._some(TEMPERS), self._some(ODDITIES)
         self.keys = random.choice([1, 3, 10, 30, 60])
+        self.joint_share = random.choice([0, 0.1, 0.3, 0.9])  # of calls with several keys
+        self.in_order = []  # the calls of the one sender that keeps an order on all keys
         self.sends = self._sends(random.choice([15, 40, 100]))  # times and calls
 
     def __str__(self):
         shown = {name: value for name, value in vars(self).items() if name[0] != "_"}
         shown |= {"tools": [rules.name for rules in self.tools], "sends": len(self.sends)}
+        shown["in_order"] = len(self.in_order)
         return "\n".join(f"{name}: {value}" for name, value in shown.items())
 
     def moment(self):
@@ -76,12 +82,36 @@ class Plan:
             sent.seconds = TIMEOUT_SECONDS
         if random.random() < 0.15:
             random.choice(sends)[1].temper = "lethal"
-        return sends
+        return self._ordered(sends) if self.joint_share else sends
+
+    def _ordered(self, sends):
+        """One sender names what its calls must follow. Each partition is slow in its own measure."""
+        random, latest = self._random, defaultdict(dict)
+        share = random.choice([0, 0.5, 1])
+        for sent in dict.fromkeys(sent for _, sent in sorted(sends, key=lambda each: each[0])):
+            if random.random() < share:
+                self.in_order.append(sent)
+                home = sent.home(self.partitions)
+                earlier = [each for key in sent.keys for each in latest[key].items()]
+                sent.after = tuple(each.call_hash for n, each in earlier if n != home or each.after)
+                for key in sent.keys:
+                    latest[key][home] = sent
+            if self._is("dangling", 0.03):
+                sent.after += (NEVER_SENT,)
+        if self._is("dangling", 0.3):
+            one, other = (Sent(id, random.choice(self.tools), id) for id in CIRCLE)
+            one.after, other.after = (other.call_hash,), (one.call_hash,)
+            sends += [(random.choice(sends)[0], sent) for sent in (one, other)]
+        lags = [random.choice([0, 0, 0.02, 0.4]) for _ in range(self.partitions)]
+        return [(at + lags[sent.home(self.partitions)], sent) for at, sent in sends]
 
     def _call(self, id, at):
         random = self._random
         key = None if self._is("keyless") else f"k{random.randrange(self.keys)}"
         sent = Sent(id, random.choice(self.tools), key, tenant=random.choice([None, "a", "b"]))
+        if key and random.random() < self.joint_share:
+            others = (f"k{random.randrange(self.keys)}" for _ in range(random.choice([1, 1, 3])))
+            sent.further_keys = tuple(dict.fromkeys(each for each in others if each != key))
         sent.seconds = random.choice([0, 0.003, 0.02, 0.1])
         if self.tempers and random.random() < 0.25:
             sent.temper = random.choice(self.tempers)

@@ -1,20 +1,15 @@
 """The promises of docs/guarantees.md, checked against what the tools really did."""
 
-import itertools
 from collections import defaultdict
-from typing import NamedTuple
 
 from toolrail.workers.core.limits import LATE_SECONDS, LATE_SHARE
 
 from ..model.claims import conflicts
+from ..model.followers import has_no_place
+from .calls import CIRCLE, NEVER_SENT
+from .records import OneByOne
 
 OUTSIDE = ("idempotent", "at_most_once")
-
-
-class Read(NamedTuple):
-    seen: int  # how many writes its key had had, by its output
-    was_current: bool
-    overlapped: bool
 
 
 class Promises:
@@ -24,24 +19,25 @@ class Promises:
         self.results = {}  # by id and revision
         self.answered_at = {}  # by id
         self.attempts = []  # whose tools ran
-        self._history = defaultdict(list)  # by key, the ids and revisions of its writes
-        self._reads = {}  # by fencing token
+        self._serial = OneByOne()
+        self._steps = {}  # by fencing token, for the attempts that gave an output
+        self._overlapped = set()  # the fencing tokens of reads that ran beside a write
         self._running = []
         self._last_write = {}  # by key
         self._starts = defaultdict(list)  # by bucket
         self._most_pinned = 0
 
-    def value(self, key):
-        return len(self._history[key]) if key else 0
+    def output(self, attempt):
+        return self._serial.records.output(attempt.sent.keys, attempt.step)
 
     def started(self, attempt):
         self._world.note(attempt.worker, "starts", attempt)
-        if attempt.call.key and attempt.call.effect in OUTSIDE:
+        for key in attempt.sent.keys if attempt.call.effect in OUTSIDE else ():
             self._check_alone(attempt.sent)
-            last = self._last_write.get(attempt.call.key, attempt)
+            last = self._last_write.get(key, attempt)
             has_grown = last.sent is attempt.sent or last.fencing_token < attempt.fencing_token
             assert has_grown, f"a fencing token fell: {attempt} after {last}"
-            self._last_write[attempt.call.key] = attempt
+            self._last_write[key] = attempt
         self._running.append(attempt)
         self.attempts.append(attempt)
         for rule, scope in attempt.sent.limits:
@@ -52,24 +48,29 @@ class Promises:
             self._running.remove(attempt)
 
     def wrote(self, attempt):
-        self._write(attempt.sent, attempt.revision)
+        self._write(attempt.sent, attempt.step)
 
-    def read(self, attempt, seen):
+    def answered(self, attempt):
         """It counts only if its result is stored, since a worker that was passed may read on."""
-        is_current = seen == self.value(attempt.call.key)
-        self._reads[attempt.fencing_token] = Read(
-            seen, is_current, bool(self._rivals(attempt.sent))
-        )
+        self._steps[attempt.fencing_token] = attempt.step
+        self._serial.add(attempt.sent.keys, attempt.step, writes=False)
+        if attempt.call.effect == "read" and self._rivals(attempt.sent):
+            self._overlapped.add(attempt.fencing_token)
 
     def committed(self, change):
         """A transaction's writes, with its result."""
         sent = self._world.sent[change.call.call_hash]
         self._check_alone(sent)
-        self._write(sent, change.revision)
+        self._write(sent, self._steps[change.fencing_token])
 
     def claimed(self, row):
         earlier = [each.id for each in conflicts(self._world.db, row)]
         assert not earlier, f"out of order: {row.id} was claimed before {earlier}"
+
+    def check_followers(self):
+        db = self._world.db
+        for follower in db.followers.values():
+            assert not follower.awaited or has_no_place(db, follower.awaited), "one was not woken"
 
     def published(self, result):
         first = self.results.setdefault(result[:2], result)
@@ -93,21 +94,26 @@ class Promises:
         for row in self._world.db.every_call():
             sent = self._world.sent[row.call_hash]
             assert self.results.get((row.id, row.revision)) == row.result, f"{row.id} is unanswered"
+            is_stranded = NEVER_SENT in sent.after
+            assert not (is_stranded and row.attempts and not row.revision), f"{row.id} ran anyway"
+            assert row.code != "after_missing" or is_stranded or row.id in CIRCLE, row.id
             is_lethal = sent.temper == "lethal"
             if not (is_lethal or self._world.has_lost_workers):
                 assert not row.crashes, f"{row.id} was taken for crashed, and no worker was lost"
         for result in self.results.values():
             applied = any(revision <= result.revision for revision in self.writes[result.id])
             assert result.applied != ("no" if applied else "yes"), f"`applied` is false: {result}"
+        self._check_outputs()
         for log in self._world.kafka.logs:
-            self._check_order(log)
+            self._check_order([sent for sent in dict.fromkeys(log) if not sent.after])
+        self._check_order(self._world.plan.in_order)
 
     def _rivals(self, sent):
-        """The outside writes that run on its key. An idempotent one may run beside its retry."""
+        """The outside writes that run on its keys. An idempotent one may run beside its retry."""
         return [
             each
             for each in self._running
-            if sent.key and each.call.key == sent.key and each.call.effect in OUTSIDE
+            if each.call.effect in OUTSIDE and set(each.sent.keys) & set(sent.keys)
             if each.sent is not sent or sent.effect != "idempotent"
         ]
 
@@ -115,13 +121,13 @@ class Promises:
         rivals = self._rivals(sent)
         assert not rivals, f"two writes at once: {sent.id} and {rivals[0]}"
 
-    def _write(self, sent, revision):
-        earlier = self.writes[sent.id]
+    def _write(self, sent, step):
+        earlier, revision = self.writes[sent.id], step.revision
         if sent.effect == "at_most_once":  # an operator may replay it, who was told of the doubt
             assert revision not in earlier, f"an at_most_once write ran twice: {sent.id}"
         assert sent.effect != "transactional" or not earlier, f"{sent.id} was committed twice"
         earlier.append(revision)
-        self._history[sent.key].append((sent.id, revision))
+        self._serial.add(sent.keys, step, writes=True)
 
     def _check_limit(self, attempt, rule, scope):
         if rule.concurrency:  # a worker's permits end with its lease
@@ -138,21 +144,24 @@ class Promises:
                 allowed = rule.burst + (max(starts) - first + late) / interval
                 assert count <= allowed, f"over the limit {rule.name}: {attempt}"
 
-    def _check_order(self, log):
-        """Of the calls that kept the places that they had in their keys' partitions."""
-        world, spans = self._world, defaultdict(list)
-        for sent in dict.fromkeys(log):
-            row, history = world.db.find(sent.call_hash), self._history[sent.key]
-            if sent.effect == "read" and row.result.status == "ok":
-                read = self._reads[row.fencing_token]
-                assert read.was_current, f"{sent.id} read what a write had outdated"
-                assert not read.overlapped, f"{sent.id} read while a write ran"
-                places = [read.seen - 0.5] if row.revision == 0 else []
-            else:
-                places = [index for index, each in enumerate(history) if each == (sent.id, 0)]
-            is_plain = sent.key and sent.partition is None and sent.tool != "refund"
-            if is_plain and places and sent.temper != "misplaced":
-                spans[sent.key].append((sent.id, min(places), max(places)))
-        for key, ordered in spans.items():
-            for (first, _, end), (second, begin, _) in itertools.pairwise(ordered):
-                assert end <= begin, f"out of order on {key}: {second} acted before {first}"
+    def _check_outputs(self):
+        expected = self._serial.outputs()
+        for row in self._world.db.every_call():
+            step = self._steps.get(row.fencing_token)
+            is_scripted = self._world.sent[row.call_hash].outcome
+            if step and row.result[1:3] == (step.revision, "ok") and not is_scripted:
+                assert row.fencing_token not in self._overlapped, f"{row.id} read while a write ran"
+                is_right = row.result.output == expected[step]
+                assert is_right, f"{row.id} saw what it would not in a run one by one"
+
+    def _check_order(self, calls):
+        """Those that kept their first places have them in this order, on every key."""
+        last = {}
+        positions = {step.id: step.position for step in self._serial.ranks if not step.revision}
+        for sent in calls:
+            is_plain = sent.partition is None and sent.tool != "refund"
+            if is_plain and sent.id in positions and sent.temper != "misplaced":
+                for first in filter(None, map(last.get, sent.keys)):
+                    is_later = positions[first] < positions[sent.id]
+                    assert is_later, f"out of order: {sent.id} acted before {first}"
+                last |= dict.fromkeys(sent.keys, sent.id)

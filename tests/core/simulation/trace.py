@@ -3,8 +3,8 @@
 from ..model.commit import TOO_LATE
 
 _OF_BATCH = "released returned_permits transitions placements arrivals model_calls refusals buckets"
-_OF_BATCH += " claims pages scans poll marks"
-_OF_RECEIPT = "outdated known set_aside overtaken blocked refused_buckets"
+_OF_BATCH += " claims pages scans poll marks entered cached queued"
+_OF_RECEIPT = "outdated known set_aside overtaken blocked refused_buckets joined blockers"
 _OF_FINDINGS = "changed due incoming watched"
 PARTS = f"{_OF_BATCH} {_OF_RECEIPT} {_OF_FINDINGS}".split()
 
@@ -22,8 +22,14 @@ def describe(world, name, arguments, answer):
         return _batch(world, *arguments, answer)
     if name == "store_transitions":
         return f"a tool commits {_changes(arguments[0], answer)}"
-    words = [world.sent[each].id if isinstance(each, bytes) else each for each in arguments]
+    words = _named(world, arguments)
     return None if name == "renew_lease" else f"{name} {words} {answer or ''}"
+
+
+def _named(world, value):
+    if isinstance(value, list | tuple):
+        return [_named(world, each) for each in value]
+    return world.sent[value].id if isinstance(value, bytes) else value
 
 
 def _batch(world, worker, batch, receipt):
@@ -37,6 +43,8 @@ def _batch(world, worker, batch, receipt):
         "places": _ids(each.call for each in batch.placements),
         "admits": [_arrival(each, position, receipt) for each, position in arrivals],
         "claims": [(c.id, receipt.claimed.get(c.call_hash, [0])[0]) for c, *_ in batch.claims],
+        "lets in": _named(world, [(each.call_hash, each.position) for each in receipt.joined]),
+        "blocks": _named(world, list(receipt.blockers.items())),
         "is outdated": sorted(bucket.name for bucket in receipt.refused_buckets),
         "pages": batch.pages and [len(batch.pages), *_ids(receipt.paged)],
         "scans": batch.scans and [len(receipt.scanned)],
@@ -54,7 +62,7 @@ def _arrival(arrival, position, receipt):
         name for name in ("known", "set_aside", "blocked") if position in getattr(receipt, name)
     ]
     call = arrival.call
-    return " ".join([call.id, call.tool, f"{call.key}@{position}", call.state, *marks])
+    return " ".join([call.id, call.tool, f"{call.keys}@{position}", call.state, *marks])
 
 
 def _changes(changes, refused):

@@ -125,6 +125,8 @@ class Worker:
             self._leave()
         if not self.link.is_cut and world.send_what_is_due():
             self.core.on_decision()
+        if not self.link.is_cut:
+            world.tend_followers()
         self.after(RENEW_SECONDS, self._keep_up)
 
     def _leave(self):

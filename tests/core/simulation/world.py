@@ -6,6 +6,7 @@ from random import Random
 from toolrail.workers.core.protocol import Receipt
 
 from ..model.commit import TOO_LATE
+from ..model.followers import give_up_following
 from ..model.leases import declare_silent, revoke_lease
 from ..model.tables import OFFSET, PartitionRow, Tables
 from ..model.transitions import store_transitions
@@ -22,6 +23,7 @@ from .worker import Worker
 # With no call changed for so long, one is stuck. A lost attempt's key waits for less.
 PATIENCE_SECONDS = 15
 MAX_SECONDS = 600
+AFTER_SECONDS = 1
 
 
 class World:
@@ -84,6 +86,7 @@ class World:
             self._steps.append((db.now, name, *snapshot((arguments, answer))))
         if function is store_transitions and not answer:
             self.promises.committed(*arguments[0])
+        self.promises.check_followers()
         if isinstance(answer, Receipt):
             self.seen.update(parts_of(arguments[1], answer))
             for row in db.calls.values():
@@ -94,6 +97,11 @@ class World:
     def publish(self, result):
         self.promises.published(result)
         self.db.outbox.pop(result, None)
+
+    def tend_followers(self):
+        partitions = zip(self.db.partitions, self.kafka.logs, strict=True)
+        if self.db.followers and all((p.next_offset or 0) == len(log) for p, log in partitions):
+            self.step(give_up_following, AFTER_SECONDS)
 
     def send_what_is_due(self):
         """Results that were left in the outbox, and answers to resends. Say if there were any."""
@@ -140,9 +148,11 @@ class World:
         for number, (partition, log) in enumerate(zip(db.partitions, logs, strict=True)):
             left += [f"partition {number} is unread"] * ((partition.next_offset or 0) < len(log))
         left += ["a result is unsent"] * (bool(db.outbox) or not all(db.resends.values()))
+        left += ["a wait is left"] * bool(db.waits or db.followers)
         left += ["a permit is out"] * any(worker in db.workers for *_, worker in db.permits)
         for worker in self.live():
             core = worker.core
             kept = core._window.lanes or core._window.calls or core._slots.running or core._attempts
+            kept = kept or core._ready._blocked or core._ready.unchecked
             left += [f"{worker} keeps calls in memory"] * bool(kept or worker.attempts)
         return left
