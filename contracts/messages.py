@@ -14,6 +14,7 @@ Applied = Literal["yes", "no", "unknown"]
 
 HIGHEST_V = 2  # of a call. Only one with `after` needs it.
 REPEATED = "repeated"  # the error code of a model's write that repeats an unanswered one
+AFTER_MISSING = "after_missing"  # the error code of a call that names one which never came
 INFORMED = "The call runs without asking."
 CONFLICT = (
     "This id belongs to an earlier call with another tool, principal or arguments. "

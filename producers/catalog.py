@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
 
 from ..contracts.keys import KeyReader
 from ..contracts.messages import CatalogEntry
@@ -19,6 +20,7 @@ class Catalog:
         self._entries: dict[bytes, Known] = {}
         self._versions: dict[str, dict[int, Known]] = {}
         self._lowest: dict[str, Known] = {}
+        self._rekeyed: set[str] = set()  # the tools whose versions have different keys
         self._read = asyncio.Condition()
         self._refreshing = asyncio.Lock()
         self._begun = self._finished = 0  # the numbers of refreshes
@@ -36,6 +38,11 @@ class Catalog:
             for entry, keys in self._entries.values():
                 self._versions.setdefault(entry.name, {})[entry.version] = entry, keys
             self._lowest = {name: each[min(each)] for name, each in self._versions.items()}
+            self._rekeyed = {
+                entry.name
+                for entry, _ in self._entries.values()
+                if entry.keys != self._lowest[entry.name][0].keys
+            }
             async with self._read:
                 self._read.notify_all()
 
@@ -52,9 +59,16 @@ class Catalog:
             self._finished = self._begun
 
     def find(self, name: str, version: int | None) -> Known | None:
-        """The version that is named, or else the lowest. All have the same key for a record."""
+        """The version that is named, or else the lowest."""
         named = version and self._versions.get(name, {}).get(version)
         return named or self._lowest.get(name)
+
+    def other_keys(self, found: CatalogEntry, version: int | None) -> Sequence[KeyReader]:
+        """Of the versions with other keys that a call may get in place of the one that was found."""
+        if found.name not in self._rekeyed or version == found.version:
+            return ()
+        versions = self._versions[found.name].values()
+        return [keys for entry, keys in versions if entry.keys != found.keys]
 
     def newest(self, name: str) -> int | None:
         return max(self._versions.get(name, ()), default=None)

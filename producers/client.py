@@ -4,13 +4,15 @@ import asyncio
 import inspect
 import random
 import time
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, Self, TypedDict, Unpack
 
 from ..contracts.keys import partition_for
-from ..contracts.messages import Call, CatalogEntry, Notice, Principal, Result
+from ..contracts.messages import Call, CatalogEntry, Earlier, Notice, Principal, Result
 from ..contracts.names import tool_name
+from ..contracts.records import earlier_calls
 from ..infra.errors import ToolrailError, Unreachable
 from ..infra.kafka.connection import KAFKA_ERRORS, Connection
 from ..infra.kafka.names import Names
@@ -20,9 +22,10 @@ from ..infra.kafka.topics import check_visible, partition_counts
 from ..infra.settings import Settings
 from .catalog import Catalog, Known
 from .inbox import Inbox
-from .outgoing import Unsendable, encode_call, make_call, route_of, unknown_tool
+from .outgoing import AFTER_V, TooNew, Unsendable, encode_call, encode_following, keys_of, make_call, unknown_tool
 from .pending import NotSent, Pending, SendFailed
 from .spans import post, send
+from .unanswered import Send, Unanswered
 
 
 class CallOptions(TypedDict, total=False):
@@ -32,6 +35,7 @@ class CallOptions(TypedDict, total=False):
     tool_version: int | None
     run_id: str | None
     metadata: Mapping[str, Any] | None
+    after: Sequence[str | Earlier] | None  # ids of calls that go first. Its own need no naming.
 
 
 class Client:
@@ -49,7 +53,8 @@ class Client:
         if reply_topic and not self._names.is_private(reply_topic):
             raise ValueError(f"reply_topic must begin with '{self._names.results}.'")
         self._reply_topic = reply_topic
-        self._inbox = Inbox()
+        self._unanswered = Unanswered()
+        self._inbox = Inbox(self._unanswered)
         self._tasks: list[asyncio.Task[None]] = []
         self._turn = asyncio.Lock()
         self._preparing = 0  # those that hold it, or wait for it
@@ -138,29 +143,30 @@ class Client:
 
         Each is a Call, or its fields, of which `id` may be left out.
         """
-        checked, new = _checked(calls)
-        return await self._submit(checked, on_notice, new, whole=True)
+        checked, made = _checked(calls)
+        return await self._submit(checked, on_notice, made, whole=True)
 
     async def _submit_or_answer(
         self,
         calls: Iterable[Call | Mapping[str, Any]],
         *,
         on_notice: Callable[[Notice], object] | None = None,
-        new: Iterable[str] = (),
+        new: Container[str] = (),
     ) -> list[Pending]:
         """For a caller that reads every result: a call that can't be sent gets an error as its own.
 
-        `new` has the ids that are known never to have been sent.
+        `new` has the ids that can't have run, if their calls turn out to be unsendable.
         """
         checked, made = _checked(calls)
-        return await self._submit(checked, on_notice, made.union(new))
+        return await self._submit(checked, on_notice, made, new=new)
 
     async def _submit(
         self,
         calls: list[Call],
         on_notice: Callable[[Notice], object] | None,
-        new: Container[str],
+        made: Container[str],
         *,
+        new: Container[str] = (),
         whole: bool = False,
     ) -> list[Pending]:
         self._check_open()
@@ -169,53 +175,83 @@ class Client:
         notices = bool(on_notice and not self._hears_notices)
         if self._preparing or notices or self._sender.has_gap or not self._knows(calls):
             await self._prepare(calls, notices)
-        pendings, sent, confirmed = self._send(calls, on_notice, new, whole)
+        pendings, sent, confirmed = self._send(calls, on_notice, made, new, whole)
         calls.clear()  # the garbage collector must walk whatever thousands of waiting calls keep
-        errors = await confirmed
-        for id, error in zip(sent, errors, strict=True):
-            if error:
-                _abandon(pendings)
-                raise SendFailed(id, error) from error
+        try:
+            errors = await confirmed
+        except asyncio.CancelledError:  # nobody will hear whether Kafka has them
+            for pending in sent:
+                self._unanswered.failed(pending._token)
+            raise
+        if any(errors):
+            failures = [(each, error) for each, error in zip(sent, errors, strict=True) if error]
+            for pending, _ in failures:
+                self._unanswered.failed(pending._token)
+            _abandon(pendings)
+            pending, error = failures[0]
+            raise SendFailed(pending.id, error) from error
         return pendings
 
     def _send(
         self,
         calls: list[Call],
         on_notice: Callable[[Notice], object] | None,
+        made: Container[str],
         new: Container[str],
         whole: bool,
-    ) -> tuple[list[Pending], list[str], asyncio.Future[Errors]]:
-        """Give a Pending for each call, the ids of those that were sent, and what came of that."""
-        pendings, addressed = [], []
+    ) -> tuple[list[Pending], list[Pending], asyncio.Future[Errors]]:
+        """Give a Pending for each call, those that were sent, and what came of that."""
+        pendings, sent, addressed = [], [], []
         for call in calls:
             pendings.append(pending := Pending(call, on_notice))
             found = self._catalog.find(tool_name(call.tool), call.tool_version)
             try:
                 if not found:
                     raise unknown_tool(call, self._catalog.entries())
-                addressed.append((call, self._address(call, found, pending)))
+                addressed.append((call, self._address(call, found, pending, call.id in made)))
+                sent.append(pending)
             except Unsendable as why:
-                result = why.result(call, found[0] if found else None, is_new=call.id in new)
-                if whole:
-                    _abandon(pendings)
+                is_new = call.id in made or call.id in new
+                result = why.result(call, found[0] if found else None, is_new=is_new)
+                if whole or isinstance(why, TooNew):
+                    self._withdraw(pendings)
                     raise NotSent(result) from None
+                self._unanswered.withdraw(pending._token)
                 pending._settle(result)
+            except BaseException:  # an argument's own code may raise anything
+                self._withdraw(pendings)
+                raise
             if call.receipt is not None:  # it gets no reply
                 pending._settle(None)
-        return pendings, [call.id for call, _ in addressed], send(self._sender, addressed)
+        return pendings, sent, send(self._sender, addressed)
+
+    def _withdraw(self, pendings: list[Pending]) -> None:
+        for pending in pendings:
+            self._unanswered.withdraw(pending._token)
+        _abandon(pendings)
 
     def _post(self, call: Call, is_new: bool) -> Pending | None:
-        """Send a call without waiting for Kafka. None says that it needs `_prepare` first."""
+        """Send a call without waiting for Kafka. None says that it needs `_submit`."""
         self._check_open()
         found = self._catalog.find(tool_name(call.tool), call.tool_version)
         if not found or self._preparing or self._sender.has_gap:
             return None
         pending = Pending(call, None)
         try:
-            post(self._sender, call, self._address(call, found, pending), pending._fail)
+            record = self._address(call, found, pending, is_new)
         except Unsendable as why:
-            pending._settle(why.result(call, found[0], is_new=is_new))
+            self._unanswered.withdraw(pending._token)
+            result = why.result(call, found[0], is_new=is_new)
+            if isinstance(why, TooNew):
+                raise NotSent(result) from None
+            pending._settle(result)
+        else:
+            post(self._sender, call, record, partial(self._failed, pending))
         return pending
+
+    def _failed(self, pending: Pending, cause: BaseException) -> None:
+        self._unanswered.failed(pending._token)
+        pending._fail(cause)
 
     def _knows(self, calls: list[Call]) -> bool:
         return all(self._catalog.find(tool_name(call.tool), None) for call in calls)
@@ -234,14 +270,30 @@ class Client:
         finally:
             self._preparing -= 1
 
-    def _address(self, call: Call, known: Known, pending: Pending) -> Record:
-        entry, keys = known
-        reply = {"partition": self._partition, "token": self._inbox.expect(pending)}
+    def _address(self, call: Call, known: Known, pending: Pending, is_generated: bool) -> Record:
+        """From here on later calls may name it, so it must be sent or withdrawn."""
+        entry, reader = known
+        pending._token = self._inbox.expect(pending)
+        reply = {"partition": self._partition, "token": pending._token}
         if self._reply_topic:
             reply["topic"] = self._reply_topic
         value, arguments = encode_call(call, reply)
-        route = route_of(call, arguments, keys)
-        return Record(entry.topic, partition_for(route, entry.partitions), route.encode(), value)
+        keys, may_be_forwarded = keys_of(call, arguments, reader), False
+        route = keys[0] if keys else call.id
+        partition = partition_for(route, entry.partitions)
+        for other in self._catalog.other_keys(entry, call.tool_version):
+            if others := keys_of(call, arguments, other):
+                keys = tuple(dict.fromkeys(keys + others))
+                may_be_forwarded |= others[0] != route
+        if (keys or call.after) and call.receipt is None:
+            name = entry.toolset, call.tenant, call.id
+            after = [(entry.toolset, *each) for each in earlier_calls(call)] if call.after else ()
+            sending = Send(name, keys, partition, is_generated, may_be_forwarded, after)
+            if follows := self._unanswered.add(pending._token, sending):
+                value = encode_following(call, arguments, reply, follows)
+            if (follows or after) and entry.highest_v < AFTER_V:
+                raise TooNew(entry)
+        return Record(entry.topic, partition, route.encode(), value)
 
     async def _listen(self) -> None:
         results = self._reply_topic or self._names.results

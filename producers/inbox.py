@@ -11,16 +11,18 @@ from functools import partial
 from aiokafka import ConsumerRecord
 from pydantic import ValidationError
 
-from ..contracts.messages import INFORMED, Notice, Result
+from ..contracts.messages import AFTER_MISSING, INFORMED, Notice, Result
 from ..infra.kafka.tail import Tail
 from .incoming import Message, loose_fields, salvage, unreadable
 from .pending import Pending
+from .unanswered import Unanswered
 
 log = logging.getLogger("toolrail")
 
 
 class Inbox:
-    def __init__(self) -> None:
+    def __init__(self, unanswered: Unanswered) -> None:
+        self._unanswered = unanswered  # it hears of every result, whether or not anyone waits
         self._name = secrets.token_hex(8)
         self._sends = itertools.count()
         # Weak, so that a call whose sender does not wait for it costs no memory.
@@ -38,28 +40,37 @@ class Inbox:
 
     async def read_results(self, tail: Tail) -> None:
         async for records in tail:
-            for pending, result in self._mine(records, Result):
+            for token, result in self._mine(records, Result):
+                error = result and result.error
+                missed_one = error and error.code == AFTER_MISSING and error.source == "toolrail"
+                self._unanswered.answered(token, missed_one=bool(missed_one))
+                if not (pending := self._find(token)):
+                    continue
+                result = result or unreadable(pending.id, pending._tool)
                 if result.informed is not None and not pending._informed:
                     _tell(pending, _informed(result))  # a quick call's result outruns its notice
                 pending._settle(result)
 
     async def read_notices(self, tail: Tail) -> None:
+        """One that can't be read may be lost, since its call's result is still to come."""
         async for records in tail:
-            for pending, notice in self._mine(records, Notice):
-                _tell(pending, notice)
+            for token, notice in self._mine(records, Notice):
+                if notice and (pending := self._find(token)):
+                    _tell(pending, notice)
 
     def close(self) -> None:
         for token in self._waiting.copy():
             if pending := self._find(token):
                 pending._settle(None)
 
-    def _find(self, token: str | None) -> Pending | None:
-        reference = self._waiting.get(token or "")
+    def _find(self, token: str) -> Pending | None:
+        reference = self._waiting.get(token)
         return reference() if reference else None
 
     def _mine(
         self, records: list[ConsumerRecord], model: type[Message]
-    ) -> Iterator[tuple[Pending, Message]]:
+    ) -> Iterator[tuple[str, Message | None]]:
+        """Each with its token. None is a message of which nothing can be trusted."""
         name, validate = self._name.encode(), model.__pydantic_validator__.validate_json
         for record in records:
             if name not in (record.value or b""):  # other clients share the partition
@@ -68,26 +79,18 @@ class Inbox:
                 message = validate(record.value)
             except ValidationError:
                 log.warning("a record in %s can't be read whole", record.topic)
-                if heard := self._salvaged(record.value, model):
-                    yield heard
+                yield self._salvaged(record.value, model)
                 continue
-            if (reply := message.reply) and (pending := self._find(reply.token)):
-                yield pending, message
+            if (reply := message.reply) and reply.token:
+                yield reply.token, message
 
-    def _salvaged(self, record: bytes, model: type[Message]) -> tuple[Pending, Message] | None:
-        """A notice may be lost, since its call's result is still to come."""
+    def _salvaged(self, record: bytes, model: type[Message]) -> tuple[str, Message | None]:
         match fields := loose_fields(record):
             case {"reply": {"token": str(token)}}:
                 pass
             case _:  # a worker writes the token last
                 token = ["", *re.findall(rf"{self._name}-\d+", record.decode("latin-1"))][-1]
-        if not (pending := self._find(token)):
-            return None
-        if fields and (message := salvage(model, fields)):
-            return pending, message
-        if model is Result:
-            pending._settle(unreadable(pending.id, pending._tool))
-        return None
+        return token, salvage(model, fields) if fields else None
 
 
 def _tell(pending: Pending, notice: Notice) -> None:

@@ -30,8 +30,8 @@ class Place:
 
 @dataclass
 class _Slot:
-    lane: Lane | None = None
-    may_share: bool = False  # its lane is not known yet
+    lanes: frozenset[Lane] = frozenset()
+    may_share: bool = False  # its lanes are not known yet
     id: str | None = None  # of its call, once that has come
     passed: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -40,7 +40,7 @@ _turns = WeakKeyDictionary[Client, dict[str, dict[int, _Slot]]]()  # used on the
 
 
 def announce(client: Client, place: Place, call: Call) -> asyncio.Event:
-    """Hold later calls on its key until the event is set."""
+    """Hold later calls on its keys until the event is set."""
     return _slots(client, place, call)[0].passed
 
 
@@ -50,8 +50,8 @@ async def in_order(client: Client, place: Place, call: Call, seconds: float) -> 
     own, earlier = _slots(client, place, call)
     try:
         start = asyncio.get_running_loop().time()
-        for other in earlier if own.lane else ():
-            if other.may_share or other.lane == own.lane:
+        for other in earlier if own.lanes else ():
+            if other.may_share or other.lanes & own.lanes:
                 await _wait(other, start + PATIENCE_SECONDS)
                 if other.id:
                     await _wait(other, start + PATIENCE_SECONDS + seconds)
@@ -76,22 +76,21 @@ def _slots(client: Client, place: Place, call: Call) -> tuple[_Slot, list[_Slot]
     position = next(free, place.positions[-1])
     for number, made in place.calls.items():
         if number < position and number not in slots:
-            lane = _lane(client, made, call.principal) if made else None
-            slots[number] = _Slot(lane, may_share=made is None)
+            lanes = _lanes(client, made, call.principal) if made else frozenset()
+            slots[number] = _Slot(lanes, may_share=made is None)
     own = slots.setdefault(position, _Slot())
     own.id, own.may_share = call.id, False
-    own.lane = _lane(client, ToolCall(call.tool, call.arguments), call.principal, call.tool_version)
+    own.lanes = _lanes(client, ToolCall(call.tool, call.arguments), call.principal, call.tool_version)
     return own, [slot for number, slot in slots.items() if number < position]
 
 
-def _lane(
+def _lanes(
     client: Client, made: ToolCall, principal: Principal | None, version: int | None = None
-) -> Lane | None:
+) -> frozenset[Lane]:
     """With no version it is the newest, which is the one that an adapter offers."""
     name = tool_name(made.tool)
     if found := client._catalog.find(name, version or client._catalog.newest(name)):
         entry, keys = found
         with contextlib.suppress(ValueError):  # the worker will refuse it
-            for key in keys.keys(made.arguments, principal):
-                return entry.toolset, key
-    return None
+            return frozenset((entry.toolset, key) for key in keys.keys(made.arguments, principal))
+    return frozenset()

@@ -1,19 +1,23 @@
 """From what a caller gives to the bytes of a call, or to its refusal."""
 
+import contextlib
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from ..contracts.bounds import MAX_CALL_BYTES, MAX_DEPTH
+from ..contracts.bounds import MAX_AFTER, MAX_CALL_BYTES, MAX_DEPTH
 from ..contracts.jsontext import deeper_than, encode, quick_dumps
-from ..contracts.keys import KeyReader
-from ..contracts.messages import Call, CatalogEntry, Error, Principal, Result
+from ..contracts.keys import KeyReader, Keys
+from ..contracts.messages import Call, CatalogEntry, Earlier, Error, Principal, Result
 from ..contracts.names import unknown_tool_message
 from ..contracts.problems import InvalidArguments
-from ..contracts.records import validate_call
+from ..contracts.records import earlier_calls, validate_call
 from .plain import plain
+from .unanswered import Name
+
+AFTER_V = 2
 
 _FIELDS = frozenset(Call.model_fields)
 _PRINCIPAL_FIELDS = frozenset(Principal.model_fields)
@@ -67,6 +71,17 @@ class Unsendable(Exception):
         return result
 
 
+class TooNew(Unsendable):
+    """No fault of the call, so the client raises for it however it was sent."""
+
+    def __init__(self, entry: CatalogEntry) -> None:
+        message = (
+            f"The call must follow another, and `after` needs v {AFTER_V} of the wire format. The "
+            f"workers of {entry.toolset} read only v {entry.highest_v}. Upgrade them."
+        )
+        super().__init__("workers_too_old", message, ever=False)
+
+
 def unknown_tool(call: Call, entries: Iterable[CatalogEntry]) -> Unsendable:
     """It may have been offered when the call was first sent."""
     message = unknown_tool_message(call.tool, {entry.name for entry in entries})
@@ -76,7 +91,10 @@ def unknown_tool(call: Call, entries: Iterable[CatalogEntry]) -> Unsendable:
 def encode_call(call: Call, reply: dict[str, Any]) -> tuple[bytes, Any]:
     """Give the record, and the arguments as JSON's own types. Raises Unsendable."""
     fields = {name: value for name, value in vars(call).items() if value is not None}
-    fields["reply"] = reply
+    fields["v"], fields["reply"] = 1, reply
+    if (after := fields.pop("after", None)) and call.receipt is None:
+        fields["v"] = AFTER_V
+        fields["after"] = [each if isinstance(each, str) else vars(each) for each in after]
     if not fields["metadata"]:
         del fields["metadata"]
     if "principal" in fields:
@@ -94,6 +112,20 @@ def encode_call(call: Call, reply: dict[str, Any]) -> tuple[bytes, Any]:
             "invalid_arguments", message, ever=len(_encode(arguments)) > MAX_CALL_BYTES
         )
     return value, arguments
+
+
+def encode_following(
+    call: Call, arguments: Any, reply: dict[str, Any], follows: Sequence[Name]
+) -> bytes:
+    """The record of a call that `encode_call` has taken, with more calls in its `after`."""
+    named = dict.fromkeys([*earlier_calls(call), *(name[1:] for name in follows)])
+    after = [id if tenant == call.tenant else Earlier(id=id, tenant=tenant) for tenant, id in named]
+    if len(after) <= MAX_AFTER:
+        with contextlib.suppress(Unsendable):  # its size would tell of other tenants' ids
+            following = call.model_copy(update={"arguments": arguments, "after": after})
+            return encode_call(following, reply)[0]
+    message = "The call has no room to name the earlier calls that it must follow. Send less."
+    raise Unsendable("invalid_arguments", message, ever=False)
 
 
 def _encode_with_care(fields: dict[str, Any]) -> tuple[bytes, dict[str, Any]]:
@@ -125,26 +157,26 @@ def _encode(value: Any) -> bytes:
     return encode(value, _ENCODER).encode(errors="backslashreplace")
 
 
-def route_of(call: Call, arguments: Any, keys: KeyReader) -> str:
-    """The key that a worker will find in the record. Without one, the call goes by its id."""
+def keys_of(call: Call, arguments: Any, reader: KeyReader) -> Keys:
+    """The keys that a worker will find in the record."""
     try:
         try:
-            found = keys.route(arguments, call.principal)
+            return reader.route(arguments, call.principal)
         except InvalidArguments:  # encoding can make them valid, as it does {7: 1}
-            found = keys.route(plain(arguments), call.principal)
+            return reader.route(plain(arguments), call.principal)
     except ValueError:  # the worker will say what is wrong
-        return call.id
-    return found[0] if found else call.id
+        return ()
 
 
-def refused(call: Call, entry: CatalogEntry | None, error: Error, key: str | None = None) -> Result:
+def refused(call: Call, entry: CatalogEntry | None, error: Error, keys: Keys = ()) -> Result:
     """The result of a call that is never sent."""
     return Result(
         id=call.id,
         toolset=entry.toolset if entry else None,
         tenant=call.tenant,
         tool=call.tool,
-        key=key,
+        key=keys[0] if keys else None,
+        keys=list(keys),
         status="error",
         applied=None if entry and entry.effect == "read" else "no",
         error=error,

@@ -52,6 +52,7 @@ class Pending:
         "_listeners",
         "_on_notice",
         "_result",
+        "_token",
         "_tool",
         "_unconfirmed",
         "id",
@@ -60,6 +61,7 @@ class Pending:
     def __init__(self, call: Call, on_notice: Callable[[Notice], object] | None) -> None:
         self.id, self._tool = call.id, call.tool
         self._on_notice = on_notice
+        self._token = ""  # of its reply
         self._informed = False
         self._unconfirmed: BaseException | None = None
         self._result: Result | None = None

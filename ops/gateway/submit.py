@@ -10,7 +10,7 @@ from ...contracts.messages import CONFLICT, Call, Error, Result
 from ...contracts.records import same_call, validate_call
 from ...infra.errors import Unreachable
 from ...infra.ledger import Row
-from ...producers import Pending, SendFailed, StillPending
+from ...producers import NotSent, Pending, SendFailed, StillPending
 from ...producers.outgoing import refused
 from ...workers.door import answerable
 from .answers import Unfinished, stored_result, unfinished
@@ -106,6 +106,8 @@ def _call(fields: Any, caller: Caller, key: str | None, name: str) -> Call:
         call = validate_call(fields)
         if call.model_turn or call.receipt is not None:  # a receipt has no result to wait for
             raise ValueError("model_turn and receipt are not taken over HTTP")
+        if not all(isinstance(each, str) for each in call.after or ()):
+            raise ValueError("after takes only the ids of your own tenant's calls, as strings")
     except ValueError as error:
         detail = f"{name} can't be read: {error}. Nothing was sent."
         raise Problem(422, "invalid_request", detail) from None
@@ -117,8 +119,10 @@ async def send(gateway: Gateway, calls: list[Call], wait: float) -> list[Result 
     unanswered = {number: call for number, call in enumerate(calls) if number not in answers}
     try:
         # The ledger has no call of a withdrawn tool under these ids, so none of them has run.
-        ids = [call.id for call in unanswered.values()]
+        ids = {call.id for call in unanswered.values()}
         pendings = await sender._submit_or_answer(unanswered.values(), new=ids)
+    except NotSent as error:
+        raise Problem(501, "workers_too_old", str(error)) from error
     except SendFailed as error:
         detail = "Kafka did not confirm it. It may have been sent: send the same again."
         raise Problem(503, "unavailable", detail, RETRY_SOON, may_have_been_sent=True) from error

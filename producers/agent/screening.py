@@ -21,9 +21,9 @@ def next_wave(tries: list[Try]) -> list[Try]:
         if each.is_settled:
             continue
         if each.is_write:
-            if each.target in targets:
+            if each.targets & targets:
                 break
-            targets.add(each.target)
+            targets |= each.targets
         wave.append(each)
     return wave
 
@@ -33,7 +33,7 @@ async def refusal(
 ) -> Result | None:
     """`states` are the conversation's runs, of which this is the last."""
     if error := await _fault(made, states, options, conversation):
-        return refused(made.call, made.entry, error, made.key)
+        return refused(made.call, made.entry, error, made.keys)
     return None
 
 
@@ -50,7 +50,7 @@ async def _fault(
         return Error(code="unknown_tool", message=message)
     for old in (old for each in states for old in each.tries.values()):
         is_open = old.is_doubtful or old.awaits_operator
-        if is_open and old.call.tool == made.call.tool and old.key == made.key:
+        if is_open and old.overlaps(made):
             return Error(code="earlier_write_open", message=_OPEN)
     if options.check:
         try:

@@ -10,7 +10,7 @@ from typing import Any
 from ...contracts.arguments import ArgumentReader
 from ...contracts.bounds import MAX_ID_CHARS
 from ...contracts.jsontext import dumps
-from ...contracts.keys import KeyReader
+from ...contracts.keys import KeyReader, Keys
 from ...contracts.messages import Call, CatalogEntry, Result
 from ...contracts.names import tool_name
 from ...contracts.problems import InvalidArguments
@@ -63,13 +63,11 @@ class Try:
         return bool(error and error.source == "toolrail" and error.code in _MISTAKES)
 
     @cached_property
-    def key(self) -> str | None:
+    def keys(self) -> Keys:
         with contextlib.suppress(InvalidArguments, MissingPrincipal):
             if self.entry:
-                return next(
-                    iter(KeyReader(self.entry).keys(self.call.arguments, self.call.principal)), None
-                )
-        return None
+                return KeyReader(self.entry).keys(self.call.arguments, self.call.principal)
+        return ()
 
     def arguments(self) -> dict[str, Any]:
         """As the worker reads them. Raises InvalidArguments."""
@@ -85,9 +83,14 @@ class Try:
         return self.call.tool, repr(self.call.arguments)
 
     @property
-    def target(self) -> tuple[str, str]:
-        """The tool and its key. With no key, only an equal call is the same write."""
-        return self.meaning if self.key is None else (self.call.tool, self.key)
+    def targets(self) -> set[tuple[str, str]]:
+        """The tool with each of its keys. With no key, only an equal call is the same write."""
+        return {(self.call.tool, key) for key in self.keys} or {self.meaning}
+
+    def overlaps(self, other: "Try") -> bool:
+        """Whether they are calls of one tool that share a key, or that both have none."""
+        on_one_record = self.keys == other.keys or not set(self.keys).isdisjoint(other.keys)
+        return self.call.tool == other.call.tool and on_one_record
 
 
 @dataclass
@@ -197,5 +200,5 @@ def _is_retry(new: Try, old: Try) -> bool:
     if old.entry is None:  # the name was wrong
         return bool(old.call.arguments == new.call.arguments)
     if old.is_mistake and old.result.error and old.result.error.code == "invalid_arguments":
-        return old.entry is new.entry and old.key in (None, new.key)
+        return old.entry is new.entry and (not old.keys or set(old.keys) == set(new.keys))
     return old.meaning == new.meaning
