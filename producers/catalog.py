@@ -64,7 +64,7 @@ class Catalog:
         return named or self._lowest.get(name)
 
     def other_keys(self, found: CatalogEntry, version: int | None) -> Sequence[KeyReader]:
-        """Of the versions with other keys that a call may get in place of the one that was found."""
+        """Of the versions with other keys that a call may get in place of the one found."""
         if found.name not in self._rekeyed or version == found.version:
             return ()
         versions = self._versions[found.name].values()

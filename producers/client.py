@@ -22,7 +22,16 @@ from ..infra.kafka.topics import check_visible, partition_counts
 from ..infra.settings import Settings
 from .catalog import Catalog, Known
 from .inbox import Inbox
-from .outgoing import AFTER_V, TooNew, Unsendable, encode_call, encode_following, keys_of, make_call, unknown_tool
+from .outgoing import (
+    AFTER_V,
+    TooNew,
+    Unsendable,
+    encode_call,
+    encode_following,
+    keys_of,
+    make_call,
+    unknown_tool,
+)
 from .pending import NotSent, Pending, SendFailed
 from .spans import post, send
 from .unanswered import Send, Unanswered

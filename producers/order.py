@@ -80,7 +80,9 @@ def _slots(client: Client, place: Place, call: Call) -> tuple[_Slot, list[_Slot]
             slots[number] = _Slot(lanes, may_share=made is None)
     own = slots.setdefault(position, _Slot())
     own.id, own.may_share = call.id, False
-    own.lanes = _lanes(client, ToolCall(call.tool, call.arguments), call.principal, call.tool_version)
+    own.lanes = _lanes(
+        client, ToolCall(call.tool, call.arguments), call.principal, call.tool_version
+    )
     return own, [slot for number, slot in slots.items() if number < position]
 
 

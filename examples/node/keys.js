@@ -1,4 +1,4 @@
-// A call's key and partition, by the rules of docs/keys.md.
+// A call's keys and partition, by the rules of docs/keys.md.
 
 import { murmur2 } from '@platformatic/kafka'
 import { isLosslessNumber, parse } from 'lossless-json' // JSON.parse rounds long integers
@@ -22,19 +22,37 @@ export function partitionOf (key, partitions) {
   return (murmur2(Buffer.from(key)) & 0x7fffffff) % partitions
 }
 
-export function keyOf (template, schema, args, principal) {
+/** Each once. The first one chooses the partition. */
+export function keysOf (templates, schema, args, principal) {
+  const keys = new Set()
+  for (const template of templates) {
+    for (const each of expand(template, schema, args)) {
+      keys.add(keyOf(each, schema, args, principal))
+      if (keys.size > 64) throw invalid('the call has too many keys')
+    }
+  }
+  return [...keys]
+}
+
+/** A template for each item of its lists: {ids.*} gives {ids.#0}, {ids.#1} and so on. */
+function * expand (template, schema, args) {
+  const list = /\{([^{}*]*)\.\*/.exec(template)?.[1]
+  if (list === undefined) return yield template
+  const items = parsed(find(list, schema, args).value)
+  if (!Array.isArray(items) || !items.length) throw invalid(`${list} must be a list with items`)
+  for (const n of items.keys()) {
+    yield * expand(template.split(`{${list}.*`).join(`{${list}.#${n}`), schema, args)
+  }
+}
+
+function keyOf (template, schema, args, principal) {
   const key = template.replace(/\{([^{}]*)\}/g, (_, field) => {
     if (field.startsWith('principal.')) {
       const value = principal?.[field.slice('principal.'.length)]
       if (!value) throw new Refusal('forbidden', `the call has no ${field}`)
       return value
     }
-    let value = args
-    let shapes = alternatives(schema, schema)
-    for (const name of field.split('.')) {
-      value = asObject(value)?.[name]
-      shapes = shapes.flatMap(shape => alternatives(shape.properties?.[name], schema))
-    }
+    const { value, shapes } = find(field, schema, args)
     const text = render(value, shapes)
     if (text === undefined) throw invalid(`${field} does not fit its schema`)
     return text
@@ -44,7 +62,19 @@ export function keyOf (template, schema, args, principal) {
   return key
 }
 
-function asObject (value) {
+/** A field's value, and the schemas that it may have. */
+function find (field, schema, args) {
+  let [value, shapes] = [args, alternatives(schema, schema)]
+  for (const step of field.split('.')) {
+    const [isItem, name] = [step.startsWith('#'), step.replace('#', '')]
+    const inner = shape => isItem ? shape.prefixItems?.[name] ?? shape.items : shape.properties?.[name]
+    value = parsed(value)?.[name]
+    shapes = shapes.flatMap(shape => alternatives(inner(shape), schema))
+  }
+  return { value, shapes }
+}
+
+function parsed (value) {
   try {
     return typeof value === 'string' ? parse(value) : value
   } catch (error) {

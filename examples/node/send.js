@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto'
 import { text } from 'node:stream/consumers'
 import { Consumer, ProduceAcks, Producer } from '@platformatic/kafka'
 import { parse, stringify } from 'lossless-json'
-import { keyOf, partitionOf } from './keys.js'
+import { keysOf, partitionOf } from './keys.js'
 
 const WAIT_SECONDS = 60
 
@@ -43,13 +43,31 @@ function recordOf (call, token, catalog) {
   const entry = catalog.find(({ name, version }) =>
     name === call.tool && version === Number(call.tool_version ?? version))
   if (!entry) throw new Error(`the catalog has no tool ${call.tool} of that version`)
-  const key = entry.key ? keyOf(entry.key, entry.input_schema, call.arguments, call.principal) : call.id
+  const templates = entry.keys ?? (entry.key ? [entry.key] : [])
+  const keys = keysOf(templates, entry.input_schema, call.arguments, call.principal)
+  const after = [...call.after ?? [], ...toFollow(call, entry.toolset, keys)]
+  if (after.length && !(entry.highest_v >= 2)) throw new Error('the workers are too old for `after`')
+  const key = keys[0] ?? call.id
   return {
     topic: entry.topic,
     partition: partitionOf(key, entry.partitions),
     key: Buffer.from(key),
-    value: Buffer.from(stringify({ ...call, reply: { token } }))
+    value: Buffer.from(stringify({ ...call, ...(after.length && { v: 2, after }), reply: { token } }))
   }
+}
+
+const latest = new Map() // the last call on each key
+
+/** The earlier calls on its keys that Kafka alone would not keep ahead of this one. */
+function toFollow (call, toolset, keys) {
+  const lanes = keys.map(key => `${toolset} ${key}`)
+  const earlier = [...new Set(lanes.map(lane => latest.get(lane)))]
+    .filter(other => other && (other.follows || other.first !== keys[0]))
+  const name = { id: call.id, tenant: call.principal?.tenant }
+  const follows = Boolean(earlier.length || call.after?.length)
+  const own = { name, first: keys[0], follows }
+  for (const lane of lanes) latest.set(lane, own)
+  return earlier.map(other => other.name)
 }
 
 const lines = (await text(process.stdin)).split('\n').filter(line => line.trim())

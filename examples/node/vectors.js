@@ -2,16 +2,17 @@
 
 import assert from 'node:assert/strict'
 import { readFileSync } from 'node:fs'
-import { keyOf, partitionOf } from './keys.js'
+import { keysOf, partitionOf } from './keys.js'
 
 const vectors = JSON.parse(readFileSync(process.argv[2], 'utf8'))
 for (const vector of vectors) {
-  const key = () => keyOf(vector.template, vector.schema, vector.arguments, vector.principal)
+  const templates = vector.templates ?? [vector.template]
+  const keys = () => keysOf(templates, vector.schema, vector.arguments, vector.principal)
   if (vector.refusal) {
-    assert.throws(key, { code: vector.refusal }, vector.case)
+    assert.throws(keys, { code: vector.refusal }, vector.case)
     continue
   }
-  assert.equal(key(), vector.key, vector.case)
+  assert.deepEqual(keys(), vector.keys ?? [vector.key], vector.case)
   for (const [count, partition] of Object.entries(vector.partitions)) {
     assert.equal(partitionOf(vector.key, Number(count)), partition, vector.case)
   }

@@ -48,7 +48,11 @@ def search_hotels(ctx: Context, city: str, day: date) -> Any:
     return post(ctx, "/rooms", city=city, day=day)
 
 
-@travel.write(key="traveller:{principal.id}", effect="idempotent")
+@travel.write(
+    key=["traveller:{principal.id}", "fare:{fare_id}", "hotel:{hotel_id}"],
+    effect="idempotent",
+    version=2,  # a tool's keys change only with its version
+)
 def book_trip(ctx: Context, fare_id: str, hotel_id: str) -> Any:
     """Reserve a fare and a room together. Charges nothing, and gives the total to pay.
 

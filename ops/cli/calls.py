@@ -29,6 +29,9 @@ def call(
     ] = None,
     principal: PrincipalOption = None,
     tenant: TenantOption = None,
+    after: Annotated[
+        list[str] | None, typer.Option(help="The id of a call that goes first. May be repeated.")
+    ] = None,
     wait: Annotated[float, typer.Option(min=0, help="Seconds to wait for the result.")] = 60,
     json: JsonFlag = False,
 ) -> None:
@@ -38,6 +41,7 @@ def call(
         tool=tool,
         arguments=arguments,
         principal=principal_of(principal, tenant),
+        after=after or None,
     )
     try:
         result = asyncio.run(_send(made, wait, is_new=id is None))

@@ -10,7 +10,7 @@ from ...contracts.jsontext import dumps, printable
 from ...infra.errors import ToolrailError
 from .options import By, Code, Id, Key, Since, Tenant, Tool, Toolset, Until
 from .replay import replay
-from .terminal import JsonFlag, print_json, print_table, say, tell
+from .terminal import JsonFlag, print_json, print_table, say, some, tell
 from .using import with_admin
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def list_letters(
             return
         died = f"{e.finished_at:%F %TZ}"
         since = "redone" if e.redone else "overtaken" if e.overtaken else None
-        rows.append((e.id, e.tool, e.key, e.error.code, e.applied, e.attempts, died, since))
+        rows.append((e.id, e.tool, some(e.keys), e.error.code, e.applied, e.attempts, died, since))
         if len(rows) == TABLE_ROWS:
             flush()
 
@@ -134,6 +134,7 @@ def show(id: Id, toolset: Toolset = None, tenant: Tenant = None, json: JsonFlag 
     fields = letter.model_dump(
         include={"id", "toolset", "tenant", "tool", "key", "applied", "attempts", "record"}
     )
+    fields["key"] = ", ".join(letter.keys) or None
     fields["principal"] = letter.principal and letter.principal.id
     fields["arguments"] = dumps(letter.arguments, ensure_ascii=False)
     fields["error"] = f"{letter.error.code}: {letter.error.message}"

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from ...contracts.jsontext import printable
-from .terminal import print_table, say
+from .terminal import print_table, say, some
 
 if TYPE_CHECKING:
     from ..admin.status import FleetStatus
@@ -21,7 +21,7 @@ def print_calls(calls: "list[CallSummary]") -> None:
     print_table(
         ("admitted", "id", "tool", "key", "principal", "state", "applied", "attempts"),
         (
-            (_time(c.admitted_at), c.id, c.tool, c.key, _who(c), _state(c), c.applied, c.attempts)
+            (_time(c.admitted_at), c.id, c.tool, some(c.keys), _who(c), _state(c), c.applied, c.attempts)
             for c in calls
         ),
     )
@@ -49,7 +49,7 @@ def _facts(story: "Story") -> Iterator[tuple[str, str | None]]:
     roles = ", ".join(story.principal.roles) if story.principal else ""
     yield "call", story.id + (f", revision {story.revision}" if story.revision else "")
     yield "tool", f"{story.tool} of {story.toolset}{version}"
-    yield "key", story.key
+    yield from (("key", key) for key in story.keys)
     yield "asked by", (_who(story) or "no principal") + (f" ({roles})" if roles else "")
     yield "run", story.run_id
     yield "arguments", _arguments(story.arguments)

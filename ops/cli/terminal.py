@@ -55,6 +55,11 @@ def print_table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> No
     console.print(table)
 
 
+def some(keys: Sequence[str]) -> str:
+    """For a cell of a table."""
+    return ", ".join(keys[:3]) + (f" and {len(keys) - 3} more" if keys[3:] else "")
+
+
 def set_up_logging() -> None:
     """And the export of traces, if the variables ask for it."""
     is_collected = not _SERVICES.isdisjoint(sys.argv[1:2]) and not sys.stderr.isatty()

@@ -9,7 +9,7 @@ import typer
 from ...contracts.messages import CatalogEntry, ToolSpec
 from ...infra.errors import ToolrailError
 from .target import Target, load_toolset
-from .terminal import JsonFlag, print_json, print_table, tell
+from .terminal import JsonFlag, print_json, print_table, some, tell
 from .using import with_admin
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def list_tools(json: JsonFlag = False) -> None:
         return
     print_table(
         ("tool", "version", "toolset", "effect", "key", "arguments"),
-        ((e.name, e.version, e.toolset, e.effect, e.key, _arguments(e)) for e in entries),
+        ((e.name, e.version, e.toolset, e.effect, some(e.keys), _arguments(e)) for e in entries),
     )
 
 

@@ -25,8 +25,8 @@ def check(story: Story, *, scripted: bool) -> list[Claim]:
 
 def _pairs_on_a_key(story: Story) -> Iterator[tuple[Send, Send]]:
     """The earlier and the later of any two sends that ran on one key."""
-    ran = [send for send in story.sends if send.attempts and send.result.key is not None]
-    return (pair for pair in combinations(ran, 2) if pair[0].result.key == pair[1].result.key)
+    ran = [send for send in story.sends if send.attempts and send.result.keys]
+    return ((a, b) for a, b in combinations(ran, 2) if set(a.result.keys) & set(b.result.keys))
 
 
 def _is_read(send: Send) -> bool:

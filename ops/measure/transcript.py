@@ -16,7 +16,7 @@ class Transcript:
         self._joined = Redactor.joined(self._redactors.values())
 
     def _redactor(self, made: Try) -> Redactor:
-        keys = [made.entry.key] if made.entry and made.entry.key else []
+        keys = made.entry.keys if made.entry else []
         invalid = self._is_opaque(made)
         return Redactor(self._sensitive, made.call.arguments, invalid=invalid, keys=keys)
 

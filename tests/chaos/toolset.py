@@ -103,7 +103,7 @@ chaos.write(name="add_or_hold", effect="transactional", on_dead="hold", **OPTION
 
 @chaos.write(effect="transactional", **OPTIONS | {"key": ["wallet-{src}", "wallet-{dst}"]})
 async def transfer(ctx: Context, src: int, dst: int, cents: int, ms: int, n: int) -> None:
-    """It trusts its keys: it reads a balance with no lock, and later writes what it has computed."""
+    """It trusts its keys: it reads a balance with no lock, and later writes the new one."""
     for wallet, change in (src, -cents), (dst, cents):
         had = await ctx.db.fetchval(f"SELECT cents FROM {WALLETS} WHERE id = $1", wallet)
         await asyncio.sleep(ms / 2000)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 import subprocess
 from asyncio.subprocess import PIPE
 from collections import defaultdict
@@ -86,6 +87,25 @@ async def test_three_languages_write_to_one_record_in_order(desk):
     assert desk.pages[page] == ["held", *lines]
     assert outputs == list(range(22, 62))
     assert len(set.union(*(await places(desk, "order/", 80)).values())) == 1
+
+
+@pytest.mark.parametrize("language", SEND)
+async def test_calls_with_several_keys_keep_their_order_on_each(desk, language):
+    chance, pages = random.Random(0), [f"{language} {n}" for n in range(6)]
+    touched = [chance.sample(pages, chance.choice([1, 2, 3])) for _ in range(60)]
+    calls = [
+        {
+            "id": f"several/{language}/{n}",
+            "tool": "stamp",
+            "arguments": {"pages": each, "text": str(n)},
+            "principal": {"tenant": chance.choice([None, "acme"])},
+        }
+        for n, each in enumerate(touched)
+    ]
+    results = await results_of(await start(desk, language, calls))
+    assert [result["status"] for result in results] == ["ok"] * 60
+    for page in pages:
+        assert desk.pages[page] == [str(n) for n, each in enumerate(touched) if page in each]
 
 
 async def test_keys_from_the_catalog_and_their_partitions_are_pythons(desk):

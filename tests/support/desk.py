@@ -33,6 +33,12 @@ class Desk:
             self.pages[page].append(text)
             return len(self.pages[page])
 
+        @desk.write(key="page:{pages.*}")
+        async def stamp(pages: list[str], text: str = "") -> None:
+            """Add a line to each of several pages."""
+            for page in pages:
+                self.pages[page].append(text)
+
         @desk.write(key="page:{page}")
         async def hold(page: str) -> str:
             """Wait until the page's gate is opened."""

@@ -14,7 +14,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 from typing_extensions import TypedDict
 
 from toolrail.contracts.bounds import MAX_MESSAGE_CHARS
-from toolrail.contracts.keys import KeyReader, MissingPrincipal
+from toolrail.contracts.keys import KeyReader
+from toolrail.contracts.templates import MissingPrincipal
 from toolrail.contracts.messages import ToolSpec
 from toolrail.contracts.problems import InvalidArguments
 from toolrail.tools import Principal, ToolError, Toolset
@@ -212,11 +213,11 @@ def test_whatever_a_validator_raises_is_invalid_arguments(error, wrap):
 
 def test_the_workers_key_is_made_of_validated_values():
     stay = BACKWARDS | {"end": "2030-01-03"}
-    assert tool_of(Stay, "{x.stayId}").bind({"x": stay}, None)[1] == "S"
+    assert tool_of(Stay, "{x.stayId}").bind({"x": stay}, None)[1] == ("S",)
     aliased = Annotated[str, AfterValidator(str.upper), Field(alias="from")]
-    assert tool_of(aliased, "{from}").bind({"from": "a"}, None) == ({"x": "A"}, "A")
+    assert tool_of(aliased, "{from}").bind({"from": "a"}, None) == ({"x": "A"}, ("A",))
     opaque = Annotated[str, AfterValidator(lambda text: object())]
-    assert tool_of(opaque, "{x}").bind({"x": "a"}, None)[1] == "a"
+    assert tool_of(opaque, "{x}").bind({"x": "a"}, None)[1] == ("a",)
 
 
 UUIDS = st.uuids().flatmap(lambda u: st.sampled_from([str(u), u.hex, str(u).upper()]))
@@ -251,7 +252,7 @@ def test_the_clients_key_is_the_workers(hint, values):
     @settings(max_examples=60, deadline=None)
     @given(values)
     def check(value):
-        assert client.key({"x": value}, None) == tool.bind({"x": value}, None)[1]
+        assert client.keys({"x": value}, None) == tool.bind({"x": value}, None)[1]
 
     check()
 
@@ -282,11 +283,11 @@ EVERYTHING_CLIENT = client_of(EVERYTHING)
 def test_only_the_two_errors_are_ever_raised(raw, principal):
     before = repr(raw)
     try:
-        _, key = EVERYTHING.bind(raw, principal)
+        _, keys = EVERYTHING.bind(raw, principal)
     except (InvalidArguments, MissingPrincipal) as error:
         message = str(error)
     else:
-        message = key
-        assert EVERYTHING_CLIENT.key(raw, principal) == key
+        (message,) = keys
+        assert EVERYTHING_CLIENT.keys(raw, principal) == keys
     assert len(message.encode().decode()) <= MAX_MESSAGE_CHARS
     assert repr(raw) == before

@@ -118,7 +118,12 @@ async def test_a_follower_whose_waking_was_overlooked_is_found(fleet, bank):
 
 @pytest.mark.parametrize(
     ("after", "words"),
-    [(["c"], "names the call itself"), (["x"] * 1025, "at most 1024"), ("x", "after"), ([""], "after")],
+    [
+        (["c"], "names the call itself"),
+        (["x"] * 1025, "at most 1024"),
+        ("x", "after"),
+        ([""], "after"),
+    ],
 )
 async def test_an_after_that_cannot_be_met_or_read_is_malformed(fleet, bank, after, words):
     await fleet.send("kit", deposit("c", A) | {"v": 2, "after": after})

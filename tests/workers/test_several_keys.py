@@ -40,7 +40,8 @@ async def test_crossing_transfers_of_many_senders_keep_the_total(fleet, bank):
         ]
         return await client.call_many(calls)
 
-    results = sum(await asyncio.gather(*map(keep_sending, range(3))), [])
+    by_sender = await asyncio.gather(*map(keep_sending, range(3)))
+    results = [result for each in by_sender for result in each]
     assert {result.status for result in results} == {"ok"}
     assert {result.output for result in results if result.tool == "total"} == {800}
     assert (sum(bank.cents.values()), len(bank.ran)) == (800, 300)

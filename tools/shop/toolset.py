@@ -23,13 +23,16 @@ Text = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(_stor
 shop = Toolset("shop", lifespan=open_tables)
 
 
-async def owns_order(principal: Principal | None, arguments: dict[str, Any], ctx: Context) -> bool:
+async def owns_orders(principal: Principal | None, arguments: dict[str, Any], ctx: Context) -> bool:
     if principal is None or principal.id is None:
         return False
-    owner = await ctx.db.fetchval(
-        f"SELECT customer_id FROM {ctx.deps}.shop_orders WHERE id = $1", arguments["order_id"]
+    ids = {arguments[name] for name in ("order_id", "into") if name in arguments}
+    owned = await ctx.db.fetchval(
+        f"SELECT count(*) FROM {ctx.deps}.shop_orders WHERE id = ANY($1) AND customer_id = $2",
+        ids,
+        principal.id,
     )
-    return bool(owner == principal.id)  # a missing order looks like somebody else's
+    return bool(owned == len(ids))  # a missing order looks like somebody else's
 
 
 @shop.read(key="order:{order_id}")
@@ -80,7 +83,7 @@ async def search_orders(
     return [Order(**row) for row in rows]
 
 
-@shop.write(key="order:{order_id}", effect="transactional", authorize=owns_order)
+@shop.write(key="order:{order_id}", effect="transactional", authorize=owns_orders)
 async def change_address(ctx: Context, order_id: Name, address: Text) -> Order:
     """Change where an order that has not shipped is delivered. Only its owner may.
 
@@ -99,7 +102,7 @@ async def change_address(ctx: Context, order_id: Name, address: Text) -> Order:
     return order.model_copy(update={"address": address})
 
 
-@shop.write(key="order:{order_id}", effect="transactional", authorize=owns_order)
+@shop.write(key="order:{order_id}", effect="transactional", authorize=owns_orders)
 async def refund_order(ctx: Context, order_id: Name, cents: PositiveInt) -> Refund:
     """Pay back part or all of an order, up to what is left to refund. Only its owner may ask.
 
@@ -122,6 +125,26 @@ async def refund_order(ctx: Context, order_id: Name, cents: PositiveInt) -> Refu
     return Refund(
         refund_id=refund_id, order_id=order_id, cents=cents, refundable_cents=left - cents
     )
+
+
+@shop.write(key=["order:{order_id}", "order:{into}"], effect="transactional", authorize=owns_orders)
+async def merge_orders(ctx: Context, order_id: Name, into: Name) -> Order:
+    """Move all items of an order into another, if neither has shipped. Only their owner may.
+
+    Args:
+        order_id: The order that is left empty, such as A-105.
+        into: The order that gets its items, and what is left of its payment.
+    """
+    if order_id == into:
+        raise ToolError("same_order", "An order can't be merged into itself.")
+    source, target = await _find(ctx, order_id), await _find(ctx, into)  # it is alone on both keys
+    if source.status != "paid" or target.status != "paid":
+        raise ToolError("already_shipped", "Only orders that have not shipped can be merged.")
+    update = f"UPDATE {ctx.deps}.shop_orders SET items = $2, total_cents = $3 WHERE id = $1"
+    total = target.total_cents + source.total_cents - source.refunded_cents
+    await ctx.db.execute(update, order_id, [], source.refunded_cents)
+    await ctx.db.execute(update, into, target.items + source.items, total)
+    return await _find(ctx, into)
 
 
 @shop.write(key="order:{order_id}", effect="idempotent")

@@ -74,7 +74,8 @@ def give_up_following(db, seconds):
 
 
 def _circles(db, call_hash):
-    for _ in db.followers:
-        if (call_hash := db.followers[call_hash].awaited) not in db.followers:
-            return False
-    return True
+    seen = set()
+    while call_hash in db.followers and call_hash not in seen:
+        seen.add(call_hash)
+        call_hash = db.followers[call_hash].awaited
+    return call_hash in seen

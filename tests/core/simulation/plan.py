@@ -85,7 +85,7 @@ class Plan:
         return self._ordered(sends) if self.joint_share else sends
 
     def _ordered(self, sends):
-        """One sender names what its calls must follow. Each partition is slow in its own measure."""
+        """One sender names what its calls must follow. Each partition has its own delay."""
         random, latest = self._random, defaultdict(dict)
         share = random.choice([0, 0.5, 1])
         for sent in dict.fromkeys(sent for _, sent in sorted(sends, key=lambda each: each[0])):

@@ -16,7 +16,7 @@ class Step(NamedTuple):
 
 
 class Records:
-    """A record is the list of the writes that it has had. An output stands for all that a call saw."""
+    """A record is the list of its writes. An output stands for all that a call saw."""
 
     def __init__(self):
         self._writes = defaultdict(list)  # by key

@@ -11,13 +11,14 @@ import com.fasterxml.jackson.databind.json.JsonMapper;
 import java.math.BigInteger;
 import java.util.ArrayList;
 import java.util.HashSet;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.apache.kafka.common.utils.Utils;
 
-/** A call's key and partition, by the rules of docs/keys.md. */
+/** A call's keys and partition, by the rules of docs/keys.md. */
 final class Keys {
   static final JsonMapper JSON = JsonMapper.builder()
       .enable(StreamReadFeature.STRICT_DUPLICATE_DETECTION)
@@ -27,6 +28,7 @@ final class Keys {
       .build();
 
   private static final Pattern PLACEHOLDER = Pattern.compile("\\{([^{}]*)}");
+  private static final Pattern LIST = Pattern.compile("\\{([^{}*]*)\\.\\*");
   private static final Pattern WHOLE = Pattern.compile("(-?(?:0|[1-9]\\d*))(?:\\.0+)?");
 
   /** The worker would refuse this call, with this code. */
@@ -39,11 +41,47 @@ final class Keys {
     }
   }
 
+  /** A field's value, and the schemas that it may have. */
+  private record Found(JsonNode value, List<JsonNode> shapes) {}
+
   static int partition(String key, int partitions) {
     return Utils.toPositive(Utils.murmur2(key.getBytes(UTF_8))) % partitions;
   }
 
-  static String key(String template, JsonNode schema, JsonNode arguments, JsonNode principal) {
+  /** Each once. The first one chooses the partition. */
+  static List<String> keys(List<String> templates, JsonNode schema, JsonNode arguments, JsonNode principal) {
+    Set<String> keys = new LinkedHashSet<>();
+    for (String template : templates) {
+      for (String each : expand(template, schema, arguments)) {
+        keys.add(key(each, schema, arguments, principal));
+        if (keys.size() > 64) throw invalid("the call has too many keys");
+      }
+    }
+    return List.copyOf(keys);
+  }
+
+  /** The texts in a field such as `keys`, which may be left out where `key` says it all. */
+  static List<String> all(JsonNode node, String field) {
+    List<String> texts = new ArrayList<>();
+    node.path(field + "s").forEach(each -> texts.add(each.asText()));
+    return texts.isEmpty() && node.hasNonNull(field) ? List.of(node.get(field).asText()) : texts;
+  }
+
+  /** A template for each item of its lists: {ids.*} gives {ids.#0}, {ids.#1} and so on. */
+  private static List<String> expand(String template, JsonNode schema, JsonNode arguments) {
+    Matcher list = LIST.matcher(template);
+    if (!list.find()) return List.of(template);
+    JsonNode items = parsed(find(list.group(1), schema, arguments).value());
+    if (!items.isArray() || items.isEmpty()) throw invalid(list.group(1) + " must be a list with items");
+    List<String> templates = new ArrayList<>();
+    for (int n = 0; n < items.size(); n++) {
+      String each = template.replace(list.group(), "{" + list.group(1) + ".#" + n);
+      templates.addAll(expand(each, schema, arguments));
+    }
+    return templates;
+  }
+
+  private static String key(String template, JsonNode schema, JsonNode arguments, JsonNode principal) {
     String key = PLACEHOLDER.matcher(template)
         .replaceAll(m -> Matcher.quoteReplacement(field(m.group(1), schema, arguments, principal)))
         .replace("\0", "\\u0000");
@@ -52,26 +90,36 @@ final class Keys {
     return key;
   }
 
-  private static String field(String field, JsonNode schema, JsonNode value, JsonNode principal) {
+  private static String field(String field, JsonNode schema, JsonNode arguments, JsonNode principal) {
     if (field.startsWith("principal.")) {
       String text = principal.path(field.substring("principal.".length())).textValue();
       if (text == null || text.isEmpty()) throw new Refusal("forbidden", "the call has no " + field);
       return text;
     }
-    List<JsonNode> shapes = new ArrayList<>();
-    collect(schema, schema, shapes);
-    for (String name : field.split("\\.")) {
-      value = asObject(value).path(name);
-      List<JsonNode> inner = new ArrayList<>();
-      shapes.forEach(shape -> collect(shape.path("properties").path(name), schema, inner));
-      shapes = inner;
-    }
-    String text = render(value, shapes);
+    Found found = find(field, schema, arguments);
+    String text = render(found.value(), found.shapes());
     if (text == null) throw invalid(field + " does not fit its schema");
     return text;
   }
 
-  private static JsonNode asObject(JsonNode value) {
+  private static Found find(String field, JsonNode schema, JsonNode value) {
+    List<JsonNode> shapes = new ArrayList<>();
+    collect(schema, schema, shapes);
+    for (String name : field.split("\\.")) {
+      int item = name.startsWith("#") ? Integer.parseInt(name.substring(1)) : -1;
+      value = item < 0 ? parsed(value).path(name) : parsed(value).path(item);
+      List<JsonNode> inner = new ArrayList<>();
+      for (JsonNode shape : shapes) {
+        if (item < 0) collect(shape.path("properties").path(name), schema, inner);
+        else if (shape.path("prefixItems").has(item)) collect(shape.get("prefixItems").get(item), schema, inner);
+        else collect(shape.path("items"), schema, inner);
+      }
+      shapes = inner;
+    }
+    return new Found(value, shapes);
+  }
+
+  private static JsonNode parsed(JsonNode value) {
     try {
       return value.isTextual() ? JSON.readTree(value.textValue()) : value;
     } catch (JsonProcessingException error) {

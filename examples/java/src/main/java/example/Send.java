@@ -99,7 +99,7 @@ public final class Send {
     return inbox;
   }
 
-  private static ProducerRecord<String, String> recordOf(JsonNode call, Collection<JsonNode> catalog) {
+  private static ProducerRecord<String, String> recordOf(ObjectNode call, Collection<JsonNode> catalog) {
     if (!call.path("id").isTextual()) throw new IllegalArgumentException("a call needs an id");
     JsonNode entry = catalog.stream()
         .filter(e -> e.get("name").equals(call.get("tool")))
@@ -107,8 +107,10 @@ public final class Send {
         .min(Comparator.comparingInt(e -> e.get("version").asInt()))
         .orElseThrow(() -> new IllegalArgumentException(
             "the catalog has no tool " + call.path("tool").asText() + " of that version"));
-    String key = !entry.hasNonNull("key") ? call.get("id").asText() : Keys.key(
-        entry.get("key").asText(), entry.get("input_schema"), call.path("arguments"), call.path("principal"));
+    List<String> keys = Keys.keys(
+        Keys.all(entry, "key"), entry.get("input_schema"), call.path("arguments"), call.path("principal"));
+    ORDER.follow(call, entry, keys);
+    String key = keys.isEmpty() ? call.get("id").asText() : keys.get(0);
     // The catalog's count, since the topic may have more partitions than are in use.
     int partition = Keys.partition(key, entry.get("partitions").asInt());
     return new ProducerRecord<>(entry.get("topic").asText(), partition, key, call.toString());

@@ -10,11 +10,11 @@ public final class Vectors {
     JsonNode vectors = Keys.JSON.readTree(new File(words[0]));
     for (JsonNode vector : vectors) {
       try {
-        String key = Keys.key(vector.get("template").asText(), vector.get("schema"),
+        var keys = Keys.keys(Keys.all(vector, "template"), vector.get("schema"),
             vector.get("arguments"), vector.get("principal"));
-        expect(vector, vector.path("key"), key);
+        if (!keys.equals(Keys.all(vector, "key"))) throw new AssertionError(vector.get("case") + " gave " + keys);
         for (var count : vector.get("partitions").properties()) {
-          expect(vector, count.getValue(), Keys.partition(key, Integer.parseInt(count.getKey())));
+          expect(vector, count.getValue(), Keys.partition(keys.get(0), Integer.parseInt(count.getKey())));
         }
       } catch (Keys.Refusal refusal) {
         expect(vector, vector.path("refusal"), refusal.code);
