@@ -53,7 +53,7 @@ async def waits_of(ledger: Ledger, db: Db, call: Row, shared: tuple[str, ...]) -
     waits += _fleet(call, around)
     if call["state"] == "incoming":
         missing = await db.fetch(ledger.sql.not_yet_placed, call["call_hash"])
-        waits[:0] = _after(call, {each for (each,) in missing})
+        waits[:0] = _after(call, {each for (each,) in missing}, shared)
     if call["state"] == "waiting":
         in_the_way = await db.fetch(ledger.sql.first_in_the_way, call["call_hash"])
         waits[:0] = (_behind(call, ahead, shared) for ahead in in_the_way)
@@ -106,11 +106,14 @@ def _fleet(call: Row, around: Row) -> Iterator[Wait]:
         yield Wait(reason="no_version", message=message, name=tool)
 
 
-def _after(call: Row, missing: set[bytes]) -> list[Wait]:
+def _after(call: Row, missing: set[bytes], shared: tuple[str, ...]) -> list[Wait]:
     if not missing:
         return []
     if call["revision"]:
         message = "It is replayed after an earlier letter that shares a key with it."
+        return [Wait(reason="after", message=message)]
+    if shared:  # a gateway also names the calls of its other callers
+        message = "It follows an earlier call, which has no place in its lanes yet."
         return [Wait(reason="after", message=message)]
     sent = answerable(call["record"])
     return [

@@ -21,7 +21,16 @@ def print_calls(calls: "list[CallSummary]") -> None:
     print_table(
         ("admitted", "id", "tool", "key", "principal", "state", "applied", "attempts"),
         (
-            (_time(c.admitted_at), c.id, c.tool, some(c.keys), _who(c), _state(c), c.applied, c.attempts)
+            (
+                _time(c.admitted_at),
+                c.id,
+                c.tool,
+                some(c.keys),
+                _who(c),
+                _state(c),
+                c.applied,
+                c.attempts,
+            )
             for c in calls
         ),
     )

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from ...contracts.arguments import ArgumentReader
 from ...contracts.jsontext import loads, printable
-from ...contracts.messages import Applied, Effect, Error, Principal
+from ...contracts.messages import Applied, Effect, Error, Principal, only_key
 from ...contracts.names import tool_name
 from ...contracts.problems import InvalidArguments
 from ...infra.errors import ToolrailError
@@ -36,6 +36,7 @@ class Tool(_Part):
     input_schema: dict[str, Any]
     effect: Effect = "read"
     key: str | None = None
+    keys: list[str] = Field(default_factory=only_key)
 
     @cached_property
     def reader(self) -> ArgumentReader:

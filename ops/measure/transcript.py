@@ -5,6 +5,7 @@ from typing import Any
 from ...contracts.problems import InvalidArguments
 from ...contracts.redaction import Redactor
 from ...producers.agent.state import State, Try
+from .cases import Tool
 
 
 class Transcript:
@@ -50,10 +51,7 @@ class Transcript:
             "prompt": self._hidden(start.prompt),
             "instructions": start.instructions,
             "principal": start.principal,
-            "tools": [
-                tool.model_dump(include={"name", "description", "input_schema", "effect", "key"})
-                for tool in start.tools
-            ],
+            "tools": [tool.model_dump(include=set(Tool.model_fields)) for tool in start.tools],
             "calls": [{k: v for k, v in c.items() if k not in ("id", "status")} for c in calls],
         }
 

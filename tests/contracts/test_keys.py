@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from toolrail.contracts.keys import KeyReader, KeyTemplates, may_run_together, partition_for
-from toolrail.contracts.templates import MissingPrincipal
 from toolrail.contracts.messages import Principal, ToolSpec
 from toolrail.contracts.problems import InvalidArguments
 from toolrail.contracts.records import identify
+from toolrail.contracts.templates import MissingPrincipal
 
 DOCS = Path(__file__).parents[2] / "docs"
 VECTORS = json.loads((DOCS / "key-vectors.json").read_text())

@@ -42,6 +42,17 @@ async def test_a_key_waits_until_a_cut_off_worker_says_that_its_attempt_has_ende
     assert order(kit)[:3] == ["start first", "end first", "start read"]
 
 
+async def test_a_lost_attempt_keeps_its_further_keys_too(fleet, kit):
+    _, proxy, (first, _, last) = await cut_off(fleet, kit, "charge_jointly")
+    assert (await first.result()).error.code == "outcome_unknown"
+    (wait,) = (await (await fleet.admin()).story("read")).waits
+    assert (wait.reason, wait.key, order(kit)) == ("lost_attempt", "k", ["start first"])
+    kit.open("go")
+    proxy.resume()
+    await last.result()
+    assert order(kit)[:3] == ["start first", "end first", "start read"]
+
+
 async def test_an_idempotent_call_is_retried_at_once_and_the_rest_wait(fleet, kit):
     lost, _, (first, _, last) = await cut_off(fleet, kit, "push_in_thread")
     await kit.started("first", times=2)

@@ -34,6 +34,7 @@ async def work(ctx: Context, key: str, until: str | None = None) -> int:
 kit.read(name="look", key="{key}")(work)
 kit.write(name="push", key="{key}", effect="idempotent")(work)
 kit.write(name="charge", key="{key}", effect="at_most_once")(work)
+kit.write(name="charge_jointly", key=["joint", "{key}"])(work)
 
 
 @kit.write(key="{key}", effect="idempotent")

@@ -59,6 +59,21 @@ async def test_what_the_shop_refuses_changes_nothing(ask):
     assert await ask(None, look) == before
 
 
+async def test_a_merge_is_in_order_on_both_of_its_orders(ask):
+    _, merged, kept, emptied, *refused = await ask(
+        "u-7",
+        on("A-105", "refund_order", cents=900),
+        on("A-105", "merge_orders", into="A-104"),
+        on("A-104", "get_order"),
+        on("A-105", "get_order"),
+        *(on("A-104", "merge_orders", into=other) for other in ("A-104", "A-103", "A-106")),
+    )
+    assert merged == kept
+    assert (kept["items"], kept["total_cents"]) == (["kettle", "mug", "teapot"], 7750)
+    assert (emptied["items"], emptied["total_cents"], emptied["refunded_cents"]) == ([], 900, 900)
+    assert refused == ["same_order", "already_shipped", "forbidden"]
+
+
 async def test_a_search_matches_every_filter(ask):
     filters = {"item": "MUG"}, {"item": "mug", "customer_id": "u-9"}, {"status": "shipped"}
     found = await ask(None, *(("search_orders", each) for each in (*filters, {"item": "%"})))

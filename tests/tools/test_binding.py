@@ -15,9 +15,9 @@ from typing_extensions import TypedDict
 
 from toolrail.contracts.bounds import MAX_MESSAGE_CHARS
 from toolrail.contracts.keys import KeyReader
-from toolrail.contracts.templates import MissingPrincipal
 from toolrail.contracts.messages import ToolSpec
 from toolrail.contracts.problems import InvalidArguments
+from toolrail.contracts.templates import MissingPrincipal
 from toolrail.tools import Principal, ToolError, Toolset
 
 

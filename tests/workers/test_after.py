@@ -18,6 +18,8 @@ from tests.support.wallets import (
     transfer,
     wallets,
 )
+from toolrail.infra.kafka.connection import Connection
+from toolrail.infra.settings import Settings
 from toolrail.producers import ToolrailError
 from toolrail.workers.store import followers
 
@@ -97,8 +99,8 @@ async def test_the_bound_does_not_run_while_the_named_call_is_unread(fleet, monk
     monkeypatch.setattr(followers, "AFTER_SECONDS", 3)
     await fleet.sql("UPDATE {schema}.followers SET since = now()")
     await fleet.holds("(SELECT since < now() - interval '3.5 s' FROM {schema}.followers)")
-    admin = await fleet.admin()
-    await followers.tend_followers(admin._ledger, await admin._connection(), "kit")
+    async with Connection(Settings.load(kafka=fleet.kafka)) as kafka:
+        await followers.tend_followers((await fleet.admin())._ledger, kafka, "kit")
     await fleet.serve(bank)
     await result_of(fleet, "second")
     assert bank.ran == ["first", "second"]

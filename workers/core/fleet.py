@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping
 
 from ...contracts.bounds import AFTER_SECONDS
-from ...contracts.messages import REPEATED, Error
+from ...contracts.messages import AFTER_MISSING, REPEATED, Error
 from .call import OpenCall
 from .lifecycle import Transition, next_state
 from .outcomes import Crashed, Dead, Outcome, Refused, cancelled, expired, undecided
@@ -25,7 +25,7 @@ _REPEAT = Error(
     "Send it under the id in duplicate_of to get that answer.",
 )
 _AFTER_MISSING = Error(
-    code="after_missing",
+    code=AFTER_MISSING,
     message=f"This call was to follow another, which had not come {AFTER_SECONDS} s after it. "
     "Nothing was run. Check the ids in `after`, and send it again under a new id.",
 )

@@ -9,7 +9,7 @@ coalesce(c.due_at = {outside_lanes}, false);
 -- name: has_no_place
 -- Whether the call `named` is unknown, is on its way to its lanes, or has ended as a follower.
 (
-    (SELECT true FROM {schema}.followers AS x WHERE x.call_hash = named)
+    (SELECT true FROM {schema}.followers AS x WHERE x.call_hash = named) IS TRUE
     OR (SELECT x.state <> 'incoming' FROM {schema}.every_call AS x WHERE x.call_hash = named) IS NOT TRUE
 );
 

@@ -28,6 +28,7 @@ import org.apache.kafka.common.serialization.StringSerializer;
 /** Sends the calls on stdin, one to a line and in order, and prints their results. */
 public final class Send {
   private static final Duration WAIT = Duration.ofSeconds(60), POLL = Duration.ofMillis(100);
+  private static final Order ORDER = new Order();
   private static final String KAFKA = System.getenv("TOOLRAIL_KAFKA");
   private static final String NAMESPACE = System.getenv().getOrDefault("TOOLRAIL_NAMESPACE", "toolrail");
 
