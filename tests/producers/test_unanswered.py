@@ -74,7 +74,7 @@ def test_calls_that_share_a_key_get_their_places_in_the_order_of_sending(first):
                 assert fleet.placed.index(one) < fleet.placed.index(other), (seed, one, other)
         for token in tokens:
             table.answered(token)
-        assert not (table._sends or table._calls or table._lanes or table._ranks), seed
+        assert not any([table._sends, table._calls, table._lanes, table._ranks]), seed
 
 
 def test_calls_that_kafka_keeps_in_order_name_nothing():
