@@ -186,19 +186,13 @@ class Client:
             await self._prepare(calls, notices)
         pendings, sent, confirmed = self._send(calls, on_notice, made, new, whole)
         calls.clear()  # the garbage collector must walk whatever thousands of waiting calls keep
-        try:
-            errors = await confirmed
-        except asyncio.CancelledError:  # nobody will hear whether Kafka has them
-            for pending in sent:
-                self._unanswered.failed(pending._token)
-            raise
-        if any(errors):
-            failures = [(each, error) for each, error in zip(sent, errors, strict=True) if error]
-            for pending, _ in failures:
-                self._unanswered.failed(pending._token)
-            _abandon(pendings)
-            pending, error = failures[0]
-            raise SendFailed(pending.id, error) from error
+        # A caller that stops waiting has sent its calls all the same, so later ones must name them.
+        confirmed.add_done_callback(partial(self._forget_failed, sent))
+        errors = await asyncio.shield(confirmed)
+        for pending, error in zip(sent, errors, strict=True):
+            if error:
+                _abandon(pendings)
+                raise SendFailed(pending.id, error) from error
         return pendings
 
     def _send(
@@ -257,6 +251,11 @@ class Client:
         else:
             post(self._sender, call, record, partial(self._failed, pending))
         return pending
+
+    def _forget_failed(self, sent: list[Pending], confirmed: asyncio.Future[Errors]) -> None:
+        for pending, error in zip(sent, confirmed.result(), strict=True):
+            if error:
+                self._unanswered.failed(pending._token)
 
     def _failed(self, pending: Pending, cause: BaseException) -> None:
         self._unanswered.failed(pending._token)

@@ -117,6 +117,7 @@ class Restore:
         await db.execute(sql.release_reads, self.toolset)
         await self.peers.specs()
         order = RestoredOrder(await db.fetchval(sql.next_number))
+        await order.adopt_followers(self.ledger, db, self.toolset)
         async for records in self._unread(progress):
             await self._insert(db, records, routing, order)
         await order.store(self.ledger, db, self.toolset)

@@ -20,6 +20,13 @@ class RestoredOrder:
         self._latest: dict[int, float] = {}  # by partition, whose order outweighs the clock
         self._crosses_partitions = False
 
+    async def adopt_followers(self, ledger: Ledger, db: Db, toolset: str) -> None:
+        """Those in the backup may follow calls that are read back, so they get new places too."""
+        if found := await db.fetch(ledger.sql.wake_all_followers, toolset):
+            self._after |= {row["call_hash"]: row["after"] for row in found}
+            self._crosses_partitions = True
+            await db.execute(ledger.sql.place_all_followers, toolset, len(found))
+
     def add(self, arrival: Arrival, partition: int, sent_at: float) -> None:
         """Give it its time, and take its `after`, so that it joins its lanes at once."""
         arrival.sent_at = self._latest[partition] = max(sent_at, self._latest.get(partition, 0))

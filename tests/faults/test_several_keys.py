@@ -80,3 +80,17 @@ async def test_a_restore_keeps_the_order_of_calls_on_different_partitions(fleet)
     await send(fleet, deposit("since", "elsewhere"))
     letters = (await fleet.admin()).dead_letters()
     assert [(each.id, each.overtaken) async for each in letters] == [("old", True), ("last", False)]
+
+
+async def test_a_follower_in_the_backup_stays_behind_a_call_that_came_since(fleet):
+    bank = wallets()
+    worker = await fleet.serve(bank)
+    await send(fleet, deposit("second", D), "first")
+    backup, bank.failing = await back_up(fleet), {"first": TryAgain, "second": TryAgain}
+    await send(fleet, transfer("first", A, D))
+    await result_of(fleet, "second")
+    await stop(worker)
+    await restore(fleet, backup)
+    await fleet.serve(bank)
+    await send(fleet, deposit("since", "elsewhere"))
+    assert [each.id async for each in (await fleet.admin()).dead_letters()] == ["first", "second"]

@@ -1,5 +1,6 @@
 """One client's calls keep their order on every key that they share."""
 
+import asyncio
 import json
 import random
 
@@ -36,6 +37,18 @@ async def test_only_a_call_that_must_follow_another_needs_the_second_wire_versio
     sent = {each["id"]: (each["v"], each.get("after")) for each in await fleet.read("kit.calls", 4)}
     assert sent == dict.fromkeys(["joint", "same", "later"], (1, None)) | {"other": (2, ["joint"])}
     assert not client._unanswered
+
+
+async def test_a_call_is_followed_though_its_sender_stopped_waiting_for_kafka(fleet):
+    await (await fleet.serve(wallets())).__aexit__(None, None, None)
+    client = await fleet.client()
+    sending = asyncio.create_task(client.submit(**transfer("joint", A, D)))
+    await asyncio.sleep(0)
+    sending.cancel()
+    await asyncio.wait([sending])
+    await client.submit(**deposit("next", D))
+    sent = {each["id"]: each.get("after") for each in await fleet.read("kit.calls", 2)}
+    assert (sending.cancelled(), sent) == (True, {"joint": None, "next": ["joint"]})
 
 
 async def test_nothing_is_sent_that_the_workers_could_not_read(fleet):

@@ -74,7 +74,7 @@ def test_calls_that_share_a_key_get_their_places_in_the_order_of_sending(first):
                 assert fleet.placed.index(one) < fleet.placed.index(other), (seed, one, other)
         for token in tokens:
             table.answered(token)
-        assert not any([table._sends, table._calls, table._lanes, table._ranks]), seed
+        assert not any([table._sends, table._calls, table._lanes, table._awaited]), seed
 
 
 def test_calls_that_kafka_keeps_in_order_name_nothing():
@@ -100,7 +100,35 @@ def test_a_call_that_was_answered_or_may_not_be_in_kafka_is_not_named():
 def test_a_call_does_not_follow_one_that_awaits_it():
     table = Unanswered()
     add(table, "second", "a", after=["first"])
-    assert add(table, "first", "ba", is_generated=False) == []
+    add(table, "third", "ca")
+    add(table, "unrelated", "db")
+    assert add(table, "first", "bac", is_generated=False) == ["unrelated"]
+
+
+def test_a_resend_is_named_if_its_first_record_may_be_waiting_outside_its_lane():
+    table = Unanswered()
+    add(table, "joint", "ab", is_generated=False)
+    add(table, "follower", "b", is_generated=False)
+    table.failed("joint")
+    table.failed("follower")
+    assert add(table, "follower", "b", is_generated=False) == []
+    assert add(table, "last", "b") == ["follower"]
+
+
+def test_a_failed_call_that_is_sent_again_does_not_follow_its_own_follower():
+    table = Unanswered()
+    add(table, "joint", "ab", is_generated=False)
+    add(table, "follower", "b")
+    table.failed("joint")
+    assert add(table, "joint", "ab", is_generated=False) == []
+
+
+def test_a_mistake_in_a_callers_after_does_not_make_it_forget_other_calls():
+    table = Unanswered()
+    add(table, "joint", "ab")
+    add(table, "mistaken", "b", after=["typo"])
+    table.answered("mistaken", missed_one=True)
+    assert add(table, "last", "b") == ["joint"]
 
 
 def test_a_sender_that_hears_nothing_keeps_a_bounded_table_and_short_records(monkeypatch):

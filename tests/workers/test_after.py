@@ -76,18 +76,28 @@ async def test_an_id_is_the_senders_own_tenants_unless_it_names_another(fleet, b
 async def test_one_that_never_comes_ends_only_the_call_that_names_it(fleet, bank):
     await send(fleet, transfer("stranded", A, D), "never")
     await send(fleet, deposit("next", D), "stranded")
-    await send(fleet, deposit("hen", B), "egg")
-    await send(fleet, deposit("egg", C), "hen")
-    with pytest.raises(ToolrailError, match="3 incoming"):
+    with pytest.raises(ToolrailError, match="2 incoming"):
         await (await fleet.admin()).repartition("kit", 8)
     await let_the_bound_pass(fleet)
-    results = await fleet.results(4)
-    for id in "stranded", "hen", "egg":
-        assert (results[id]["error"]["code"], results[id]["applied"]) == ("after_missing", "no")
+    result = (await fleet.results(2))["stranded"]
+    assert (result["error"]["code"], result["applied"]) == ("after_missing", "no")
     await send(fleet, deposit("never", A))
     await result_of(fleet, "never")
     assert bank.ran == ["next", "never"]
     assert not await fleet.sql("TABLE {schema}.followers")
+
+
+@pytest.mark.parametrize("egg_follows", ["hen", "a later call"])
+async def test_a_circle_or_an_endless_chain_ends_only_its_first_call(fleet, bank, egg_follows):
+    await send(fleet, deposit("hen", B), "egg")
+    await send(fleet, deposit("bystander", B), "hen")
+    await send(fleet, deposit("egg", C), egg_follows)
+    await fleet.sql(
+        """UPDATE {schema}.followers AS f SET since = since - interval '61 s'
+        FROM {schema}.calls AS c WHERE c.call_hash = f.call_hash AND c.id <> 'egg'"""
+    )
+    assert (await result_of(fleet, "hen"))["error"]["code"] == "after_missing"
+    assert (await result_of(fleet, "bystander"))["status"] == "ok"
 
 
 async def test_the_bound_does_not_run_while_the_named_call_is_unread(fleet, monkeypatch):

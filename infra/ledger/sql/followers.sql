@@ -98,33 +98,40 @@ ON CONFLICT (call_hash) DO UPDATE SET after = f.after || excluded.after;
 
 -- name: wake_overlooked
 -- An operator ends a call without holding a partition, and so may not see who has just come to await
--- it. Gives for how many seconds the oldest follower of toolset $1 has waited.
+-- it. Or `follow` has read an `after` just before it was cut. Gives for how many seconds the oldest follower of toolset $1 has waited.
 WITH woken AS (
     UPDATE {schema}.followers SET awaited = NULL WHERE call_hash = ANY(ARRAY(
         SELECT call_hash FROM {schema}.followers AS f, LATERAL (SELECT f.awaited) AS one (named)
-        WHERE toolset = $1 AND awaited IS NOT NULL AND since < now() - interval '1 s' AND NOT {has_no_place}
+        WHERE toolset = $1 AND awaited IS NOT NULL AND since < now() - interval '1 s'
+            AND (awaited <> ALL(after) OR NOT {has_no_place})
         FOR UPDATE OF f SKIP LOCKED
     ))
 )
 SELECT date_part('epoch', now() - min(since)) FROM {schema}.followers WHERE toolset = $1;
 
 -- name: give_up_following
--- For the followers of toolset $1 that are $2 seconds old, and name a call that is unknown or
--- await one that is in a circle. Their calls become due, and their rows await only what may come.
+-- For the followers of toolset $1 that are $2 seconds old, and name a call that is unknown. Calls
+-- could also keep each other waiting in a circle, or by naming ever later ones. Either needs one
+-- that awaits a later one, which is given up $3 seconds after that.
+-- Their calls become due, and their rows await only what may come.
 WITH RECURSIVE rooted (call_hash) AS (
     SELECT call_hash FROM {schema}.followers AS f
     WHERE toolset = $1 AND (SELECT true FROM {schema}.followers WHERE call_hash = f.awaited) IS NULL
+        AND (f.awaited IS NULL OR (SELECT true FROM {schema}.every_call WHERE call_hash = f.awaited))
     UNION ALL
     SELECT next.call_hash FROM rooted,
         LATERAL (SELECT call_hash FROM {schema}.followers WHERE awaited = rooted.call_hash OFFSET 0) AS next
-), circling AS (
-    SELECT call_hash FROM {schema}.followers WHERE toolset = $1 EXCEPT SELECT call_hash FROM rooted
+), stuck AS (
+    SELECT call_hash FROM {schema}.followers AS f
+    WHERE toolset = $1 AND since < now() - make_interval(secs => $2 + $3)
+        AND position < (SELECT position FROM {schema}.followers WHERE call_hash = f.awaited)
+    EXCEPT SELECT call_hash FROM rooted
 ), stranded AS MATERIALIZED (
     SELECT f.call_hash, left_over.after FROM {schema}.followers AS f, LATERAL (
         SELECT ARRAY(
             SELECT named FROM unnest(f.after) AS named
             WHERE (SELECT true FROM {schema}.every_call WHERE call_hash = named)
-                AND (named = f.awaited AND f.call_hash IN (TABLE circling)) IS NOT TRUE
+                AND (named = f.awaited AND f.call_hash IN (TABLE stuck)) IS NOT TRUE
         )
     ) AS left_over (after)
     WHERE f.toolset = $1 AND f.since < now() - make_interval(secs => $2) AND left_over.after <> f.after

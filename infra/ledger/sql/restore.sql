@@ -52,6 +52,15 @@ WHERE ends_by > now();
 -- name: next_number
 SELECT nextval('{schema}.numbers');
 
+-- name: wake_all_followers
+-- Gives what each had in its `after`.
+UPDATE {schema}.followers AS f SET after = ARRAY[]::bytea[], awaited = NULL
+FROM {schema}.followers AS old WHERE old.call_hash = f.call_hash AND f.toolset = $1
+RETURNING f.call_hash, old.after;
+
+-- name: place_all_followers
+SELECT {schema}.follow($1, ARRAY(SELECT partition FROM {schema}.followers WHERE toolset = $1 GROUP BY 1), $2);
+
 -- name: admission_times
 SELECT call_hash, date_part('epoch', admitted_at) FROM {schema}.every_call WHERE call_hash = ANY($1::bytea[]);
 

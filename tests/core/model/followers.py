@@ -60,12 +60,10 @@ def _free(db, call_hash):
 
 
 def give_up_following(db, seconds):
-    circling = {each for each in db.followers if _circles(db, each)}
+    stuck = {each for each in db.followers if _is_stuck(db, each, 2 * seconds)}
     for call_hash, follower in db.followers.items():
-        is_circling = call_hash in circling
-        left = [
-            e for e in follower.after if db.find(e) and not (is_circling and e == follower.awaited)
-        ]
+        cut = follower.awaited if call_hash in stuck else None
+        left = [each for each in follower.after if db.find(each) and each != cut]
         if follower.since < db.after(-seconds) and left != follower.after:
             db.version += 1
             follower.after, follower.awaited = left, None
@@ -73,9 +71,12 @@ def give_up_following(db, seconds):
                 row.due_at = db.now
 
 
-def _circles(db, call_hash):
-    seen = set()
+def _is_stuck(db, call_hash, seconds):
+    follower, seen = db.followers[call_hash], set()
+    awaited = db.followers.get(follower.awaited)
+    if not awaited or awaited.position < follower.position or follower.since >= db.after(-seconds):
+        return False
     while call_hash in db.followers and call_hash not in seen:
         seen.add(call_hash)
         call_hash = db.followers[call_hash].awaited
-    return call_hash in seen
+    return call_hash in seen or (call_hash is not None and not db.find(call_hash))
