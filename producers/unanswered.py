@@ -67,7 +67,9 @@ class Unanswered:
         self._calls: dict[Name, _Call] = {}
         self._lanes: dict[tuple[str, str], dict[int, dict[_Call, None]]] = {}  # then by partition
         self._failed: dict[Name, _Past] = {}
-        self._awaited: dict[Name, int] = {}  # unsent calls, with the lowest rank that may await each
+        self._awaited: dict[
+            Name, int
+        ] = {}  # unsent calls, with the lowest rank that may await each
 
     def __len__(self) -> int:
         return len(self._sends)

@@ -167,7 +167,7 @@ def test_the_route_of_valid_arguments_is_their_key(schema):
     except ValueError:  # no key can be made of such a field
         return
     for raw in ARGUMENTS:
-        if isinstance(key := outcome(keys.key, raw, None), str):
+        if isinstance(key := outcome(keys.keys, raw, None), str):
             assert repr(keys.route(raw, None)) == key
 
 

@@ -16,8 +16,9 @@ MIGRATIONS = {
     "0003_tables.sql": "14907f5e7e6e423c",
     "0004_copy.sql": "066bc69b83492bf5",
     "0005_drop.sql": "ede9e87e195dcfe2",
+    "0006_several_keys.sql": "a7576ad1245894e7",
 }
-FUNCTIONS = 5, "f9f3703638fad0b8"
+FUNCTIONS = 6, "62461a95050178cf"
 
 
 def test_a_migration_is_never_edited():

@@ -12,7 +12,15 @@ from toolrail.contracts import Call, Principal, Reply
 from toolrail.contracts.records import Malformed, read_call
 from toolrail.tools import Context, ToolError, Toolset, TryAgain
 
-GUARDRAIL_FIELDS = {"duplicate_of", "cached", "informed", "preview", "autonomy", "expires_at"}
+OPTIONAL_FIELDS = {
+    "keys",
+    "duplicate_of",
+    "cached",
+    "informed",
+    "preview",
+    "autonomy",
+    "expires_at",
+}
 
 
 def schema(name):
@@ -44,7 +52,7 @@ def test_the_file_is_current(name):
         ({"id": 7}, False),
         ({"id": None}, False),
         ({"tool": None}, False),
-        ({"v": 2}, False),
+        ({"v": 3}, False),
         ({"tool_version": 0}, False),
         ({"metadata": []}, False),
         ({"principal": "u-7"}, False),
@@ -90,7 +98,7 @@ async def test_real_messages_fit_their_schemas(fleet):
         {"id": "twice", "tool": "work", "arguments": {"how": "plain"}},
         {"id": "twice", "tool": "work"},
         {"id": "invented", "tool": "rest"},
-        {"id": "newer", "tool": "work", "v": 2},
+        {"id": "newer", "tool": "work", "v": 3},
         b"\xff",
     ):
         await fleet.send("kit", record, partition=0)
@@ -110,4 +118,7 @@ async def test_real_messages_fit_their_schemas(fleet):
         for message in messages[name]:
             validator.validate(message)
             if name != "call":  # workers write every field, and no other
-                assert message.keys() == validator.schema["properties"].keys() - GUARDRAIL_FIELDS
+                assert (
+                    message.keys() - {"keys"}
+                    == validator.schema["properties"].keys() - OPTIONAL_FIELDS
+                )

@@ -93,7 +93,7 @@ async def test_a_batch_keeps_its_order_and_is_refused_whole(front):
         (b'{"id": "1", "tool": "echo", "arguments": {"value": "\\ud800"}}', 200, "invalid_arg"),
         (b'{"id": "1", "tool": "echo", "arguments": {"a": 1, "a": 2}}', 422, "arguments.a"),
         (b'{"id": "\\ud800", "tool": "echo"}', 422, "id:"),
-        (b'{"id": "1", "tool": "echo", "v": 2}', 422, "v:"),
+        (b'{"id": "1", "tool": "echo", "v": 3}', 422, "v:"),
         (b'{"tool": "echo"}', 422, "id: Field required"),
         (b"[]", 422, "not a JSON object"),
         (b'{"id": "1", ', 400, "not UTF-8 JSON"),

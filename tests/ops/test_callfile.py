@@ -45,7 +45,7 @@ def test_every_unreadable_line_is_named():
         USE.replace("\u2028", "").encode("latin-1"): "not UTF-8",
         USE.replace('"cents"', '"to"').encode(): "input.to is given more than once",
         b'{"tool": "pay"}': "id: Field required",
-        b'{"id": "a", "tool": "pay", "v": 2}': "v: ",
+        b'{"id": "a", "tool": "pay", "v": 3}': "v: ",
         b'{"type": "function_call", "name": "a", "arguments": "", "status": "incomplete"}': "cut",
         b'{"role": "user"}': "no call",
         b"[1]": "no call",

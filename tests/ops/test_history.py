@@ -19,7 +19,7 @@ from toolrail.workers.store.tallies import tally
 REGISTER = """
     WITH added AS (INSERT INTO {schema}.toolsets VALUES ('kit', 1), ('other', 1))
     INSERT INTO {schema}.tools
-    SELECT name, 1, toolset, NULL, 'read', convert_to(json_build_object(
+    SELECT name, 1, toolset, 'read', convert_to(json_build_object(
         'name', name, 'version', 1, 'toolset', toolset, 'description', '', 'effect', 'read',
         'key', NULL, 'input_schema', '{"type": "object"}'::json
     )::text, 'UTF8'), '{"limits": []}'

@@ -16,9 +16,9 @@ async def add_tool(fleet, name, **changes):
     [(spec,)] = await fleet.sql("SELECT spec FROM {schema}.tools WHERE name = 'put'")
     spec = json.loads(spec) | {"name": name} | changes
     await fleet.sql(
-        """INSERT INTO {schema}.tools SELECT $1, version, toolset, $2, $3, $4, policy
+        """INSERT INTO {schema}.tools SELECT $1, version, toolset, $2, $3, policy
         FROM {schema}.tools WHERE name = 'put'""",
-        *(name, spec["key"], spec["effect"], json.dumps(spec).encode()),
+        *(name, spec["effect"], json.dumps(spec).encode()),
     )
 
 
@@ -44,7 +44,7 @@ def ran(tools):
 async def test_a_tool_with_unknown_options_keeps_its_place_as_a_write(fleet, tools, ran):
     await fleet.serve(tools, deploy_wait_seconds=0.1)
     await add_tool(fleet, "new", **NOVEL)
-    await add_tool(fleet, "odd", key="{key|lower}")
+    await add_tool(fleet, "odd", key="{key|lower}", keys=["{key|lower}"])
     await fleet.sql(
         """UPDATE {schema}.tools SET policy =
         jsonb_set(jsonb_set(policy, '{limits,0,novel}', '1'), '{breaker,novel}', '1')"""

@@ -306,7 +306,7 @@ async def test_a_catalog_record_that_cant_be_used_is_skipped(desk):
     producer = await desk.fleet.producer()
     records = [b"\xff"] + [
         entry.model_copy(update={"name": "odd"} | fields).model_dump_json().encode()
-        for fields in ({"key": "{a|upper}"}, {"partitions": 0})
+        for fields in ({"keys": ["{a|upper}"]}, {"partitions": 0})
     ]
     for number, value in enumerate(records):
         await producer.send_and_wait(f"{desk.fleet.namespace}.catalog", value, b"odd@%d" % number)

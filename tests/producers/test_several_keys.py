@@ -72,7 +72,7 @@ async def test_a_caller_names_another_senders_call(fleet):
     await fleet.cli("call", "deposit", arguments, "--id", "last", "--after", "x", "--wait", "0")
     await fleet.holds("EXISTS (SELECT FROM {schema}.followers)")
     assert bank.ran == ["first", "second"]
-    assert f"{A}, {D}" in (await fleet.cli("calls", "--key", D)).out
+    assert f"{A}, {D}" in (await fleet.cli("calls", "list", "--key", D)).out
 
 
 async def test_an_agent_sends_no_write_on_a_key_that_its_last_one_left_in_doubt(fleet):

@@ -57,10 +57,10 @@ for declared in hinted.tools.values():
 def test_awkward_call(toolset, case):
     tool = toolset.tools.get(tool_name(case["tool"]))
     if "runs_with" in case:
-        arguments, key = tool.bind(case["arguments"], None)
+        arguments, keys = tool.bind(case["arguments"], None)
         assert tool.invoke(Context(), arguments) == case["runs_with"]
-        assert key == ("order:A1" if arguments else None)
-        assert KeyReader(tool.spec).key(case["arguments"], None) == key
+        assert keys == (("order:A1",) if arguments else ())
+        assert KeyReader(tool.spec).keys(case["arguments"], None) == keys
         return
     if case["error"] == "unknown_tool":
         assert tool is None

@@ -126,7 +126,7 @@ def client_of(tool):
     ],
 )
 def test_values_arrive_as_their_types(hint, sent, meant):
-    assert repr(tool_of(hint).bind({"x": sent}, None)) == repr(({"x": meant}, None))
+    assert repr(tool_of(hint).bind({"x": sent}, None)) == repr(({"x": meant}, ()))
 
 
 @pytest.mark.parametrize(

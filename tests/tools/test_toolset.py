@@ -57,7 +57,7 @@ async def test_a_declaration_comes_from_hints_and_the_docstring(shop):
     assert tool.spec.input_schema["required"] == ["order", "cents"]
     assert (tool.spec.effect, tool.timeout, tool.retry) == ("at_most_once", 30, RetryPolicy())
     raw = {"order": {"id": "7"}, "cents": 5}
-    assert tool.bind(raw, None)[1] == "order:7"
+    assert tool.bind(raw, None)[1] == ("order:7",)
     assert await run(tool, raw, Context(call_id="c")) == ("c", 7, 5, "none")
 
 

@@ -60,7 +60,7 @@ async def test_outputs_and_details(fleet, client):
         ]
         assert repeat.duplicate_of == kind
         shown = strictly((await http.get(f"/v1/calls/kit/{kind}")).text)
-        for each in (shown, *map(dict, results)):
+        for each in (shown, *map(vars, results)):
             assert (each["applied"], each["output"]) == ("yes", value)
             assert each["output_omitted"] == (kind in OMITTED)
     ran = await fleet.cli("calls", "show", "long")

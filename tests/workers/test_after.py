@@ -76,7 +76,7 @@ async def test_an_id_is_the_senders_own_tenants_unless_it_names_another(fleet, b
 async def test_one_that_never_comes_ends_only_the_call_that_names_it(fleet, bank):
     await send(fleet, transfer("stranded", A, D), "never")
     await send(fleet, deposit("next", D), "stranded")
-    with pytest.raises(ToolrailError, match="2 incoming"):
+    with pytest.raises(ToolrailError, match="1 incoming"):
         await (await fleet.admin()).repartition("kit", 8)
     await let_the_bound_pass(fleet)
     result = (await fleet.results(2))["stranded"]

@@ -164,7 +164,7 @@ async def test_versions_run_side_by_side_and_a_call_is_pinned_at_admission(fleet
 @pytest.mark.parametrize(
     ("options", "problem"),
     [
-        ({"version": 2, "key": "o:{order_id}"}, "one key"),
+        ({"version": 2, "key": "o:{order_id}"}, "share a key"),
         ({"version": 0}, "version must be"),
         ({"cache": 5}, "only a read"),
         ({"dedupe": 5, "key": None}, "write with a key"),
@@ -210,7 +210,7 @@ async def test_sensitive_fields_reach_only_the_tool(fleet, tools, caplog):
     sent += [{"how": "x", "cards": pin, "nmbr": number}, f'{{"pin": "{number}', {"cards": number}]
     for id, arguments in enumerate(sent):
         await fleet.send("kit", {"id": str(id), "tool": "pay", "arguments": arguments})
-    await fleet.send("kit", {"id": "v", "v": 2, "tool": "pay", "arguments": sent[0]})
+    await fleet.send("kit", {"id": "v", "v": 3, "tool": "pay", "arguments": sent[0]})
     await fleet.send("kit", f'{{"arguments": {{"number": "{number}"'.encode())
     results, letters = await fleet.results(7), await fleet.read("dead-letters", 4)
     notices = await fleet.read("notices", 6, where=lambda notice: notice["kind"] != "started")

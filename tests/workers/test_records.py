@@ -54,7 +54,7 @@ async def test_a_call_that_cannot_run_is_still_answered(fleet, tools, ran):
     await fleet.serve(tools)
     deep = json.loads("[" * 100 + "]" * 100)
     sent = {
-        "version": (call("", v=2), "dead", "malformed"),
+        "version": (call("", v=3), "dead", "malformed"),
         "deadline": (call("", deadline="tomorrow"), "dead", "malformed"),
         "user": (call("", principal={"id": 7, "tenant": "t"}), "dead", "malformed"),
         "large": (call("", metadata={"pad": "x" * 600_000}), "dead", "malformed"),

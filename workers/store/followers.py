@@ -18,4 +18,6 @@ async def tend_followers(ledger: Ledger, kafka: Connection, toolset: str) -> Non
     began, topic = time.monotonic(), Names(ledger.namespace).calls(toolset)
     backlog = await unread(kafka, topic, lambda: ledger.fetch(sql.admitted_offsets, toolset))
     behind_seconds = backlog.oldest_seconds + time.monotonic() - began
-    await ledger.fetch(sql.give_up_following, toolset, AFTER_SECONDS + behind_seconds, AFTER_SECONDS)
+    await ledger.fetch(
+        sql.give_up_following, toolset, AFTER_SECONDS + behind_seconds, AFTER_SECONDS
+    )

@@ -123,7 +123,7 @@ WITH RECURSIVE rooted (call_hash) AS (
         LATERAL (SELECT call_hash FROM {schema}.followers WHERE awaited = rooted.call_hash OFFSET 0) AS next
 ), stuck AS (
     SELECT call_hash FROM {schema}.followers AS f
-    WHERE toolset = $1 AND since < now() - make_interval(secs => $2 + $3)
+    WHERE toolset = $1 AND since < now() - make_interval(secs => $2::float8 + $3::float8)
         AND position < (SELECT position FROM {schema}.followers WHERE call_hash = f.awaited)
     EXCEPT SELECT call_hash FROM rooted
 ), stranded AS MATERIALIZED (
