@@ -96,7 +96,7 @@ class Promises:
             assert self.results.get((row.id, row.revision)) == row.result, f"{row.id} is unanswered"
             is_stranded = NEVER_SENT in sent.after
             assert not (is_stranded and row.attempts and not row.revision), f"{row.id} ran anyway"
-            assert row.code != "after_missing" or is_stranded or row.id in CIRCLE, row.id
+            assert row.code != "after_missing" or self._follows_nothing(sent), row.id
             is_lethal = sent.temper == "lethal"
             if not (is_lethal or self._world.has_lost_workers):
                 assert not row.crashes, f"{row.id} was taken for crashed, and no worker was lost"
@@ -107,6 +107,14 @@ class Promises:
         for log in self._world.kafka.logs:
             self._check_order([sent for sent in dict.fromkeys(log) if not sent.after])
         self._check_order(self._world.plan.in_order)
+
+    def _follows_nothing(self, sent):
+        """Behind a stranded call that came later, it may be taken for one of an endless chain."""
+        left, seen = [sent.call_hash], set()
+        while left and (call_hash := left.pop()) != NEVER_SENT:
+            left += set(self._world.sent[call_hash].after) - seen
+            seen.update(left)
+        return NEVER_SENT in seen or sent.id in CIRCLE
 
     def _rivals(self, sent):
         """The outside writes that run on its keys. An idempotent one may run beside its retry."""
