@@ -10,6 +10,7 @@ from toolrail.infra.ledger.queries import Queries
 from toolrail.producers import ToolrailError
 from toolrail.producers.postgres import PostgresStore
 from toolrail.tools import Context, Limit, RetryPolicy, ToolError, Toolset, TryAgain
+from toolrail.workers.worker import MIN_TIMEOUT_SECONDS
 
 
 @pytest.fixture
@@ -292,3 +293,14 @@ async def test_a_loss_since_the_last_mark_is_noticed_by_the_worker_that_did_the_
     assert (await client.call("charge", id="unmarked")).status == "ok"
     assert (await client.call("charge", id="new")).status == "ok"
     assert ran == ["marked", "unmarked", "new"]
+
+
+async def test_a_worker_that_starts_during_a_long_catching_up_waits_for_it(fleet, bank):
+    await stop(bank)
+    async with fleet.db.acquire() as db, db.transaction():
+        await db.execute(Queries(fleet.namespace).hold_toolset, "kit")
+        starting = asyncio.create_task(fleet.serve(bank, lease_seconds=MIN_TIMEOUT_SECONDS))
+        await asyncio.wait([starting], timeout=MIN_TIMEOUT_SECONDS + 2)
+        assert not starting.done()
+    await starting
+    assert await outcomes(bank, call("after")) == [("ok", "yes", 0)]

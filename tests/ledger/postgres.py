@@ -133,7 +133,7 @@ class Postgres:
         await self.fetch(self._sql.end_lost_attempts, [worker])
 
     async def give_up_following(self, seconds):
-        await self.fetch(self._sql.give_up_following, TOOLSET, seconds)
+        await self.fetch(self._sql.give_up_following, TOOLSET, seconds, seconds)
 
     # An operator's steps
 

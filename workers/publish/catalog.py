@@ -1,5 +1,6 @@
 """Making a toolset known: its topics, its tools in the ledger, and the catalog for producers."""
 
+import asyncio
 import json
 import logging
 
@@ -18,6 +19,8 @@ from ...tools.tool import Tool
 from ..policies import policy_of
 
 log = logging.getLogger("toolrail")
+
+HELD_SECONDS = 0.1  # between looks at a toolset that is locked
 
 
 class Catalog:
@@ -45,7 +48,7 @@ class Catalog:
         async with self._ledger.transaction() as db:
             await db.execute(sql.lock_name, f"{self._names.namespace}.tools")
             await db.execute(sql.add_toolset, name, topic_partitions)
-            self._partitions = await db.fetchval(sql.routing, name)
+            self._partitions = await db.fetchval(sql.partition_count, name)
             known = await db.fetch(sql.tools_named, list(self._toolset.tools))
             if refused := changes(self._toolset, known):
                 raise ToolrailError(
@@ -64,8 +67,8 @@ class Catalog:
     async def publish(self) -> None:
         """Offer this worker's tools, and withdraw those that no live worker has."""
         sql, name = self._ledger.sql, self._toolset.name
+        await self._read_routing()
         async with self._ledger.transaction() as db:
-            self._partitions = await db.fetchval(sql.routing, name)
             known = await db.fetch(sql.tools_of, name)
             offered = {
                 tool for row in await db.fetch(sql.live_workers, name) for tool in row["tools"]
@@ -79,6 +82,16 @@ class Catalog:
         for error in await self._kafka.send(records):
             if error:
                 raise Unreachable(f"Can't publish to {self._names.catalog}: {error!r}") from error
+
+    async def _read_routing(self) -> None:
+        """Another worker's catching up after a restore may hold it for longer than any time-out."""
+        while rows := await self._ledger.fetch(
+            self._ledger.sql.routing_unless_held, self._toolset.name
+        ):
+            if rows[0][0]:
+                self._partitions = rows[0][0]
+                return
+            await asyncio.sleep(HELD_SECONDS)
 
     def _row(self, tool: Tool) -> tuple[object, ...]:
         spec = tool.spec

@@ -2,6 +2,14 @@
 -- The lock keeps the count from changing while partitions are taken.
 SELECT partitions FROM {schema}.toolsets WHERE name = $1 FOR SHARE;
 
+-- name: partition_count
+SELECT partitions FROM {schema}.toolsets WHERE name = $1;
+
+-- name: routing_unless_held
+-- Null while a repartition or a restore has the toolset.
+SELECT (SELECT partitions FROM {schema}.toolsets WHERE name = $1 FOR SHARE SKIP LOCKED)
+FROM {schema}.toolsets WHERE name = $1;
+
 -- name: add_partitions
 INSERT INTO {schema}.partitions (toolset, number)
 SELECT $1, number FROM generate_series(0, $2::integer - 1) AS number
