@@ -22,5 +22,7 @@ MAX_METADATA_BYTES = 64 * 1024
 MAX_OUTPUT_BYTES = 512 * 1024
 # The ledger keeps an output that was left out, up to this size.
 MAX_STORED_OUTPUT_BYTES = 16 * 1024 * 1024
+# Each replaces the last in its call's row, and comes back with every claim.
+MAX_CHECKPOINT_BYTES = 64 * 1024
 # Error messages are written for a model, and tracebacks are stored for each attempt.
 MAX_MESSAGE_CHARS = 8 * 1024

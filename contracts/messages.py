@@ -6,13 +6,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from .bounds import MAX_AFTER, MAX_ID_CHARS
+from .bounds import MAX_AFTER, MAX_ID_CHARS, MAX_MESSAGE_CHARS
 
 Effect = Literal["read", "transactional", "idempotent", "at_most_once"]
 Status = Literal["ok", "error", "dead", "rejected"]
 Applied = Literal["yes", "no", "unknown"]
+Priority = Literal["low", "normal", "high"]
 
-HIGHEST_V = 2  # of a call. Only one with `after` needs it.
+HIGHEST_V = 2  # of a call. `Call.least_v` says which need it.
+RANKS: dict[Priority | None, int] = {"low": -1, None: 0, "normal": 0, "high": 1}
 REPEATED = "repeated"  # the error code of a model's write that repeats an unanswered one
 AFTER_MISSING = "after_missing"  # the error code of a call that names one which never came
 INFORMED = "The call runs without asking."
@@ -31,6 +33,10 @@ def _before_leap_second(time: Any) -> Any:
 
 
 Time = Annotated[AwareDatetime, BeforeValidator(_before_leap_second)]
+
+
+def _lower(word: Any) -> Any:
+    return word.lower() if isinstance(word, str) else word
 
 
 def only_key(fields: dict[str, Any]) -> list[str]:
@@ -77,6 +83,27 @@ class Earlier(_Sent):
     tenant: Label | None = None
 
 
+class Failure(_Sent):
+    """Why deferred work did not take effect. The message is written for the model."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    code: Id
+    message: Annotated[str, Field(max_length=MAX_MESSAGE_CHARS)] = ""
+    details: Any = None
+    retryable: bool = False
+
+
+class Completion(_Sent):
+    """How deferred work has ended. A misspelled `error` must not pass for a success."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    token: Id = Field(description="The tool's `ctx.completion_token`.")
+    output: Any = None
+    error: Failure | None = None
+
+
 class Call(_Sent):
     """A request to run a tool. It is identified by its toolset, its tenant and its id."""
 
@@ -95,6 +122,22 @@ class Call(_Sent):
         description="Calls of the same toolset that must have their places before this one gets "
         "its own. It needs v 2.",
     )
+    not_before: Time | None = Field(
+        default=None, description="Until then it holds no key. It needs v 2."
+    )
+    priority: Annotated[Priority, BeforeValidator(_lower)] | None = Field(
+        default=None, description="Normal unless given. It needs v 2."
+    )
+    cancel: bool = Field(
+        default=False,
+        description="Cancels the call with this id, tool and principal. Such a record runs nothing "
+        "and gets no reply. It needs v 2.",
+    )
+    complete: Completion | None = Field(
+        default=None,
+        description="Ends the deferred call that the token names, and is answered with that "
+        "call's result. The record's own id and tool mean nothing. It needs v 2.",
+    )
     model_turn: Id | None = Field(
         default=None,
         description="The model's turn. A write that repeats an unanswered one of another turn is "
@@ -109,6 +152,17 @@ class Call(_Sent):
     @property
     def tenant(self) -> str | None:
         return (self.principal.tenant or None) if self.principal else None
+
+    @property
+    def is_answered(self) -> bool:
+        """Not so a receipt or a cancel."""
+        return self.receipt is None and not self.cancel
+
+    @property
+    def least_v(self) -> int:
+        """An older worker would ignore these fields."""
+        is_new = self.after or self.not_before or RANKS[self.priority] or self.complete
+        return 2 if self.cancel or (is_new and self.receipt is None) else 1
 
 
 class Error(BaseModel):
@@ -159,12 +213,18 @@ class Notice(BaseModel):
     tool: str
     key: str | None = None
     keys: list[str] = Field(default_factory=only_key, description="All keys, if it has several.")
-    kind: Literal["started", "retrying", "throttled", "informed", "awaiting_approval"]
+    kind: Literal[
+        "started", "retrying", "throttled", "informed", "awaiting_approval", "progress", "deferred"
+    ]
     attempt: int = Field(description="How many attempts have started.")
     message: str
     preview: str | None = Field(default=None, description="What the call does, for a person.")
     autonomy: Literal["inform", "confirm", "escalate"] | None = None
-    expires_at: datetime | None = Field(default=None, description="When it is too late to decide.")
+    expires_at: datetime | None = Field(
+        default=None, description="When it is too late to decide, or the deferral times out."
+    )
+    done: int | float | None = Field(default=None, description="How far the tool says that it is.")
+    total: int | float | None = None
     at: datetime
     run_id: str | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)

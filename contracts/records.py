@@ -15,7 +15,7 @@ from .bounds import (
     MAX_RECORD_DEPTH,
 )
 from .jsontext import Repeated, deeper_than, dumps, loads, may_nest, printable, quick_loads
-from .messages import Call
+from .messages import Call, Completion
 from .names import tool_name
 from .numbers import canonical
 
@@ -53,7 +53,7 @@ def read_call(record: bytes) -> Call:
 
 def validate_call(fields: dict[str, Any]) -> Call:
     """Check all but the arguments, or raise ValueError with every problem on one line."""
-    for part in (fields, fields.get("principal"), fields.get("reply")):
+    for part in (fields, fields.get("principal"), fields.get("reply"), fields.get("complete")):
         if type(part) is Repeated:
             raise ValueError(f"{', '.join(part.names)} is given more than once")
     try:
@@ -63,11 +63,20 @@ def validate_call(fields: dict[str, Any]) -> Call:
         raise ValueError("; ".join(problems)) from None
     if call.after and (call.tenant, call.id) in earlier_calls(call):
         raise ValueError("after names the call itself")
+    if call.complete:
+        _check_completion(call.complete, is_alone=call.is_answered)
     if call.metadata:
         _check_free_form("metadata", call.metadata)
     if (principal := call.principal) and (principal.attributes or principal.roles):
         _check_free_form("principal", [principal.roles, principal.attributes])
     return call
+
+
+def validate_written(fields: dict[str, Any]) -> Call:
+    """For a sender who can be told at once. Were `delay` ignored, its call would run now."""
+    if fields.get("delay") is not None:
+        raise ValueError("delay is an option of the Python client; give the time as not_before")
+    return validate_call(fields)
 
 
 def earlier_calls(call: Call) -> list[tuple[str | None, str]]:
@@ -78,15 +87,25 @@ def earlier_calls(call: Call) -> list[tuple[str | None, str]]:
     ]
 
 
-def _check_free_form(name: str, value: Any) -> None:
+def _check_completion(completion: Completion, *, is_alone: bool) -> None:
+    if not is_alone:
+        raise ValueError("a completion can't also be a cancel or a receipt")
+    if completion.error and completion.output is not None:
+        raise ValueError("a completion has an output or an error, not both")
+    if completion.error:
+        _check_free_form("the error", vars(completion.error))
+    _check_free_form("the output", completion.output, MAX_CALL_BYTES)
+
+
+def _check_free_form(name: str, value: Any, most_bytes: int = MAX_METADATA_BYTES) -> None:
     if deeper_than(value, MAX_DEPTH):
         raise ValueError(f"{name} nests more than {MAX_DEPTH} levels deep")
     try:
         size = len(to_json(value))
     except ValueError:
         raise ValueError(f"{name} holds something that is not JSON or not Unicode") from None
-    if size > MAX_METADATA_BYTES:
-        raise ValueError(f"{name} has {size:,} bytes, and the limit is {MAX_METADATA_BYTES:,}")
+    if size > most_bytes:
+        raise ValueError(f"{name} has {size:,} bytes, and the limit is {most_bytes:,}")
 
 
 def _salvage(fields: dict[str, Any]) -> Call | None:

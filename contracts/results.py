@@ -6,6 +6,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from .bounds import MAX_MESSAGE_CHARS
+from .jsontext import dumps
 
 # Python's and pydantic's parsers refuse a longer integer.
 MAX_DIGITS = 4300
@@ -15,6 +16,14 @@ _AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 def encode(value: Any) -> bytes:
     """JSON has no NaN, and null would say something else."""
     return to_json(value, inf_nan_mode="strings")
+
+
+def encode_completed(output: Any) -> bytes:
+    """An output that came as JSON, with every digit of its numbers."""
+    try:
+        return dumps(output, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+    except ValueError:
+        return encode(output)
 
 
 def has_long_number(text: bytes) -> bool:

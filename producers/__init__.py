@@ -9,12 +9,14 @@ from .agent.run import Run
 from .agent.stores import FolderStore, MemoryStore, RunBusy, Store
 from .blocking import BlockingClient, BlockingPending
 from .client import Client
+from .completing import BadToken
 from .pending import NotSent, Pending, SendFailed, StillPending
 from .providers.provider import Provider
 
 __all__ = [
     "Agent",
     "Answer",
+    "BadToken",
     "BlockingClient",
     "BlockingPending",
     "Budget",

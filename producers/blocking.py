@@ -15,6 +15,7 @@ from typing import Any, Self, TypeVar, Unpack
 
 from ..contracts.messages import Call, CatalogEntry, Notice, Result
 from .client import CallOptions, Client, fields_of
+from .completing import completed
 from .pending import Pending, StillPending
 
 T = TypeVar("T")
@@ -103,6 +104,21 @@ class BlockingClient:
         """
         return self._send(Client.submit_many, calls, on_notice)
 
+    def complete(
+        self,
+        token: str,
+        *,
+        output: Any = None,
+        error: Mapping[str, Any] | None = None,
+        wait: float | None = None,
+    ) -> Result:
+        """End a deferred call, and return its result. A second completion changes nothing."""
+
+        async def send(client: Client) -> BlockingPending:
+            return BlockingPending(await client._complete(token, output, error), self)
+
+        return completed(self._run(send).result(wait=wait))
+
     def _send(
         self,
         how: Callable[..., Awaitable[list[Pending]]],
@@ -112,7 +128,8 @@ class BlockingClient:
         listed = list(calls)  # a generator may use this thread's database connection
 
         async def send(client: Client) -> list[BlockingPending]:
-            return [*map(BlockingPending, await how(client, listed, on_notice=on_notice))]
+            pendings = await how(client, listed, on_notice=on_notice)
+            return [BlockingPending(pending, self) for pending in pendings]
 
         return self._run(send)
 
@@ -139,11 +156,16 @@ class BlockingClient:
 class BlockingPending:
     """A call that Kafka has acknowledged."""
 
-    def __init__(self, pending: Pending) -> None:
-        self.id = pending.id
+    def __init__(self, pending: Pending, client: BlockingClient) -> None:
+        self.id, self._client = pending.id, client
         self._pending, self._pid = pending, os.getpid()
         self._answered = threading.Event()
         pending._when_settled(self._answered.set)
+
+    def cancel(self) -> None:
+        """Return once Kafka has the cancel. The call's result says whether it came in time."""
+        if self._pending._route and self._pending._result is None:
+            self._client._run(lambda client: client._cancel(self._pending))
 
     def result(self, *, wait: float | None = None) -> Result:
         """Wait for the result. After `wait` seconds raise StillPending; you may wait again."""

@@ -10,7 +10,16 @@ from functools import partial
 from typing import Any, Self, TypedDict, Unpack
 
 from ..contracts.keys import partition_for
-from ..contracts.messages import Call, CatalogEntry, Earlier, Notice, Principal, Result
+from ..contracts.messages import (
+    HIGHEST_V,
+    Call,
+    CatalogEntry,
+    Earlier,
+    Notice,
+    Principal,
+    Priority,
+    Result,
+)
 from ..contracts.names import tool_name
 from ..contracts.records import earlier_calls
 from ..infra.errors import ToolrailError, Unreachable
@@ -21,9 +30,9 @@ from ..infra.kafka.tail import Tail
 from ..infra.kafka.topics import check_visible, partition_counts
 from ..infra.settings import Settings
 from .catalog import Catalog, Known
+from .completing import BadToken, completed, entry_for, make_completion
 from .inbox import Inbox
 from .outgoing import (
-    AFTER_V,
     TooNew,
     Unsendable,
     encode_call,
@@ -32,15 +41,17 @@ from .outgoing import (
     make_call,
     unknown_tool,
 )
-from .pending import NotSent, Pending, SendFailed
+from .pending import NotSent, Pending, Route, SendFailed
 from .spans import post, send
-from .unanswered import Send, Unanswered
+from .unanswered import Name, Send, Unanswered
 
 
 class CallOptions(TypedDict, total=False):
     id: str | None
     principal: Principal | Mapping[str, Any] | None
     deadline: datetime | timedelta | float | str | None  # a number is seconds from now
+    delay: datetime | timedelta | float | str | None  # likewise
+    priority: Priority | None
     tool_version: int | None
     run_id: str | None
     metadata: Mapping[str, Any] | None
@@ -155,6 +166,56 @@ class Client:
         checked, made = _checked(calls)
         return await self._submit(checked, on_notice, made, whole=True)
 
+    async def complete(
+        self,
+        token: str,
+        *,
+        output: Any = None,
+        error: Mapping[str, Any] | None = None,
+        wait: float | None = None,
+    ) -> Result:
+        """End a deferred call, and return its result. A second completion changes nothing.
+
+        `error` has a `code` and a `message`, and says that the work had no effect. Raises BadToken.
+        """
+        pending = await self._complete(token, output, error)
+        return completed(await pending.result(wait=wait))
+
+    async def _complete(self, token: str, output: Any, error: Mapping[str, Any] | None) -> Pending:
+        self._check_open()
+        claimed, call = make_completion(token, output, error)
+        if not entry_for(claimed, self._catalog.entries()):
+            await self._refresh()
+        if not (entry := entry_for(claimed, self._catalog.entries())):
+            raise BadToken
+        pending, partition = Pending(call, None), claimed.partition % entry.partitions
+        await self._send_word(call, entry, partition, call.id.encode(), self._reply_for(pending))
+        return pending
+
+    async def _cancel(self, pending: Pending) -> None:
+        self._check_open()
+        assert pending._route
+        named = {"id": pending.id, "tool": pending._tool, "principal": pending._principal}
+        await self._send_word(make_call(named | {"cancel": True}), *pending._route[:3], {})
+
+    async def _send_word(
+        self, word: Call, entry: CatalogEntry, partition: int, key: bytes, reply: dict[str, Any]
+    ) -> None:
+        """Send a record that is about an earlier call, and wait until Kafka has it."""
+        try:
+            if entry.highest_v < word.least_v:
+                raise TooNew(entry)
+            value, _ = encode_call(word, reply)
+        except TooNew as why:
+            raise ToolrailError(f"Nothing was sent. {why}") from None
+        except Unsendable as why:
+            raise ValueError(str(why)) from None
+        if self._preparing or self._sender.has_gap:
+            await self._prepare([], notices=False)
+        sent = self._sender.send([Record(entry.topic, partition, key, value)])
+        if error := (await asyncio.shield(sent))[0]:
+            raise SendFailed(word.id, error) from error
+
     async def _submit_or_answer(
         self,
         calls: Iterable[Call | Mapping[str, Any]],
@@ -224,7 +285,7 @@ class Client:
             except BaseException:  # an argument's own code may raise anything
                 self._withdraw(pendings)
                 raise
-            if call.receipt is not None:  # it gets no reply
+            if not call.is_answered:
                 pending._settle(None)
         return pendings, sent, send(self._sender, addressed)
 
@@ -281,10 +342,7 @@ class Client:
     def _address(self, call: Call, known: Known, pending: Pending, is_generated: bool) -> Record:
         """From here on later calls may name it, so it must be sent or withdrawn."""
         entry, reader = known
-        pending._token = self._inbox.expect(pending)
-        reply = {"partition": self._partition, "token": pending._token}
-        if self._reply_topic:
-            reply["topic"] = self._reply_topic
+        reply = self._reply_for(pending)
         value, arguments = encode_call(call, reply)
         keys, may_be_forwarded = keys_of(call, arguments, reader), False
         route = keys[0] if keys else call.id
@@ -293,15 +351,25 @@ class Client:
             if others := keys_of(call, arguments, other):
                 keys = tuple(dict.fromkeys(keys + others))
                 may_be_forwarded |= others[0] != route
-        if (keys or call.after) and call.receipt is None:
+        follows: Sequence[Name] = ()
+        # A delayed call joins its lanes when it is due, so it is in no order with these.
+        if (keys or call.after) and call.is_answered and not call.not_before:
             name = entry.toolset, call.tenant, call.id
             after = [(entry.toolset, *each) for each in earlier_calls(call)] if call.after else ()
             sending = Send(name, keys, partition, is_generated, may_be_forwarded, after)
             if follows := self._unanswered.add(pending._token, sending):
                 value = encode_following(call, arguments, reply, follows)
-            if (follows or after) and entry.highest_v < AFTER_V:
-                raise TooNew(entry)
-        return Record(entry.topic, partition, route.encode(), value)
+        if entry.highest_v < HIGHEST_V and (follows or call.least_v > entry.highest_v):
+            raise TooNew(entry)
+        pending._route = Route(entry, partition, key := route.encode(), self._cancel)
+        return Record(entry.topic, partition, key, value)
+
+    def _reply_for(self, pending: Pending) -> dict[str, Any]:
+        pending._token = self._inbox.expect(pending)
+        reply = {"partition": self._partition, "token": pending._token}
+        if self._reply_topic:
+            reply["topic"] = self._reply_topic
+        return reply
 
     async def _listen(self) -> None:
         results = self._reply_topic or self._names.results

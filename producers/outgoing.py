@@ -10,16 +10,14 @@ from typing import Any
 from ..contracts.bounds import MAX_AFTER, MAX_CALL_BYTES, MAX_DEPTH
 from ..contracts.jsontext import deeper_than, encode, quick_dumps
 from ..contracts.keys import KeyReader, Keys
-from ..contracts.messages import Call, CatalogEntry, Earlier, Error, Principal, Result
+from ..contracts.messages import HIGHEST_V, Call, CatalogEntry, Earlier, Error, Principal, Result
 from ..contracts.names import unknown_tool_message
 from ..contracts.problems import InvalidArguments
 from ..contracts.records import earlier_calls, validate_call
 from .plain import plain
 from .unanswered import Name
 
-AFTER_V = 2
-
-_FIELDS = frozenset(Call.model_fields)
+_FIELDS = frozenset({*Call.model_fields, "delay"})
 _PRINCIPAL_FIELDS = frozenset(Principal.model_fields)
 _SPANS = (int, float, timedelta)
 _ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
@@ -38,14 +36,25 @@ def make_call(given: Mapping[str, Any]) -> Call:
         fields["id"] = new_id()
     if type(arguments := fields.get("arguments")) is dict or isinstance(arguments, Mapping):
         fields["arguments"] = dict(arguments)
-    deadline = fields.get("deadline")
-    if isinstance(deadline, _SPANS) and not isinstance(deadline, bool):
-        try:
-            span = deadline if isinstance(deadline, timedelta) else timedelta(seconds=deadline)
-            fields["deadline"] = datetime.now(UTC) + span
-        except (OverflowError, ValueError):
-            raise ValueError(f"deadline: {deadline} is out of range; None sets none") from None
+    if (delay := fields.pop("delay", None)) not in (None, 0, timedelta(0)):
+        if fields.get("not_before") is not None:
+            raise TypeError("a call has a delay or a not_before, not both")
+        fields["not_before"] = _moment("delay", delay)
+    if "deadline" in fields:
+        fields["deadline"] = _moment("deadline", fields["deadline"])
     return validate_call(fields)
+
+
+def _moment(name: str, given: Any) -> Any:
+    """A span counts from now."""
+    if isinstance(given, datetime) and given.utcoffset() is None:
+        raise ValueError(f"{name}: {given} has no timezone, so it could be any of many times")
+    if not isinstance(given, _SPANS) or isinstance(given, bool):
+        return given
+    try:
+        return datetime.now(UTC) + (given if isinstance(given, timedelta) else timedelta(0, given))
+    except (OverflowError, ValueError):
+        raise ValueError(f"{name}: {given} is out of range; None sets none") from None
 
 
 def new_id() -> str:
@@ -76,8 +85,9 @@ class TooNew(Unsendable):
 
     def __init__(self, entry: CatalogEntry) -> None:
         message = (
-            f"The call must follow another, and `after` needs v {AFTER_V} of the wire format. The "
-            f"workers of {entry.toolset} read only v {entry.highest_v}. Upgrade them."
+            "A delay, a priority, a cancel, a completion and a call that must follow another need "
+            f"v {HIGHEST_V} of the wire format. The workers of {entry.toolset} read only "
+            f"v {entry.highest_v}. Upgrade them."
         )
         super().__init__("workers_too_old", message, ever=False)
 
@@ -91,16 +101,23 @@ def unknown_tool(call: Call, entries: Iterable[CatalogEntry]) -> Unsendable:
 def encode_call(call: Call, reply: dict[str, Any]) -> tuple[bytes, Any]:
     """Give the record, and the arguments as JSON's own types. Raises Unsendable."""
     fields = {name: value for name, value in vars(call).items() if value is not None}
-    fields["v"], fields["reply"] = 1, reply
-    if (after := fields.pop("after", None)) and call.receipt is None:
-        fields["v"] = AFTER_V
+    fields["v"], fields["reply"] = call.least_v, reply
+    if not call.cancel:
+        del fields["cancel"]
+    if (after := fields.pop("after", None)) and call.is_answered:
         fields["after"] = [each if isinstance(each, str) else vars(each) for each in after]
+    if completion := call.complete:
+        fields["complete"] = vars(completion) | {
+            "error": completion.error and vars(completion.error)
+        }
     if not fields["metadata"]:
         del fields["metadata"]
     if "principal" in fields:
         fields["principal"] = vars(fields["principal"])
-    if "deadline" in fields:
-        fields["deadline"] = fields["deadline"].isoformat()
+    if call.deadline:
+        fields["deadline"] = call.deadline.isoformat()
+    if call.not_before:
+        fields["not_before"] = call.not_before.isoformat()
     value = quick_dumps(fields, MAX_DEPTH)
     if value is None:
         value, fields = _encode_with_care(fields)

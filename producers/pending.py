@@ -1,9 +1,10 @@
 """A call that was sent, and the errors that leave its outcome open."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 
-from ..contracts.messages import Call, Notice, Result
+from ..contracts.messages import Call, CatalogEntry, Notice, Result
 from ..infra.errors import ToolrailError, Unreachable
 
 # The loop holds tasks weakly, and the inbox its calls, so nothing else may hold a task that waits.
@@ -43,6 +44,15 @@ class NotSent(ToolrailError):
         self.result = result
 
 
+class Route(NamedTuple):
+    """Where a call's record has gone, and so where its cancel must."""
+
+    entry: CatalogEntry
+    partition: int
+    key: bytes
+    cancel: Callable[["Pending"], Awaitable[None]]
+
+
 class Pending:
     """A call that Kafka has acknowledged."""
 
@@ -51,7 +61,9 @@ class Pending:
         "_informed",
         "_listeners",
         "_on_notice",
+        "_principal",
         "_result",
+        "_route",
         "_token",
         "_tool",
         "_unconfirmed",
@@ -60,7 +72,8 @@ class Pending:
 
     def __init__(self, call: Call, on_notice: Callable[[Notice], object] | None) -> None:
         self.id, self._tool = call.id, call.tool
-        self._on_notice = on_notice
+        self._principal, self._on_notice = call.principal, on_notice
+        self._route: Route | None = None
         self._token = ""  # of its reply
         self._informed = False
         self._unconfirmed: BaseException | None = None
@@ -92,6 +105,11 @@ class Pending:
         """Kafka did not confirm the call. A result that has come says that it had it even so."""
         self._unconfirmed = cause
         self._settle(None)
+
+    async def cancel(self) -> None:
+        """Return once Kafka has the cancel. The call's result says whether it came in time."""
+        if self._route and self._result is None:
+            await self._route.cancel(self)
 
     async def result(self, *, wait: float | None = None) -> Result:
         """Wait for the result. After `wait` seconds raise StillPending; you may wait again."""

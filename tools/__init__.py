@@ -3,15 +3,19 @@
 from ..contracts.messages import Principal
 from .autonomy import progressive
 from .context import Context
-from .errors import ToolError, TryAgain
+from .errors import Cancelled, ToolError, TryAgain
 from .limits import Limit
 from .policies import Breaker, RetryPolicy
 from .toolset import Toolset
+from .waiting import Applied, NotApplied
 
 __all__ = [
+    "Applied",
     "Breaker",
+    "Cancelled",
     "Context",
     "Limit",
+    "NotApplied",
     "Principal",
     "RetryPolicy",
     "ToolError",

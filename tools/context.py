@@ -1,10 +1,13 @@
 """What a tool knows of the call that it runs."""
 
-from dataclasses import dataclass
+from collections.abc import Awaitable
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, cast
 
 from ..contracts.messages import Principal
+from .checks import bounded, check_seconds
+from .waiting import NO_WAIT, Deferral, Host, checked_progress
 
 if TYPE_CHECKING:
     from asyncpg import Connection, Record
@@ -29,3 +32,30 @@ class Context:
     approved_successes: int = 0
     """For an autonomy function: the principal's approved calls of this tool that have succeeded
     since the last denial."""
+    completion_token: str = field(default="", repr=False)
+    """Lets `client.complete` end this call. Keep it as you would a password."""
+    checkpoint: Any = None
+    """The last that an earlier attempt gave to `progress`."""
+    _host: Host | None = field(default=None, repr=False, compare=False)
+
+    def defer(self, timeout: float = 3600) -> Any:
+        """Return this. The call keeps its keys until it is completed, or `timeout` has passed."""
+        check_seconds("timeout", timeout)
+        if self._host:
+            self._host.defer(bounded(timeout))
+        return Deferral(timeout)
+
+    def progress(
+        self,
+        done: float | None = None,
+        total: float | None = None,
+        message: str = "",
+        *,
+        checkpoint: Any = None,
+    ) -> Awaitable[None]:
+        """Tell the sender, and store the checkpoint. Raises Cancelled if the call is.
+
+        Await it. In a `def` tool it blocks instead.
+        """
+        progress = checked_progress(done, total, message, checkpoint)
+        return self._host.report(progress) if self._host else NO_WAIT

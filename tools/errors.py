@@ -42,3 +42,7 @@ class TryAgain(_Copyable):
         self.message = str(message)
         self.after = after
         super().__init__(self.message)
+
+
+class Cancelled(Exception):
+    """Raised by `ctx.progress`. Let it out, or undo the work and raise ToolError."""

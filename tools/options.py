@@ -10,6 +10,9 @@ from .checks import check_count, check_seconds, takes
 from .context import Context
 from .limits import Limit
 from .policies import Breaker, RetryPolicy
+from .waiting import Applied, NotApplied
+
+Finding = Applied | NotApplied
 
 
 class Options(TypedDict, total=False):
@@ -19,6 +22,10 @@ class Options(TypedDict, total=False):
     limits: Iterable[Limit]
     timeout: float
     """Seconds for one attempt; 30 unless given."""
+    heartbeat: float | None
+    """Seconds without a `ctx.progress` that count as a time-out."""
+    reconcile: Callable[[Context, dict[str, Any]], Finding | Awaitable[Finding]] | None
+    """Takes (ctx, arguments), and asks the provider whether a write in doubt took effect."""
     retry: RetryPolicy
     breaker: Breaker | None
     fallback: str | None
@@ -56,7 +63,7 @@ def check_options(options: Options, spec: ToolSpec) -> None:
     check_count("version", options.get("version", 1))
     for name in ("timeout", "approval_timeout"):
         check_seconds(name, options.get(name, 1))
-    for name in given.keys() & {"cache", "dedupe", "idempotency_window"}:
+    for name in given.keys() & {"cache", "dedupe", "idempotency_window", "heartbeat"}:
         check_seconds(name, given[name])
     if not isinstance(options.get("retry", RetryPolicy()), RetryPolicy):
         raise ValueError("retry must be a RetryPolicy, such as RetryPolicy(attempts=3)")
@@ -65,11 +72,17 @@ def check_options(options: Options, spec: ToolSpec) -> None:
     for name in given.keys() & {"authorize", "preview"}:
         if not takes(given[name], 3):
             raise ValueError(f"{name} must take three arguments: (principal, arguments, ctx)")
+    if "reconcile" in given and not takes(given["reconcile"], 2):
+        raise ValueError("reconcile must take two arguments: (ctx, arguments)")
+    if "reconcile" in given and spec.effect in ("read", "transactional"):
+        raise ValueError(
+            f"reconcile= is for an outside write; a {spec.effect} tool is never in doubt"
+        )
     autonomy = options.get("autonomy", "auto")
     if autonomy not in get_args(Autonomy) and not takes(autonomy, 3):
         levels = ", ".join(get_args(Autonomy))
         raise ValueError(f"autonomy is {levels}, or a function of (principal, arguments, ctx)")
-    for name in given.keys() & {"authorize", "preview", "autonomy"}:
+    for name in given.keys() & {"authorize", "preview", "autonomy", "reconcile"}:
         if callable(given[name]) and yields(given[name]):
             raise ValueError(f"{name} must return its answer, instead of yielding")
     if options.get("on_dead", "hold") not in ("continue", "hold"):

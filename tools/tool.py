@@ -62,6 +62,8 @@ class Tool:
         self.has_async_body = has_async_body(binding.function)
         self.limits = _limits(options.get("limits", ()))
         self.timeout = bounded(options.get("timeout", 30))
+        self.heartbeat = _seconds(options.get("heartbeat"))
+        self.reconcile = options.get("reconcile")
         self.retry = options.get("retry", RetryPolicy())
         self.breaker = options.get("breaker")
         self.fallback = options.get("fallback")

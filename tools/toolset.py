@@ -16,13 +16,15 @@ from types import MappingProxyType
 from typing import Any, Literal, TypeVar, Unpack, overload
 
 from ..contracts.keys import may_run_together, spelled
-from ..contracts.messages import Effect
+from ..contracts.messages import Effect, Principal, Priority
+from ..contracts.records import validate_call
 from .binding import HintsBinding, SchemaBinding
 from .checks import check_count, takes
 from .context import Context
 from .forks import own_signals_in_children
 from .hints import Hints
 from .options import Options
+from .schedules import Cron, Schedule
 from .tool import Key, Tool
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -77,6 +79,8 @@ class Toolset:
         """The lowest version of each."""
         self._versions: dict[tuple[str, int], Tool] = {}
         self.versions: Mapping[tuple[str, int], Tool] = MappingProxyType(self._versions)
+        self._schedules: dict[str, Schedule] = {}
+        self.schedules: Mapping[str, Schedule] = MappingProxyType(self._schedules)
 
     @asynccontextmanager
     async def open(self, db: Any, *, namespace: str | None = None) -> AsyncIterator[Any]:
@@ -172,6 +176,25 @@ class Toolset:
                 raise ValueError(_NEEDS_KEY)
             self._register(tool)
 
+    def schedule(
+        self,
+        name: str,
+        *,
+        tool: str,
+        cron: str,
+        zone: str = "UTC",
+        arguments: Mapping[str, Any] | None = None,
+        principal: Principal | Mapping[str, Any] | None = None,
+        priority: Priority | None = None,
+    ) -> None:
+        """Call one of this toolset's tools at each time of a cron line."""
+        with self._declaring(name, "Schedule"):
+            if name in self._schedules:
+                raise ValueError("that name is taken")
+            call = {"tool": tool, "arguments": arguments, "principal": principal}
+            sent = validate_call(call | {"id": "-", "priority": priority})
+            self._schedules[name] = Schedule(name, Cron.checked(cron, zone), sent)
+
     def _decorator(
         self,
         name: str | None,
@@ -206,11 +229,11 @@ class Toolset:
         return declare
 
     @contextmanager
-    def _declaring(self, name: object) -> Iterator[None]:
+    def _declaring(self, name: object, kind: str = "Tool") -> Iterator[None]:
         try:
             yield
         except ValueError as error:
-            message = f"Tool {name!r} of toolset {self.name!r}: {error}"
+            message = f"{kind} {name!r} of toolset {self.name!r}: {error}"
             raise ValueError(message) from error.__cause__
 
     def _register(self, tool: Tool) -> None:

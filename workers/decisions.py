@@ -10,9 +10,10 @@ from ..infra.kafka.names import Names
 from ..infra.kafka.topics import partition_counts
 from ..infra.ledger import Db, Ledger, Row
 from .core.call import OpenCall
-from .core.lifecycle import Transition, next_state
+from .core.lifecycle import next_state
 from .core.outcomes import Approved, Discarded, Outcome, Replayed, Returned, cancelled, refused
 from .core.replay_order import ReplayOrder
+from .core.transition import Transition
 from .publish.marks import MarkReader
 from .publish.messages import Messages
 from .publish.redaction import Redaction
@@ -44,8 +45,9 @@ class Decision:
         """Say whether it is certain now that the call has no effect."""
         call = self.call
         await self.db.execute(self._ledger.sql.mark_cancelled, call.call_hash)
-        # Its owner ends a call in doubt, since only a worker knows whether that holds its key.
-        if call.state == "running" or (call.state == "waiting" and call.may_have_applied):
+        # Its owner ends a call in doubt, since only a worker knows how its tool settles that.
+        is_in_doubt = call.state == "waiting" and call.may_have_applied
+        if call.state in ("running", "deferred") or is_in_doubt or call.completion:
             return False
         await self._decide(cancelled())
         return not call.may_have_applied

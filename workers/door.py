@@ -18,3 +18,4 @@ from .publish.catalog import changes as changes
 from .publish.redaction import Redaction as Redaction
 from .rehearsal import rehearse as rehearse
 from .run.output import encode_output as encode_output
+from .schedules import fire_due as fire_due

@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 
 from ..infra.ledger import DB_ERRORS
 from ..infra.retrying import retrying
-from .core.protocol import Batch, Ended, Fetch, Partition
+from ..tools.waiting import Progress
+from .core.call import OpenCall
+from .core.protocol import Batch, Ended, Fetch, Partition, Report
 from .core.scheduler import Scheduler
 from .intake.consumer import MAX_RECORDS
 from .intake.parse import Parser
@@ -96,6 +98,8 @@ class Loop:
         self.runner.start(effects.start, lease_generation)
         for fencing_token in effects.cancel:
             self.runner.cancel(fencing_token)
+        for fencing_token, is_stored in effects.reported:
+            self.runner.relay.stored(fencing_token, is_stored)
         if committed.has_resends:
             self.publisher.resends.wake()
         if self.metrics and batch.has_work:
@@ -131,6 +135,14 @@ class Loop:
         if self.metrics:
             self.metrics.attempted(attempt, ended.outcome)
             self.metrics.stored([ended.transition] if ended.is_stored else [])
+
+    def on_progress(self, call: OpenCall, progress: Progress, to_store: bool) -> None:
+        shown = self.publisher.progress(call, *progress[:3])
+        if to_store:
+            self.core.on_report(
+                Report(call.call_hash, call.fencing_token, shown, progress.checkpoint)
+            )
+            self._has_events.set()
 
     def on_partitions(self, owned: Mapping[int, Partition]) -> None:
         self.core.on_partitions(owned)

@@ -10,9 +10,9 @@ from ..infra.kafka.names import Names
 from ..infra.ledger import Db, Ledger, Pool
 from ..infra.settings import WorkerSettings
 from ..tools import Toolset
-from .core.lifecycle import Transition
 from .core.rules import Bounds
 from .core.scheduler import Scheduler
+from .core.transition import Transition
 from .intake.consumer import Consumer
 from .intake.group import Group
 from .intake.parse import Parser
@@ -26,6 +26,7 @@ from .publish.publisher import Publisher
 from .publish.redaction import Redaction
 from .restore import Restore
 from .run.checks import Checks
+from .run.progress import Relay
 from .run.runner import Runner
 from .run.transaction import Transactions
 from .store.commit import Committer, store
@@ -57,7 +58,7 @@ class Parts:
         redaction = Redaction(lambda call: parser.validated(call))
         redaction.learn(tool.spec for tool in toolset.versions.values())
         peers = self.peers = Peers(ledger, toolset, core, redaction)
-        parser: Parser = Parser(toolset, peers.lowest, peers.specs)
+        parser: Parser = Parser(toolset, peers.lowest, peers.specs, peers.verified)
         publisher = Publisher(ledger, kafka, name, worker, redaction, core.on_decision)
         grace = settings.lease_seconds + settings.stuck_seconds + settings.drain_seconds
         committer = Committer(ledger, name, worker, grace_seconds=grace, due_seconds=DUE_SECONDS)
@@ -92,6 +93,8 @@ class Parts:
                 redactor=redaction.redactor,
                 notify=publisher.notify,
             ),
+            relay=Relay(loop.on_progress),
+            sign=peers.sign,
             deps=deps,
             on_ended=loop.on_ended,
             on_fault=on_fault,

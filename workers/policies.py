@@ -18,6 +18,7 @@ def policy_of(tool: Tool) -> dict[str, Any]:
         "idempotency_window": tool.idempotency_window,
         "timeout": tool.timeout,
         "commutes": tool.commutes,
+        "reconciles": bool(tool.reconcile),
     }
 
 
@@ -48,4 +49,6 @@ def rules_of(tool: Tool) -> ToolRules:
         holds_key=spec.on_dead == "hold",
         fallback=tool.fallback,
         cache_seconds=tool.cache,
+        timeout=tool.timeout,
+        reconciles=bool(tool.reconcile),
     )

@@ -14,9 +14,10 @@ from ..tools import Context, Toolset
 from ..tools.tool import Tool
 from .core.buckets import UNLIMITED
 from .core.call import OpenCall
-from .core.lifecycle import Transition, next_state
+from .core.lifecycle import next_state
 from .core.outcomes import Outcome
 from .core.rules import RetryRule
+from .core.transition import Transition
 from .intake.parse import Parser, Unread
 from .policies import rules_of
 from .publish.messages import Messages
@@ -46,6 +47,10 @@ async def rehearse(
         assert tool
         async with lifespan() as deps:
             change = await asyncio.create_task(_attempt(call, tool, deps, db, threads))
+    if change.defers:
+        raise ToolrailError(
+            f"{call.tool} was deferred. Complete it with the fixture toolrail_worker."
+        )
     redaction = Redaction(parser.validated)
     redaction.learn(each.spec for each in toolset.versions.values())
     Messages(Names("test"), toolset.name, redaction).render([change])
@@ -69,7 +74,9 @@ async def _attempt(call: OpenCall, tool: Tool, deps: Any, db: Any, threads: Exec
         fencing_token=1,
     )
     outcome = await attempt.perform(ctx, call.payload.arguments or {}, db, _authorize)
-    return attempt.conclude(outcome, dataclasses.replace(rules_of(tool), retry=RetryRule(1)))
+    return attempt.conclude(
+        outcome, dataclasses.replace(rules_of(tool), retry=RetryRule(1), reconciles=False)
+    )
 
 
 async def _authorize(attempt: Attempt) -> Outcome | None:

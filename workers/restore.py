@@ -24,9 +24,10 @@ from ..infra.kafka.topics import all_topics
 from ..infra.ledger import Db, Ledger, Row, encoded
 from ..infra.telemetry import traces
 from .core.call import OpenCall, lane_of
-from .core.lifecycle import Transition, next_state
+from .core.lifecycle import next_state
 from .core.outcomes import Dead, Outcome, Refused
 from .core.protocol import Arrival
+from .core.transition import Transition
 from .intake.parse import Parser, Unread
 from .peers import Peers
 from .publish.marks import MarkReader
@@ -169,11 +170,10 @@ class Restore:
         arrivals = await self.parser.read([Unread(r.value or b"", r.partition) for r in records])
         for record, arrival in zip(records, arrivals, strict=True):
             call, refusal = arrival.call, arrival.refusal
-            is_call = arrival.answer_handed_over is None and not (
-                refusal and refusal.error.code == "malformed"
-            )
+            is_call = arrival.is_call and not (refusal and refusal.error.code == "malformed")
             if is_call and (call.writes or not refusal):
-                call.state, call.trace = "waiting", traces.stored(record.headers)
+                call.state = "delayed" if arrival.not_before and not refusal else "waiting"
+                call.trace = traces.stored(record.headers)
                 arrival.route(routing)
                 arrival.by_fingerprint = call.writes
                 found.setdefault(call.call_hash, arrival)

@@ -1,4 +1,4 @@
-"""Slow chores: keeping the catalog current, bounding waits, and tallying and pruning."""
+"""Slow chores: the catalog, schedules, bounding waits, and tallying and pruning."""
 
 import asyncio
 import logging
@@ -11,6 +11,7 @@ from ..infra.kafka.connection import KAFKA_ERRORS, Connection
 from ..infra.ledger import DB_ERRORS, Ledger
 from .peers import Peers
 from .publish.catalog import Catalog
+from .schedules import Schedules, fire_due
 from .store.followers import tend_followers
 from .store.retention import prune
 from .store.tallies import tally
@@ -18,6 +19,7 @@ from .store.tallies import tally
 log = logging.getLogger("toolrail")
 
 WATCH_SECONDS = 1
+SCHEDULE_SECONDS = 0.05  # the least between two looks
 TOPICS_SECONDS = 5
 REPUBLISH_SECONDS = 300  # mends a catalog that was lost, or written out of turn
 TALLY_SECONDS = 5
@@ -32,6 +34,7 @@ class Upkeep:
     toolset: str
     worker: int
     catalog: Catalog
+    schedules: Schedules
     peers: Peers
     keep_seconds: float
     _workers: tuple[int, ...] = ()
@@ -42,6 +45,7 @@ class Upkeep:
         await asyncio.gather(
             _every(WATCH_SECONDS, "keep the catalog current", self._keep_catalog),
             _every(WATCH_SECONDS, "look after calls that follow others", self._tend_followers),
+            _every(SCHEDULE_SECONDS, "fire the schedules", self._fire_schedules),
             _every(TOPICS_SECONDS, "check the topics", self.catalog.ensure_topics),
             _every(TALLY_SECONDS, "tally the finished calls", lambda: tally(self.ledger)),
             _every(pruning, "prune the ledger", self._prune),
@@ -53,7 +57,14 @@ class Upkeep:
         if workers != self._workers or time.monotonic() > self._republish_at:
             if workers[-1:] == (self.worker,):
                 await self.catalog.publish()
+                await self.schedules.declare(self.ledger)
             self._workers, self._republish_at = workers, time.monotonic() + REPUBLISH_SECONDS
+
+    async def _fire_schedules(self) -> None:
+        [(seconds,)] = await self.ledger.fetch(self.ledger.sql.until_next_schedule, self.toolset)
+        await asyncio.sleep(WATCH_SECONDS if seconds is None else min(seconds, WATCH_SECONDS))
+        if seconds is not None and seconds <= WATCH_SECONDS:
+            await fire_due(self.ledger, self.kafka, self.toolset)
 
     async def _tend_followers(self) -> None:
         if self._workers[-1:] == (self.worker,):
@@ -73,3 +84,4 @@ async def _every(seconds: float, what: str, chore: Callable[[], Awaitable[object
             if time.monotonic() >= complain_at:
                 complain_at = time.monotonic() + COMPLAIN_SECONDS
                 log.error("can't %s, and will try again: %r", what, error)
+            await asyncio.sleep(max(0, WATCH_SECONDS - seconds))

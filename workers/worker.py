@@ -21,6 +21,7 @@ from .observe.monitor import monitored
 from .observe.watchdog import Watchdog
 from .parts import Parts
 from .publish.catalog import Catalog
+from .schedules import Schedules
 from .upkeep import Upkeep
 
 log = logging.getLogger("toolrail")
@@ -46,7 +47,7 @@ class Worker:
                     f"The fallback of {tool.spec.name} is {tool.fallback!r}, which is no tool of "
                     f"the toolset {toolset.name!r}."
                 )
-        self._toolset = toolset
+        self._toolset, self._schedules = toolset, Schedules(toolset)
         self._settings = WorkerSettings.load(**settings)
         self._id = secrets.randbits(62) + 1
         self._exit = contextlib.AsyncExitStack()
@@ -113,6 +114,7 @@ class Worker:
             toolset=toolset.name,
             worker=self._id,
             catalog=catalog,
+            schedules=self._schedules,
             peers=parts.peers,
             # A resend that was in time may wait in Kafka for as long as the retention.
             keep_seconds=settings.id_memory_seconds + settings.retention_seconds,
@@ -120,6 +122,7 @@ class Worker:
         with ledger.explained(), kafka.explained():
             await parts.peers.meet()
             await catalog.publish()
+            await self._schedules.declare(ledger)
             await self._consume(stack, parts)
         self._spawn(stack, upkeep.run())
         health.started = True

@@ -3,13 +3,15 @@
 from .approvals import Approvals
 from .backlog import Backlog
 from .calls import Calls
+from .cancels import Cancels
 from .fleet import Fleet
 from .letters import Letters
 from .replay import Replays
+from .schedules import Schedules
 from .session import NotFound as NotFound
 from .stats import Stats
 from .status import Status
 
 
-class Admin(Letters, Replays, Approvals, Calls, Status, Stats, Fleet, Backlog):
+class Admin(Letters, Replays, Approvals, Calls, Cancels, Schedules, Status, Stats, Fleet, Backlog):
     """Use as `async with Admin() as admin`."""

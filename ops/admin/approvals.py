@@ -1,6 +1,5 @@
-"""Approving, denying and cancelling calls."""
+"""Approving and denying calls."""
 
-import contextlib
 import json
 from collections.abc import AsyncIterator
 from datetime import datetime
@@ -13,7 +12,7 @@ from ...contracts.results import unicode
 from ...infra.errors import ToolrailError
 from ...infra.ledger import decoded
 from .cursors import EPOCH, cursor, read_cursor
-from .decisions import AlreadyDecided, actor, deciding
+from .decisions import actor, deciding
 from .session import Session, as_bytes
 from .views import shown_call
 
@@ -95,24 +94,3 @@ class Approvals(Session):
         async with deciding(self, seen, by) as decision:
             await decision.deny(unicode(f"The call was denied, and was not run. {reason}".strip()))
             await decision.note("denied", reason)
-
-    async def cancel(
-        self,
-        id: str,
-        *,
-        by: str | None = None,
-        toolset: str | None = None,
-        tenant: str | None = None,
-    ) -> Literal["cancelled", "requested", "finished"]:
-        """End a call that has not started. It is too late for one that has `finished`.
-
-        For one that has started it is only `requested`: no further attempt starts, a running read
-        is interrupted, a running write is left to end, and the result says what happened.
-        """
-        seen = await self._find(id, toolset, tenant)
-        with contextlib.suppress(AlreadyDecided):
-            async with deciding(self, seen, by, same_state=False) as decision:
-                if not decision.row["result"]:
-                    await decision.note("cancelled")
-                    return "cancelled" if await decision.cancel() else "requested"
-        return "finished"

@@ -19,7 +19,7 @@ from .session import Session
 QUESTION_SECONDS = 3
 COUNT_SECONDS = 8
 SOON_SECONDS = 1  # a limit that lets a call through this often keeps one worker busy
-STATES = ("incoming", "waiting", "running", "awaiting", "held", "dead")
+STATES = ("incoming", "delayed", "waiting", "running", "deferred", "awaiting", "held", "dead")
 
 
 class ToolsetBacklog(BaseModel):

@@ -1,14 +1,13 @@
 """Listing calls, and telling one call's story."""
 
 from datetime import datetime
-from typing import get_args
+from typing import Unpack
 
-from ...contracts.jsontext import printable
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
-from ...workers.door import State
 from .cursors import read_cursor
-from .session import Session, as_bytes
+from .filters import CallFilter, call_filter_values
+from .session import Session
 from .story import CallSummary, Story, story_of, summary_of
 from .waits import waits_of
 
@@ -18,37 +17,17 @@ MAX_EVENTS = 200  # each may have a traceback, and a breaker's probes add them w
 
 class Calls(Session):
     async def calls(
-        self,
-        *,
-        state: str | None = None,
-        toolset: str | None = None,
-        tool: str | None = None,
-        key: str | None = None,
-        tenant: str | None = None,
-        principal: str | None = None,
-        run_id: str | None = None,
-        since: datetime | None = None,
-        until: datetime | None = None,
-        limit: int = 50,
-        after: str | None = None,
+        self, *, limit: int = 50, after: str | None = None, **where: Unpack[CallFilter]
     ) -> list[CallSummary]:
         """The calls that match every filter, newest first. Times are those of admission.
 
         For the next page, give the last call's `cursor` as `after`.
         """
-        if state is not None and state not in get_args(State):
-            raise ToolrailError(f"{state!r} is no state. Use {', '.join(get_args(State))}.")
+        values = call_filter_values(where)
         if not 1 <= limit <= MAX_LISTED_CALLS:
             raise ToolrailError(f"The limit must be from 1 to {MAX_LISTED_CALLS:,}.")
-        if any(time and time.tzinfo is None for time in (since, until)):
-            raise ToolrailError("since and until need a time zone.")
-        fetch = self._report if run_id is None else self._fetch  # a run has an index
-        rows = await fetch(
-            self._ledger.sql.newest_calls,
-            *(text and printable(text) for text in (state, toolset, tool)),
-            *map(as_bytes, (key, tenant, principal, run_id)),
-            *(since, until, limit, *_place(after)),
-        )
+        fetch = self._report if where.get("run_id") is None else self._fetch  # a run has an index
+        rows = await fetch(self._ledger.sql.newest_calls, *values, limit, *_place(after))
         return list(map(summary_of, rows))
 
     async def story(

@@ -154,6 +154,7 @@ class Replays(Session):
                 await db.execute(sql.change_fingerprint, call_hash, changed)
                 await db.execute(sql.rewrite_records, [call_hash], [record])
                 await db.execute(sql.withdraw_approval, call_hash)
+                await db.execute(sql.drop_checkpoint, call_hash)
                 await decision.note("edited")
             await self._hand_back(db, Replayer(self._ledger), [row], asked, by)
 

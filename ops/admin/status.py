@@ -39,6 +39,8 @@ class ToolsetStatus(BaseModel):
     lost_records: int
     waiting: int
     running: int
+    delayed: int
+    deferred: int
     awaiting_approval: int
     dead_letters: int
     oldest_wait: OldestWait | None
@@ -128,6 +130,8 @@ def _toolset(row: Row, groups: list[Row], in_kafka: Share | None) -> ToolsetStat
         lost_records=row["lost_records"],
         waiting=count("incoming", "waiting"),
         running=count("running"),
+        delayed=count("delayed"),
+        deferred=count("deferred"),
         awaiting_approval=count("awaiting"),
         dead_letters=count("dead", "held"),
         oldest_wait=max(waits, key=lambda wait: wait.seconds, default=None),

@@ -7,11 +7,11 @@ from pydantic import BaseModel
 
 from ...contracts.bounds import MAX_DEPTH
 from ...contracts.jsontext import deeper_than
-from ...contracts.messages import Applied, Principal, Result
+from ...contracts.messages import Applied, Principal, Priority, Result
 from ...contracts.redaction import Redactor
 from ...contracts.results import stored_output
 from ...infra.ledger import Row, decoded
-from ...workers.door import Redaction, State
+from ...workers.door import Redaction, State, answerable
 from .cursors import cursor
 from .views import Event, read_result, shown_call
 from .waits import Wait
@@ -41,12 +41,23 @@ class CallSummary(BaseModel):
     cursor: str
 
 
+class Progress(BaseModel):
+    """What its tool has last reported."""
+
+    done: int | float | None
+    total: int | float | None
+    message: str
+
+
 class Story(CallSummary):
     principal: Principal | None
     arguments: Any
     original_arguments: Any
     """As they were first sent, if a replay has edited the call."""
     deadline: datetime | None
+    not_before: datetime | None
+    priority: Priority
+    progress: Progress | None
     events: list[Event]
     events_omitted: int
     """So many older events are left out."""
@@ -78,12 +89,16 @@ def story_of(row: Row, stored: list[Row], waits: list[Wait], redaction: Redactio
     if result:
         result.run_id = decoded(row["run_id"])
     events = [shown_event(each, redactors) for each in reversed(stored)]
+    sent = answerable(row["record"])
     return Story(
         **vars(summary_of(row)),
         principal=shown.principal,
         arguments=shown.arguments,
         original_arguments=first.arguments if row["original"] else None,
         deadline=row["deadline"],
+        not_before=sent.not_before if sent else None,
+        priority=(sent.priority if sent else None) or "normal",
+        progress=row["report"] and Progress.model_validate_json(row["report"]),
         events=_framed(row, events, result),
         events_omitted=stored[0]["total"] - len(stored) if stored else 0,
         waits=waits,
@@ -120,7 +135,10 @@ def _framed(row: Row, events: list[Event], result: Result | None) -> list[Event]
     admitted = event(row["admitted_at"], "admitted")
     admitted.revision = admitted.attempt = 0
     if row["state"] == "running":
-        events = [*events, event(row["started_at"], "started")]
+        events = [
+            *events,
+            event(row["started_at"], "asking" if row["is_reconciling"] else "started"),
+        ]
     elif result:
         events = [*events, event(row["finished_at"], "finished", row["code"] or result.status)]
     return [admitted, *sorted(events, key=lambda each: each.at)]

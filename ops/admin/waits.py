@@ -23,6 +23,10 @@ Reason = Literal[
     "pause",
     "backoff",
     "approval",
+    "delay",
+    "deferred",
+    "reconcile",
+    "priority",
     "no_worker",
     "no_version",
     "cancel",
@@ -40,7 +44,7 @@ class Wait(BaseModel):
     key: str | None = None
     """The key on which it is behind another call, or a lost attempt."""
     until: datetime | None = None
-    """When this reason ends at the earliest, or when an approval expires."""
+    """When this reason ends at the earliest, or when an approval or a deferral expires."""
 
 
 async def waits_of(ledger: Ledger, db: Db, call: Row, shared: tuple[str, ...]) -> list[Wait]:
@@ -48,7 +52,7 @@ async def waits_of(ledger: Ledger, db: Db, call: Row, shared: tuple[str, ...]) -
     columns = ("call_hash", "toolset", "partition", "tool", "version", "worker")
     (around,) = await db.fetch(ledger.sql.surroundings, *(call[each] for each in columns))
     waits = list(_own(call, around))
-    if call["state"] == "running":
+    if call["state"] == "running" or (waits and waits[-1].reason in ("delay", "deferred")):
         return waits
     waits += _fleet(call, around)
     if call["state"] == "incoming":
@@ -65,18 +69,42 @@ async def waits_of(ledger: Ledger, db: Db, call: Row, shared: tuple[str, ...]) -
         buckets = {each.id(ledger.namespace): each for each in wanted}
         for state in await db.fetch(ledger.sql.read_buckets, list(buckets)):
             waits += _throttle(buckets[state["id"]], state, policy)
+        if around["priority"] is not None and around["priority"] < 0:
+            message = "Its priority is low, so other calls go first for slots and limits."
+            waits.append(Wait(reason="priority", message=message, name="low"))
     message = "Nothing in the ledger holds it back. It waits for its turn on a worker."
     return waits or [Wait(reason="turn", message=message)]
 
 
 def _own(call: Row, around: Row) -> Iterator[Wait]:
     state = call["state"]
+    if call["is_completed"]:
+        yield Wait(
+            reason="turn", message="Its completion has come, and a worker has yet to end it."
+        )
+        return
     if call["cancelled"]:
-        yield Wait(reason="cancel", message="It was cancelled, and a worker has yet to end it.")
+        message = "It was cancelled, and a worker has yet to end it."
+        if state == "deferred" or call["is_reconciling"]:
+            message = "It was cancelled, but its outcome must be known before it can end."
+        yield Wait(reason="cancel", message=message)
+    if state == "delayed" and call["due_at"] > around["now"]:
+        message = "It is delayed, and holds no key until it is due."
+        yield Wait(reason="delay", message=message, until=call["due_at"])
+    if state == "deferred" and call["due_at"] > around["now"]:
+        message = "Its tool has deferred it. It keeps its keys until it is completed."
+        yield Wait(reason="deferred", message=message, until=call["due_at"])
+    if call["is_reconciling"]:
+        message = "Its outcome is unknown. It keeps its keys while its provider is asked."
+        is_later = call["ready_at"] and call["ready_at"] > around["now"]
+        yield Wait(
+            reason="reconcile", message=message, until=call["ready_at"] if is_later else None
+        )
     if state == "running" and not around["runner_lives"]:
         message = "Its worker's lease has run out. Another worker must end the attempt."
         yield Wait(reason="no_worker", message=message)
-    if state == "waiting" and call["ready_at"] and call["ready_at"] > around["now"]:
+    backs_off = call["ready_at"] and call["ready_at"] > around["now"] and not call["is_reconciling"]
+    if state == "waiting" and backs_off:
         message = f"It backs off after attempt {call['attempts']}."
         yield Wait(reason="backoff", message=message, until=call["ready_at"])
     if state == "awaiting" and around["request"] and not call["cancelled"]:

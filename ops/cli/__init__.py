@@ -19,6 +19,7 @@ from . import (
     keys,
     mcp,
     runs,
+    schedules,
     seeing,
     serve,
     stack,
@@ -34,7 +35,6 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-seeing.app.command()(approvals.cancel)
 
 _PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
     "Start": {"demo": demo.demo, "init": init.init, "up": stack.up, "down": stack.down},
@@ -52,6 +52,7 @@ _PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "pause": fleet.pause,
         "resume": fleet.resume,
         "approvals": approvals.app,
+        "schedules": schedules.app,
         "dlq": dead_letters.app,
     },
     "Deploy": {

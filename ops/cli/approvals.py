@@ -1,4 +1,4 @@
-"""`toolrail approvals` and `toolrail calls cancel`."""
+"""`toolrail approvals`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,12 +13,6 @@ if TYPE_CHECKING:
     from ..admin.approvals import Approval
 
 app = typer.Typer(help="Decide the calls that await approval.", no_args_is_help=True)
-
-_CANCELLED = {
-    "cancelled": "Cancelled. It will not run.",
-    "requested": "It has started. No further attempt will, and its result says what it did.",
-    "finished": "Too late: it has finished.",
-}
 
 
 @app.command("list")
@@ -68,10 +62,3 @@ def deny(
     """Refuse a call."""
     with_admin(lambda admin: admin.deny(id, reason=reason, by=by, toolset=toolset, tenant=tenant))
     tell(f"Denied {id!r}.")
-
-
-def cancel(id: Id, by: By = None, toolset: Toolset = None, tenant: Tenant = None) -> None:
-    """Cancel a call that has not started, or interrupt a read."""
-    effect = with_admin(lambda admin: admin.cancel(id, by=by, toolset=toolset, tenant=tenant))
-    tell(_CANCELLED[effect])
-    raise typer.Exit(effect == "finished")

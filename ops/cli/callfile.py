@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ...contracts.bounds import MAX_DEPTH
 from ...contracts.jsontext import deeper_than, first_repeated, loads, printable
 from ...contracts.messages import Call, Principal
-from ...contracts.records import validate_call
+from ...contracts.records import validate_call, validate_written
 from ...infra.errors import ToolrailError
 
 MAX_PROBLEMS = 20  # a file with more is most likely of another format
@@ -78,7 +78,10 @@ def _read_line(number: int, text: str) -> Line:
     if not isinstance(fields, dict):
         raise ValueError(_FORMS)
     if fields.get("tool") is not None:
-        return Line(number, validate_call(fields), has_own_id=True)
+        call = validate_written(fields)
+        if call.cancel or call.complete:
+            raise ValueError("it is a cancel or a completion, and the file is for calls")
+        return Line(number, call, has_own_id=True)
     match fields:
         case {"function": {"name": tool, "arguments": arguments}}:  # Chat Completions
             label = fields.get("id")

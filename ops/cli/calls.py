@@ -3,6 +3,7 @@
 import asyncio
 import json as jsonlib
 import uuid
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import typer
@@ -11,6 +12,8 @@ from ...contracts.jsontext import printable
 from ...contracts.messages import Call, Principal, Result
 from ...contracts.records import validate_call
 from ...infra.errors import ToolrailError
+from .options import Priority, later
+from .progress import progress_of_call
 from .terminal import JsonFlag, print_json, say, tell
 
 PrincipalOption = Annotated[
@@ -32,6 +35,11 @@ def call(
     after: Annotated[
         list[str] | None, typer.Option(help="The id of a call that goes first. May be repeated.")
     ] = None,
+    delay: Annotated[
+        datetime | None,
+        typer.Option(parser=later, metavar="TIME", help="Not before: 2h, or a time with a zone."),
+    ] = None,
+    priority: Annotated[Priority | None, typer.Option(case_sensitive=False)] = None,
     wait: Annotated[float, typer.Option(min=0, help="Seconds to wait for the result.")] = 60,
     json: JsonFlag = False,
 ) -> None:
@@ -42,12 +50,16 @@ def call(
         arguments=arguments,
         principal=principal_of(principal, tenant),
         after=after or None,
+        not_before=delay,
+        priority=priority and priority.value,
     )
     try:
         result = asyncio.run(_send(made, wait, is_new=id is None))
     except KeyboardInterrupt:
         tell(f"Stopped waiting. Call {made.id!r} may still run.")
         raise
+    if result is None:
+        return tell(f"Sent call {made.id!r}. It is due at {made.not_before:%F %T%z}.")
     if json:
         print_json(result)
     elif result.error:
@@ -63,12 +75,18 @@ def call(
     raise typer.Exit(result.status != "ok")
 
 
-async def _send(made: Call, wait: float, *, is_new: bool) -> Result:
+async def _send(made: Call, wait: float, *, is_new: bool) -> Result | None:
+    """None if it is not due before the wait would be over."""
     from ...producers import Client
 
     async with Client() as client:
-        (pending,) = await client._submit_or_answer([made], new=[made.id] if is_new else [])
-        return await pending.result(wait=wait)
+        with progress_of_call() as show:
+            new = [made.id] if is_new else []
+            (pending,) = await client._submit_or_answer([made], on_notice=show, new=new)
+            is_far = (
+                made.not_before and (made.not_before - datetime.now(UTC)).total_seconds() > wait
+            )
+            return None if is_far and not pending._is_settled else await pending.result(wait=wait)
 
 
 def principal_of(id: str | None, tenant: str | None) -> Principal | None:

@@ -34,7 +34,7 @@ async def show(events: AsyncGenerator[str | Call | Notice | Result | Run, None])
                     tell(printable(f"call  {event.tool}  {event.id}"))
                 case Result():
                     tell(clip(describe(event), _LINE_CHARS))
-                case Notice(kind="retrying" | "throttled" | "informed"):
+                case Notice(kind="retrying" | "throttled" | "informed" | "deferred"):
                     tell(printable(f"{event.kind}  {event.tool}  {event.preview or event.message}"))
                 case Run():
                     run = event

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from .options import Priority
 from .terminal import JsonFlag, print_json, print_table, say, tell
 
 if TYPE_CHECKING:
@@ -44,6 +45,9 @@ def create(
         bool, typer.Option("--acts-for-users", help="It may name any principal of its tenant.")
     ] = False,
     rate: Annotated[str | None, typer.Option(help="Its requests, such as 20/s.")] = None,
+    max_priority: Annotated[
+        Priority, typer.Option(case_sensitive=False, help="The highest that its calls may have.")
+    ] = Priority.high,
     json: JsonFlag = False,
 ) -> None:
     """Make a key, and print its token, this once."""
@@ -54,6 +58,7 @@ def create(
             tenant=tenant,
             acts_for_users=acts_for_users,
             rate=rate,
+            max_priority=max_priority.value,
         )
     )
     if json:
@@ -73,11 +78,14 @@ def list_keys(json: JsonFlag = False) -> None:
         tell("There are no keys.")
     else:
         print_table(
-            ("id", "roles", "principal", "tenant", "acts for users", "rate", "created", "revoked"),
+            (
+                *("id", "roles", "principal", "tenant"),
+                *("acts for users", "rate", "priority up to", "created", "revoked"),
+            ),
             (
                 (
                     *(key.id, ", ".join(key.roles), key.principal, key.tenant),
-                    *("yes" if key.acts_for_users else None, key.rate),
+                    *("yes" if key.acts_for_users else None, key.rate, key.max_priority),
                     *(at and f"{at:%F}" for at in (key.created_at, key.revoked_at)),
                 )
                 for key in keys

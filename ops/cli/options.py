@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -12,17 +13,39 @@ _UNITS = re.compile(r"s(ecs?|econds?)?|m(ins?|inutes?)?|h(rs?|ours?)?|d(ays?)?|w
 
 def moment(text: str) -> datetime:
     """A span back from now, or an ISO 8601 time. One with no zone is this machine's."""
-    ago = re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]+)(?: ago)?", text.strip().lower())
+    return _parsed(text.strip().lower().removesuffix(" ago"), -1).astimezone(UTC)
+
+
+def later(text: str) -> datetime:
+    """A span from now on, in seconds if it has no unit, or an ISO 8601 time with a zone."""
+    text = text.strip().lower()
+    time = _parsed(f"{text}s" if re.fullmatch(r"\d+(\.\d+)?", text) else text, 1)
+    if time.tzinfo is None:
+        raise typer.BadParameter(f"{text!r} has no time zone. End it with Z, or such as +01:00.")
+    return time
+
+
+def _parsed(text: str, sign: int) -> datetime:
+    span = re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]+)", text)
     try:
-        if ago and _UNITS.fullmatch(ago[2]):
-            return datetime.now(UTC) - timedelta(seconds=float(ago[1]) * _SECONDS[ago[2][0]])
-        iso = re.sub(r"^(\d{4})[/.](\d\d)[/.](\d\d)", r"\1-\2-\3", text.strip().upper())
-        return datetime.fromisoformat(iso).astimezone(UTC)
+        if span and _UNITS.fullmatch(span[2]):
+            return datetime.now(UTC) + sign * timedelta(0, float(span[1]) * _SECONDS[span[2][0]])
+        time = datetime.fromisoformat(
+            re.sub(r"^(\d{4})[/.](\d\d)[/.](\d\d)", r"\1-\2-\3", text.upper())
+        )
+        time.astimezone(UTC)  # which fails at the ends of the calendar
     except (ValueError, OverflowError):
         raise typer.BadParameter(
             f"{text!r} is no time. Write 30m, 2h or 7d, or a date with the year first, "
             "like 2030-01-31 or 2030-01-31T09:30Z."
         ) from None
+    return time
+
+
+class Priority(StrEnum):
+    low = "low"
+    normal = "normal"
+    high = "high"
 
 
 def _time(flag: str, help: str) -> object:

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from ...contracts.jsontext import printable
+from .progress import progress_text
 from .terminal import print_table, say, some
 
 if TYPE_CHECKING:
@@ -65,7 +66,11 @@ def _facts(story: "Story") -> Iterator[tuple[str, str | None]]:
     if story.original_arguments not in (None, story.arguments):
         yield "originally", _arguments(story.original_arguments)
     yield "deadline", _time(story.deadline) if story.deadline else None
+    yield "not before", _time(story.not_before) if story.not_before else None
+    yield "priority", None if story.priority == "normal" else story.priority
     yield "state", _state(story)
+    if progress := story.progress:
+        yield "progress", progress_text(progress.done, progress.total, progress.message)
     for wait in story.waits:
         yield "waits", wait.message + (f" (until {_time(wait.until)})" if wait.until else "")
     yield "changed", _CHANGED[story.applied]
@@ -107,6 +112,9 @@ def _news(fleet: "FleetStatus") -> Iterator[tuple[str, str]]:
             yield "no worker", f"{each.name}: {each.unowned_partitions} partitions"
         if each.lost_records:
             yield "lost", f"{each.name}: Kafka deleted {each.lost_records:,} unread records"
+        for label, count in (("delayed", each.delayed), ("deferred", each.deferred)):
+            if count:
+                yield label, f"{each.name}: {count:,}"
         if wait := each.oldest_wait:
             yield "oldest wait", f"{each.name}: {timedelta(seconds=int(wait.seconds))}, {wait.id}"
     for hot in fleet.hot_keys:

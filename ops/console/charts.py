@@ -36,7 +36,7 @@ def timeline(calls: list[CallSummary]) -> tuple[list[Span], float]:
     spans = []
     for call in calls:
         left, right = place(call.admitted_at), place(call.finished_at or now)
-        ran = call.attempts and call.state not in ("incoming", "waiting", "awaiting")
+        ran = call.attempts and call.state not in ("incoming", "delayed", "waiting", "awaiting")
         began = min(place(call.started_at), right) if ran and call.started_at else right
         spans.append(Span(call, left, began - left, max(right - began, 0.6)))
     return spans, seconds

@@ -39,6 +39,7 @@ async def overview(visit: Visiting, window: Window = "1h") -> Response:
         ceiling=ceiling,
         dead_letters=sum(cause.count for cause in causes),
         fleet=await admin.status() if caller.sees_fleet else None,
+        schedules=await admin.schedules() if caller.sees_fleet else [],
     )
 
 
@@ -54,6 +55,20 @@ async def resume(visit: Operating, toolset: str | None = None, tool: str | None 
     visit.caller.require_fleet()
     others = await visit.admin.resume(tool=tool, toolset=toolset)
     return receipt("still_paused" if others else "resumed")
+
+
+@router.post("/schedule/pause")
+async def pause_schedule(visit: Operating, toolset: str, name: str) -> Response:
+    visit.caller.require_fleet()
+    await visit.admin.pause_schedule(name, toolset=toolset)
+    return receipt("paused")
+
+
+@router.post("/schedule/resume")
+async def resume_schedule(visit: Operating, toolset: str, name: str) -> Response:
+    visit.caller.require_fleet()
+    await visit.admin.resume_schedule(name, toolset=toolset)
+    return receipt("resumed")
 
 
 @router.get("/tools")

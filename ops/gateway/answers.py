@@ -16,8 +16,10 @@ _DETAILS = {
     "sent": "Kafka has the call. It has no result yet.",
     "unknown": "The call is not admitted yet, or unknown. If you sent it, ask again.",
     "incoming": "The call waits for its turn.",
+    "delayed": "The call is not due yet.",
     "waiting": "The call waits for its turn.",
     "running": "The call is running.",
+    "deferred": "The call has started, and waits for its completion.",
     "awaiting": "The call waits for approval.",
 }
 
@@ -28,7 +30,9 @@ class Unfinished(BaseModel):
     id: str
     toolset: str
     status: Literal["pending"] = "pending"
-    state: Literal["sent", "unknown", "incoming", "waiting", "running", "awaiting"]
+    state: Literal[
+        "sent", "unknown", "incoming", "delayed", "waiting", "running", "deferred", "awaiting"
+    ]
     detail: str
     location: str
 

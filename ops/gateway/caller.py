@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from ...contracts.messages import Principal
+from ...contracts.messages import RANKS, Principal, Priority
 from ...infra.ledger import Row, decoded
 from .keys import Key, Role
 from .problems import Problem
@@ -17,6 +17,7 @@ class Caller:
     sees_fleet: bool = False
     acts_for_users: bool = False
     rate: str | None = None
+    max_priority: Priority = "normal"  # for an end user, who has no key
 
     @classmethod
     def of(cls, key: Key) -> Self:
@@ -27,6 +28,7 @@ class Caller:
             sees_fleet="operate" in key.roles and key.tenant is None,
             acts_for_users=key.acts_for_users,
             rate=key.rate,
+            max_priority=key.max_priority,
         )
 
     @property
@@ -72,6 +74,15 @@ class Caller:
             raise Problem(403, "other_tenant", "This key acts only for its own tenant's users.")
         filled = {"id": named.id or self.principal.id, "tenant": self.principal.tenant}
         return named.model_copy(update=filled)
+
+    def priority(self, asked: Priority | None) -> Priority | None:
+        """That of a call whose body asks for this one."""
+        if RANKS[asked] <= RANKS[self.max_priority]:
+            return asked
+        if asked is None:
+            return self.max_priority
+        detail = f"This token's calls may have no priority above {self.max_priority}."
+        raise Problem(403, "priority_too_high", f"{detail} Nothing was sent.")
 
     def actor(self, named: str | None = None) -> str | None:
         """Who a decision is recorded as coming from."""

@@ -1,21 +1,23 @@
 """Seeing, approving and cancelling calls."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictBool, model_validator
 
 from ...contracts.bounds import MAX_MESSAGE_CHARS
 from ...contracts.messages import Id
 from ...workers.door import State
 from ..admin import NotFound
 from ..admin.approvals import Approval
+from ..admin.cancels import Cancellation
 from ..admin.story import CallSummary, Story
 from .gateway import Open
 from .locations import Located
 from .parameters import (
     Anyone,
     Approver,
+    NoQuery,
     Operator,
     Page,
     Paging,
@@ -33,10 +35,24 @@ MAX_REASON_CHARS = MAX_MESSAGE_CHARS // 2  # it is part of a message
 router = APIRouter(prefix="/v1")
 
 
-class CallFilter(Where, Paging):
+class CallFilter(Where):
     state: State | None = None
     principal: str | None = None
     run_id: str | None = None
+
+
+class CallPaging(CallFilter, Paging):
+    pass
+
+
+class BulkCancel(CallFilter):
+    dry_run: StrictBool = False
+
+    @model_validator(mode="after")
+    def _is_narrowed(self) -> Self:
+        if not self.model_dump(exclude_none=True, exclude={"dry_run"}):
+            raise ValueError("give a filter, such as `tool` or `toolset`")
+        return self
 
 
 class Decision(Seen):
@@ -57,7 +73,7 @@ class Done(BaseModel):
 
 
 @router.get("/calls", tags=["calls"], response_model=Page[CallSummary])
-async def list_calls(gateway: Open, caller: Anyone, query: Annotated[CallFilter, Query()]) -> Any:
+async def list_calls(gateway: Open, caller: Anyone, query: Annotated[CallPaging, Query()]) -> Any:
     """Newest first."""
     own = caller.only_principal
     if own and query.principal not in (None, own):
@@ -85,6 +101,16 @@ async def cancel_call(place: Located, gateway: Open, caller: Operator, query: Wh
     by, tenant = caller.actor(), caller.tenant(query.tenant)
     outcome = await gateway.admin.cancel(place.id, by=by, toolset=place.toolset, tenant=tenant)
     return Done(outcome=outcome)
+
+
+@router.post("/calls/cancel", tags=["calls"])
+async def cancel_calls(
+    gateway: Open, caller: Operator, query: NoQuery, body: BulkCancel
+) -> Cancellation:
+    """Cancel the admitted calls that match every filter."""
+    fields: dict[str, Any] = {**dict(body), "tenant": caller.tenant(body.tenant)}
+    async with gateway.rates.turn(caller.name):
+        return await gateway.admin.cancel_many(**fields, by=caller.actor())
 
 
 @router.get("/approvals", tags=["approvals"], response_model=Page[Approval])

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from ...contracts.dialects import Dialect, tool_definition
 from ...contracts.messages import CatalogEntry
 from ..admin.backlog import FleetBacklog
+from ..admin.schedules import Schedule
 from ..admin.shape import MAX_PARTITIONS
 from ..admin.stats import Period, ToolStats
 from ..admin.status import FleetStatus
@@ -120,3 +121,25 @@ async def repartition(
 ) -> None:
     """Raise a drained toolset's partition count."""
     await gateway.admin.repartition(toolset, body.partitions)
+
+
+@router.get("/schedules", tags=["fleet"])
+async def list_schedules(gateway: Open, caller: FleetOperator, query: NoQuery) -> Whole[Schedule]:
+    """With their last and next times."""
+    return Whole(items=await gateway.admin.schedules())
+
+
+@router.post("/schedules/{toolset}/{name}/pause", tags=["fleet"], status_code=204)
+async def pause_schedule(
+    toolset: Segment, name: Segment, gateway: Open, caller: FleetOperator
+) -> None:
+    """Fire it no more, until it is resumed."""
+    await gateway.admin.pause_schedule(name, toolset=toolset)
+
+
+@router.post("/schedules/{toolset}/{name}/resume", tags=["fleet"], status_code=204)
+async def resume_schedule(
+    toolset: Segment, name: Segment, gateway: Open, caller: FleetOperator
+) -> None:
+    """Go on with its next time."""
+    await gateway.admin.resume_schedule(name, toolset=toolset)

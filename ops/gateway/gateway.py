@@ -45,7 +45,7 @@ class Gateway:
     @contextlib.asynccontextmanager
     async def open(self) -> AsyncIterator[Self]:
         async with self.keys, self.admin, asyncio.TaskGroup() as tasks:
-            self.location_secret = await self.lookups.location_secret()
+            self.location_secret, self.token_secret = await self.lookups.secrets()
             linking = tasks.create_task(self.link.run())
             await self.link.tried.wait()
             yield self

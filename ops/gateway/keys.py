@@ -4,12 +4,13 @@ import hashlib
 import secrets
 from collections.abc import Collection
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel
 
 from ...contracts.bounds import MAX_ID_CHARS
 from ...contracts.jsontext import printable
+from ...contracts.messages import Priority
 from ...infra.errors import ToolrailError
 from ...infra.ledger.migrate import migrate
 from ...tools.limits import interval_seconds
@@ -28,6 +29,7 @@ class Key(BaseModel):
     tenant: str | None
     acts_for_users: bool
     rate: str | None
+    max_priority: Priority
     created_at: datetime
     revoked_at: datetime | None
 
@@ -46,6 +48,7 @@ class Keys(Session):
         tenant: str | None = None,
         acts_for_users: bool = False,
         rate: str | None = None,
+        max_priority: Priority = "high",
     ) -> tuple[Key, str]:
         """The key, and its token, which is not kept."""
         for name, text in {"principal": principal, "tenant": tenant}.items():
@@ -56,10 +59,14 @@ class Keys(Session):
                 interval_seconds(rate)
         except ValueError as error:
             raise ToolrailError(str(error)) from None
+        if max_priority not in get_args(Priority):
+            raise ToolrailError(f"{max_priority!r} is no priority. Use low, normal or high.")
         id = secrets.token_hex(6)
         token = f"{PREFIX}{id}_{secrets.token_hex(24)}"
         fields = sorted(set(roles)), principal or f"key:{id}", tenant, acts_for_users, rate
-        (row,) = await self._fetch(self._ledger.sql.add_key, id, _digest(token), *fields)
+        (row,) = await self._fetch(
+            self._ledger.sql.add_key, id, _digest(token), *fields, max_priority
+        )
         return Key(**row), token
 
     async def every(self) -> list[Key]:

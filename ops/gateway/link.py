@@ -101,3 +101,8 @@ class Link:
 def not_sent(silent: str = "Kafka") -> Problem:
     detail = f"{silent} does not answer. This request did nothing, but an earlier one may have."
     return Problem(503, "unavailable", detail, RETRY_SOON, may_have_been_sent=False)
+
+
+def not_confirmed() -> Problem:
+    detail = "Kafka did not confirm it. It may have been sent: send the same again."
+    return Problem(503, "unavailable", detail, RETRY_SOON, may_have_been_sent=True)

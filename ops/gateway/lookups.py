@@ -21,15 +21,20 @@ class Lookups(Session):
         found = {row["call_hash"]: row for row in rows}
         return [found.get(call_hash) for call_hash in hashes]
 
+    async def by_hash(self, call_hash: bytes) -> Row | None:
+        return next(iter(await self._fetch(self._ledger.sql.calls_by_hash, [call_hash])), None)
+
     async def of_any_tenant(self, toolset: str, id: str) -> Row | None:
         try:
             return await self._find(id, toolset, None)
         except NotFound:
             return None
 
-    async def location_secret(self) -> bytes:
-        [(secret,)] = await self._fetch(self._ledger.sql.location_secret)
-        return bytes(secret)
+    async def secrets(self) -> tuple[bytes, bytes]:
+        """For locations, and for completion tokens."""
+        [(locations,)] = await self._fetch(self._ledger.sql.location_secret)
+        [(tokens,)] = await self._fetch(self._ledger.sql.token_secret)
+        return locations, tokens
 
     async def toolsets(self) -> list[str]:
         return [row["name"] for row in await self._fetch(self._ledger.sql.toolsets)]

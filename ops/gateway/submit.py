@@ -7,7 +7,7 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import BaseModel
 
 from ...contracts.messages import CONFLICT, Call, Error, Result
-from ...contracts.records import same_call, validate_call
+from ...contracts.records import same_call, validate_written
 from ...infra.errors import Unreachable
 from ...infra.ledger import Row
 from ...producers import NotSent, Pending, SendFailed, StillPending
@@ -18,10 +18,10 @@ from .bodies import json_body
 from .caller import Caller
 from .door import BATCH_PATH
 from .gateway import Gateway, Open
-from .link import not_sent
+from .link import not_confirmed, not_sent
 from .locations import Location
 from .parameters import Submitter, Waiting
-from .problems import RETRY_SOON, Problem
+from .problems import Problem
 from .waiting import unless
 
 MAX_BATCH_CALLS = 1000
@@ -55,7 +55,10 @@ async def submit_call(
     query: Annotated[Waiting, Query()],
     idempotency_key: Annotated[str | None, Header(description="The call's id.")] = None,
 ) -> Result | Unfinished:
-    """Send a call, and wait up to `wait` seconds for its result."""
+    """Send a call, and wait up to `wait` seconds for its result.
+
+    The same again with `cancel` follows it through Kafka, and cancels it.
+    """
     call = _call(await json_body(request), caller, idempotency_key, "The call")
     (answer,) = await send(gateway, [call], query.wait)
     if isinstance(answer, Unfinished):
@@ -103,15 +106,18 @@ def _call(fields: Any, caller: Caller, key: str | None, name: str) -> Call:
         fields.pop("reply", None)
         if not caller.acts_for_users:
             fields.pop("principal", None)
-        call = validate_call(fields)
+        call = validate_written(fields)
         if call.model_turn or call.receipt is not None:  # a receipt has no result to wait for
             raise ValueError("model_turn and receipt are not taken over HTTP")
+        if call.complete:
+            raise ValueError("a completion goes to /v1/completions")
         if not all(isinstance(each, str) for each in call.after or ()):
             raise ValueError("after takes only the ids of your own tenant's calls, as strings")
     except ValueError as error:
         detail = f"{name} can't be read: {error}. Nothing was sent."
         raise Problem(422, "invalid_request", detail) from None
-    return call.model_copy(update={"principal": caller.speaks_for(call.principal)})
+    granted = caller.speaks_for(call.principal), caller.priority(call.priority)
+    return call.model_copy(update={"principal": granted[0], "priority": granted[1]})
 
 
 async def send(gateway: Gateway, calls: list[Call], wait: float) -> list[Result | Unfinished]:
@@ -124,8 +130,7 @@ async def send(gateway: Gateway, calls: list[Call], wait: float) -> list[Result 
     except NotSent as error:
         raise Problem(501, "workers_too_old", str(error)) from error
     except SendFailed as error:
-        detail = "Kafka did not confirm it. It may have been sent: send the same again."
-        raise Problem(503, "unavailable", detail, RETRY_SOON, may_have_been_sent=True) from error
+        raise not_confirmed() from error
     except Unreachable as error:
         raise not_sent() from error
     toolsets = list(map(sender.toolset_of, calls))
@@ -141,7 +146,7 @@ async def send(gateway: Gateway, calls: list[Call], wait: float) -> list[Result 
 
 
 async def _from_ledger(gateway: Gateway, calls: list[Call]) -> dict[int, Result | Unfinished]:
-    """The answers to the calls that need not be sent."""
+    """The answers to the calls that need not be sent. A cancel is too late for those."""
     toolsets = list(map(gateway.link.sender.toolset_of, calls))
     try:
         # A call may have run before its tool was withdrawn.
@@ -182,6 +187,6 @@ def _known(call: Call, row: Row, secret: bytes, *, offered: bool) -> Result | Un
 
 
 async def _answered(pendings: list[Pending]) -> None:
-    with contextlib.suppress(StillPending):
-        for pending in pendings:
+    for pending in pendings:
+        with contextlib.suppress(StillPending):  # as a cancel is, which gets no answer
             await pending.result()

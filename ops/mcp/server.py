@@ -26,6 +26,7 @@ from .digits import AS_WRITTEN
 log = logging.getLogger("toolrail")
 
 WATCH_SECONDS = 0.5  # between looks at the catalog, which is in memory
+NOTICE_STEP = 2**-10
 _VERSION = version("toolrail")
 
 Request = ServerRequestContext[Any, Any]
@@ -172,10 +173,13 @@ def _lowest(entries: list[CatalogEntry]) -> list[CatalogEntry]:
 
 
 async def _relay(notices: asyncio.Queue[Notice], request: Request) -> Notice:
-    """Report notices as progress, up to one that asks for approval."""
-    count = 0
+    """Report notices as progress, up to one that asks for approval.
+
+    MCP's count must grow. Other notices add very little to it, to stay below the tool's next.
+    """
+    count, total = 0.0, None
     while (notice := await notices.get()).kind != "awaiting_approval":
-        count += 1
+        count, total = max(notice.done or 0, count + NOTICE_STEP), notice.total or total
         message = " ".join(filter(None, (notice.message, notice.preview)))
-        await request.session.report_progress(count, message=message)
+        await request.session.report_progress(count, total, message=message or None)
     return notice

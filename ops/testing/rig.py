@@ -1,18 +1,24 @@
 """A worker and a client, for a test that is a plain function."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+import asyncio
+from collections.abc import Callable, Coroutine, Mapping
+from datetime import timedelta
+from typing import Any, TypeVar
 
 import asyncpg
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from ...contracts.messages import Principal, Result
+from ...contracts.tokens import Token
 from ...producers import BlockingClient
 from ...tools import Toolset
 from ...workers import Worker
 from ..admin import Admin, NotFound
+from .clock import Clock
 from .effects import check_effect
 from .sandbox import Sandbox
+
+T = TypeVar("T")
 
 WAIT_SECONDS = 60
 
@@ -23,6 +29,7 @@ class Rig:
         sandbox.enter(Worker(toolset, **{"drain_seconds": 1} | settings))
         self._admin = sandbox.enter(Admin())
         self.client = sandbox.undo.enter_context(BlockingClient())
+        self._clock = Clock(self._admin, toolset.name)
 
     def call(
         self, tool: str, arguments: Mapping[str, Any] | str | None = None, **options: Any
@@ -45,11 +52,28 @@ class Rig:
 
     def approve(self, id: str) -> None:
         """Once the call awaits it."""
-        self._decide(self._admin.approve, id)
+        self._patiently(lambda: self._admin.approve(id, by="pytest"))
 
     def deny(self, id: str) -> None:
         """Once the call awaits approval."""
-        self._decide(self._admin.deny, id)
+        self._patiently(lambda: self._admin.deny(id, by="pytest"))
+
+    def complete(
+        self, id: str, output: Any = None, *, error: Mapping[str, Any] | None = None
+    ) -> Result:
+        """As its provider would, once the call is deferred or a dead letter."""
+        token = self._patiently(lambda: self._token_of(id))
+        return self.client.complete(token, output=output, error=error, wait=WAIT_SECONDS)
+
+    def advance(self, span: float | timedelta) -> None:
+        """Move the clock on, for delays, deferrals, backoffs and schedules, and let them act."""
+        seconds = span.total_seconds() if isinstance(span, timedelta) else span
+        if not seconds >= 0:
+            raise ValueError("the clock only moves forward")
+        try:
+            self._sandbox.run(asyncio.wait_for(self._clock.advance(seconds), WAIT_SECONDS))
+        except TimeoutError:
+            raise AssertionError("The clock can't move while a call is still running.") from None
 
     def check_effect(
         self,
@@ -74,11 +98,17 @@ class Rig:
 
         check_effect(found, sender, count)
 
-    def _decide(self, decision: Callable[..., Any], id: str) -> None:
+    async def _token_of(self, id: str) -> str:
+        admin, name = self._admin, self._toolset.name
+        row = await admin._find(id, name, None, ("deferred", "dead", "held", "done"))
+        [(secret,)] = await admin._fetch(admin._ledger.sql.token_secret)
+        return Token(name, row["partition"] or 0, row["call_hash"]).signed(secret)
+
+    def _patiently(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         patiently = Retrying(
             retry=retry_if_exception_type(NotFound),
             wait=wait_fixed(0.02),
             stop=stop_after_delay(WAIT_SECONDS),
             reraise=True,
         )
-        patiently(lambda: self._sandbox.run(decision(id, by="pytest")))
+        return patiently(lambda: self._sandbox.run(work()))

@@ -161,7 +161,7 @@ class Agent(Options):
             await earlier.load()
             if not earlier.state.is_over:
                 run = earlier.state.run()
-                status = "failed" if run.status == "awaiting_approval" else run.status
+                status = "failed" if run.status in ("awaiting_approval", "deferred") else run.status
                 reason = f"It was unfinished when run {successor!r} continued its conversation."
                 await earlier.add(Stopped(status=status, reason=reason, final=True, awaiting=()))
         return earlier.state

@@ -18,6 +18,8 @@ from .run import Stop, turn_id
 from .spans import end_call, start_call
 from .state import Try
 
+DEFERRED_SECONDS = 10  # to wait for a completion, since many come at once
+
 
 class Dispatch:
     def __init__(
@@ -33,6 +35,7 @@ class Dispatch:
         self._results: list[Result] = []  # heard, and not saved yet
         self._followed: dict[str, Followed] = {}  # by the id that the run gave the call
         self._asks: dict[str, Notice] = {}  # likewise: a repeat's notice has the earlier id
+        self._deferrals: dict[str, tuple[Notice, float]] = {}  # likewise, and until when to wait
         self._decided: dict[str, bool] = {}
         self._forgotten_at: dict[str, datetime] = {}  # of the writes that are sent again
         self._spans: dict[str, Span] = {}  # of the calls that have no result yet
@@ -51,6 +54,11 @@ class Dispatch:
             for id, notice in self._asks.items()
             if tries[id].is_pending and not self._decided.get(notice.id)
         ]
+
+    @property
+    def deferred(self) -> list[Notice]:
+        tries = self._journal.state.tries
+        return [notice for id, (notice, _) in self._deferrals.items() if tries[id].is_pending]
 
     async def run(self, wave: list[Try]) -> None:
         """Return when each call has a result, or the wait is over."""
@@ -75,9 +83,13 @@ class Dispatch:
         await self._wait(wave)
         if self.awaiting:
             raise Stop("awaiting_approval", "A person must decide before the run can go on.")
+        if self.deferred:
+            raise Stop("deferred", "A call has started, and its result is to come. Resume then.")
         if late := tuple(each.call.id for each in wave if each.is_pending):
             if self._journal.state.parked.intersection(late):
-                raise Stop("failed", "No worker said what became of an approval. Resume later.")
+                raise Stop(
+                    "failed", "No worker said what became of a call that waited. Resume later."
+                )
             left = [self._followed[id].call for id in late if id in self._followed]
             await asyncio.wait([give_up(self._options.client, left)], timeout=GIVE_UP_SECONDS)
             await self._journal.add(Heard(unanswered=late))
@@ -146,10 +158,12 @@ class Dispatch:
                 until = clock() + self._options.wait
                 continue
             parked = {self._own_id(notice) for notice in self.awaiting}
-            if clock() >= until or all(e.result or e.call.id in parked for e in wave):
+            left = [each.call.id for each in wave if not (each.result or each.call.id in parked)]
+            ends = [self._deferrals[id][1] if id in self._deferrals else until for id in left]
+            if clock() >= (wake_at := min(until, max(ends, default=0))):
                 return
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout_at(until):
+                async with asyncio.timeout_at(wake_at):
                     await self._news.wait()
 
     async def _decide(self, notice: Notice) -> None:
@@ -167,6 +181,10 @@ class Dispatch:
             if (id := self._own_id(notice)) in self._asks:
                 return
             self._asks[id] = notice
+            self._news.set()
+        elif notice.kind == "deferred":
+            until = asyncio.get_running_loop().time() + DEFERRED_SECONDS
+            self._deferrals[self._own_id(notice)] = notice, until
             self._news.set()
         self._emit(notice)
 

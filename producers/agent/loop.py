@@ -55,12 +55,17 @@ class Loop:
             with contextlib.suppress(Stop):
                 await self._dispatch.save()
         reason = stop.reason
-        if reason and stop.status != "awaiting_approval" and (ids := self._state.run().pending):
+        is_parked = stop.status in ("awaiting_approval", "deferred")
+        if reason and not is_parked and (ids := self._state.run().pending):
             reason += f" These calls may still run: {', '.join(ids)}."
-        awaiting = tuple(self._dispatch.awaiting)
-        await self._journal.add(
-            Stopped(status=stop.status, reason=reason, final=stop.final, awaiting=awaiting)
+        stopped = Stopped(
+            status=stop.status,
+            reason=reason,
+            final=stop.final,
+            awaiting=tuple(self._dispatch.awaiting),
+            deferred=tuple(self._dispatch.deferred),
         )
+        await self._journal.add(stopped)
 
     async def _converse(self) -> Stop:
         rounds = self._state.rounds

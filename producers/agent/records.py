@@ -70,6 +70,7 @@ class Stopped:
     reason: str | None
     final: bool
     awaiting: tuple[Notice, ...]
+    deferred: tuple[Notice, ...] = ()
 
 
 Record = Started | Asked | Sent | Heard | Told | Stopped

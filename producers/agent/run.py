@@ -8,7 +8,9 @@ from ...contracts.bounds import MAX_ID_CHARS
 from ...contracts.messages import Notice, Result
 from .model import Step
 
-RunStatus = Literal["done", "awaiting_approval", "escalated", "budget_exhausted", "failed"]
+RunStatus = Literal[
+    "done", "awaiting_approval", "deferred", "escalated", "budget_exhausted", "failed"
+]
 
 _MAX_RUN_ID_CHARS = MAX_ID_CHARS - 24  # room for the turn and the position
 
@@ -26,6 +28,7 @@ class Run:
     failed_writes: list[str] = field(default_factory=list)  # ids: not applied, or not known to be
     pending: list[str] = field(default_factory=list)  # ids of calls that may still run
     awaiting: list[Notice] = field(default_factory=list)  # those of them that need approval
+    deferred: list[Notice] = field(default_factory=list)  # and those that await a completion
     steps: list[Step] = field(default_factory=list)
     turns: int = 0
     tokens: int = 0

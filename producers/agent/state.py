@@ -111,7 +111,7 @@ class State:
         self.rounds: list[Round] = []
         self.tries: dict[str, Try] = {}
         self.stopped: Stopped | None = None
-        self.parked: set[str] = set()  # calls for whose approval the run has ever returned
+        self.parked: set[str] = set()  # calls for whose approval or completion it has ever returned
 
     @property
     def is_over(self) -> bool:
@@ -138,7 +138,7 @@ class State:
                 self.rounds[-1].told = record
             case Stopped():
                 self.stopped = record
-                self.parked.update(notice.id for notice in record.awaiting)
+                self.parked.update(notice.id for notice in record.awaiting + record.deferred)
 
     def _tries(self, asked: Asked, turn: int) -> Iterator[Try]:
         builtins = {spec.name for spec in self.start.builtins}
@@ -177,7 +177,7 @@ class State:
         )
         if stopped := self.stopped:
             run.status, run.reason = stopped.status, stopped.reason
-            run.awaiting = list(stopped.awaiting)
+            run.awaiting, run.deferred = list(stopped.awaiting), list(stopped.deferred)
         return run
 
     def _failed_writes(self) -> list[str]:

@@ -130,3 +130,28 @@ def test_the_plugin_loads_nothing_until_it_is_used(tmp_path):
     )
     ran = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True)
     assert ran.returncode == 0, ran.stdout.decode()
+
+
+def test_a_test_completes_calls_and_moves_the_clock(toolrail_worker, toolrail_call):
+    pay, ran = Toolset("pay"), []
+
+    @pay.write(key="{order}")
+    def charge(ctx: Context, order: str):
+        return ctx.defer(timeout=3600)
+
+    @pay.write(key=None)
+    def remind(text: str):
+        ran.append(text)
+
+    pay.schedule("daily", tool="remind", arguments={"text": "daily"}, cron="0 3 * * *")
+    with pytest.raises(ToolrailError, match="toolrail_worker"):
+        toolrail_call(pay, "charge", {"order": "A"})
+    worker = toolrail_worker(pay)
+    paid, forgotten = (worker.client.submit("charge", {"order": order}) for order in "AB")
+    worker.client.submit("remind", {"text": "delayed"}, delay=2 * 86_400)
+    assert worker.complete(paid.id, "R-1").output == paid.result(wait=60).output == "R-1"
+    worker.advance(86_400)
+    assert (forgotten.result(wait=60).applied, ran) == ("unknown", ["daily"])
+    worker.advance(86_400)
+    assert sorted(ran) == ["daily", "daily", "delayed"]
+    assert worker.complete(forgotten.id, error={"code": "declined"}).applied == "no"

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from ...contracts.messages import Error
 from .call import OpenCall
 from .fleet import Fleet
-from .lifecycle import Transition, next_state, step_of
-from .outcomes import Dead, Placed
+from .lifecycle import next_state, step_of
+from .outcomes import Dead, Delayed, Placed
 from .protocol import Arrival, Batch, Fetch, Partition, Receipt
+from .transition import Transition
 from .window import Window
 
 _OVERTAKEN = Dead(
@@ -25,16 +26,22 @@ class Admission:
         self._fleet = fleet
 
     def place(self, batch: Batch, arrival: Arrival, partition: Partition) -> None:
-        """Put an incoming call at the back of its lane, or hand it on."""
+        """Put a call that is incoming or due at the back of its lane, or hand it on."""
         call = arrival.call
         batch.touched.add(partition.number)
         if earlier := self._window.calls.get(call.call_hash):  # in its place before a replay
             self._window.stale(earlier.partition, earlier.lane)
         arrival.route(partition.routing)
-        if call.partition == partition.number:
+        if arrival.not_before and call.state == "incoming" and not call.fencing_token:
+            call.state = step_of(call, Delayed).state
+        elif call.partition == partition.number:
             call.state = step_of(call, Placed).state
             batch.entered.update(arrival.further_partitions)
             self._window.expect_more(call.partition, call.lane)
+        else:
+            call.state = "incoming"
+        if call.state != "delayed":
+            arrival.not_before = None
         batch.placements.append(arrival)
 
     def admit(self, batch: Batch, fetches: list[Fetch], now: float) -> None:
@@ -49,8 +56,8 @@ class Admission:
             batch.touched.add(number)
             for arrival in fetch.arrivals:
                 call = arrival.call
-                if arrival.answer_handed_over is not None:
-                    batch.model_calls.append(arrival)
+                if not arrival.is_call:
+                    self._pass_on(batch, arrival)
                     continue
                 batch.arrivals.append(arrival)
                 arrival.route(partition.routing)
@@ -63,7 +70,11 @@ class Admission:
                     continue
                 if arrival.model_turn and call.writes and call.fingerprint is not None:
                     batch.model_calls.append(arrival)
-                if call.partition == number and not arrival.after:
+                if arrival.after:
+                    continue
+                if arrival.not_before:
+                    call.state = step_of(call, Delayed).state
+                elif call.partition == number:
                     batch.entered.update(arrival.further_partitions)
                     self._join(call, partition, now)
 
@@ -87,11 +98,22 @@ class Admission:
             self._follow(batch, receipt, owned, now)
         for fetch in batch.progress.values():
             fetch.partition.next_offset = fetch.next_offset
-        self._poll_if(bool(batch.placements or receipt.set_aside))
+        has_news = batch.cancels or batch.completions or receipt.has_lent
+        self._poll_if(bool(has_news or batch.placements or receipt.set_aside))
         overtaken = [a.call for a in batch.placements if a.call.call_hash in receipt.overtaken]
         for call in overtaken:
             call.state = "incoming"
         return [next_state(call, _OVERTAKEN) for call in overtaken]
+
+    def _pass_on(self, batch: Batch, word: Arrival) -> None:
+        """A record about an earlier call. The ledger notes it, and the next poll finds that due."""
+        if word.completion:
+            batch.completions.append(word)
+        elif word.cancels:
+            batch.cancels.append(word)
+            self._window.cancel(word.call)
+        else:
+            batch.model_calls.append(word)
 
     def _follow(
         self, batch: Batch, receipt: Receipt, owned: Mapping[int, Partition], now: float
@@ -113,6 +135,6 @@ class Admission:
         self._fleet.await_tool(call, partition, now)
         self._window.add(call, now, is_scanned=partition.scan_from is None)
 
-    def _poll_if(self, has_incoming: bool) -> None:
-        if has_incoming:
+    def _poll_if(self, has_news: bool) -> None:
+        if has_news:
             self._fleet.poll_at = 0

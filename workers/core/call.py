@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Any, Literal
 from ...contracts.keys import Keys
 from ...contracts.messages import Call, Effect
 from ...contracts.records import Malformed, identify, read_call
+from .outcomes import Completed, Doubt
 
 if TYPE_CHECKING:
     from .ready import ReadyQueue
 
-State = Literal["incoming", "waiting", "running", "awaiting", "done", "dead", "held"]
+State = Literal[
+    "incoming", "delayed", "waiting", "running", "deferred", "awaiting", "done", "dead", "held"
+]
 
 # The tool of a record so broken that nobody can be answered. No call can have an empty name.
 UNREADABLE = ""
@@ -51,13 +54,19 @@ class OpenCall:
     may_have_applied: bool = False
     cancelled: bool = False
     forced: bool = False
+    priority: int = 0  # from -1 to 1: its own, or what a later call on its keys has lent it
+    completion: Completed | None = None  # which has come, and is yet to end it
+    doubt: Doubt | None = None  # while its claims are for reconciling
     fingerprint: int | None = None  # in memory, a read that may be cached has one too
     duplicate_of: str | None = None
     trace: str | None = None
     size: int = 0  # of its record
     admitted_at: float = 0
     first_started_at: float = 0
+    started_at: float = 0
     ready_at: float = 0
+    quiet_at: float = 0  # from then on no request of its attempts can land
+    checkpoint: bytes | None = None  # from its claim, for the attempt
     payload: Payload | None = None
     queue: "ReadyQueue | None" = None  # while it is ready to start
     blocker: bytes | None = None  # the call that it waits for, through a further key of either
@@ -78,6 +87,19 @@ class OpenCall:
     @property
     def writes(self) -> bool:
         return self.effect != "read"
+
+    @property
+    def reconciles(self) -> bool:
+        return self.doubt is not None and self.state == "running"
+
+    @property
+    def may_be_claimed(self) -> bool:
+        """Otherwise the ledger has it as due, for its owner to end."""
+        return not (self.completion or (self.cancelled and not self.doubt))
+
+    @property
+    def passes_own_lost_attempt(self) -> bool:
+        return self.effect == "idempotent" or self.doubt is not None
 
     @property
     def outlives_worker(self) -> bool:

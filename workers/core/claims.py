@@ -1,6 +1,5 @@
 """Choosing the calls that start."""
 
-from collections import deque
 from collections.abc import Collection
 
 from .buckets import UNLIMITED
@@ -12,6 +11,7 @@ from .protocol import Claim
 from .ready import Ready, ReadyQueue
 from .rules import Bounds
 from .slots import Slots
+from .turns import Turns
 from .window import Window
 
 
@@ -24,15 +24,17 @@ class Claims:
         self._slots = slots
         self._limits = limits
         self._bounds = bounds
+        self._turns = Turns()
         self.paused: Collection[str] = ()
 
     def choose(self, now: float) -> list[Claim]:
         """Take calls from the ready queues in turn, from each until it is empty or held back."""
         ready, limits, bounds = self._ready, self._limits, self._bounds
-        turns = deque(self._open_queues(now))
+        if not ready.queues:
+            return []
+        self._turns.begin(self._open_queues(now), ready.queues.values())
         claims, unread_bytes = list[Claim](), 0
-        while turns and len(claims) < bounds.batch_claims:
-            queue = turns.popleft()
+        while len(claims) < bounds.batch_claims and (queue := self._turns.take()):
             needs, buckets = queue.needs, queue.buckets
             if (
                 not self._slots.has_room(needs, now)
@@ -54,8 +56,7 @@ class Claims:
             claims.append(Claim(call, claim_from, reservation))
             unread_bytes += 0 if call.payload else call.size
             queue.started += 1
-            if queue.calls:
-                turns.append(queue)
+            self._turns.started(queue)
         return claims
 
     def held_back(self) -> list[tuple[OpenCall, str]]:

@@ -6,11 +6,12 @@ from collections.abc import Collection, Mapping
 from ...contracts.bounds import AFTER_SECONDS
 from ...contracts.messages import AFTER_MISSING, REPEATED, Error
 from .call import OpenCall
-from .lifecycle import Transition, next_state
-from .outcomes import Crashed, Dead, Outcome, Refused, cancelled, expired, undecided
+from .lifecycle import next_state
+from .outcomes import Crashed, Dead, Outcome, Overdue, Refused, cancelled, expired, undecided
 from .protocol import Findings, Partition, Poll, Sighting
 from .ready import Ready
 from .rules import Bounds, ToolRules, Tools
+from .transition import Transition
 from .window import Window
 
 QUIET_SECONDS = 0.25  # between polls
@@ -18,6 +19,7 @@ BUSY_SECONDS = 0.03  # while another worker hands calls over, or runs one that a
 BUSY_FOR_SECONDS = 2
 EAGER_SECONDS = 0.002  # just after a call has come to wait for one that another worker has
 NEWS_SECONDS = 2  # for this worker to hear of one that has just started
+LONG_SECONDS = 0.1  # a write that has run for less is not asked about, as most never report
 
 _REPEAT = Error(
     code=REPEATED,
@@ -70,14 +72,18 @@ class Fleet:
         self._expecting_since = now
         self.poll_at = min(self.poll_at, now + EAGER_SECONDS)
 
-    def poll(self, running: Collection[OpenCall], *, wants_incoming: bool) -> Poll:
+    def poll(self, running: Collection[OpenCall], now: float, *, wants_incoming: bool) -> Poll:
         """`running` are this worker's attempts that have started, and not ended."""
         return Poll(
             most=self._bounds.page,
             most_bytes=self._bounds.batch_bytes,
             wants_incoming=wants_incoming,
             watched=list(self._window.watched),
-            reads=[call.call_hash for call in running if not call.writes],
+            cancellable=[
+                call.call_hash
+                for call in running
+                if not call.writes or call.cancelled or call.started_at < now - LONG_SECONDS
+            ],
             running=[call for call in running if call.outlives_worker] if self.must_report else [],
             over=self._over,
         )
@@ -93,7 +99,7 @@ class Fleet:
         """Give the transitions of the calls that this worker must end as their owner."""
         self.must_report = False
         self._shut_lanes(found, running)
-        ends = [self._end(call, _why_due(call)) for call in found.due]
+        ends = [self._end(call, _why_due(call)) for call in found.due if not _has_come(call)]
         ends += [
             self._end(call, Refused(_REPEAT, duplicate_of=call.duplicate_of))
             for call in found.incoming
@@ -117,6 +123,10 @@ class Fleet:
         self.poll_at = now if has_more else now + pause
         return ends
 
+    def to_place(self, found: Findings) -> list[OpenCall]:
+        incoming = [call for call in found.incoming if not call.duplicate_of]
+        return incoming + [call for call in found.due if _has_come(call)]
+
     def _compare(
         self, known: OpenCall, seen: Sighting | None, partition: Partition, now: float
     ) -> Transition | None:
@@ -125,7 +135,7 @@ class Fleet:
         elif seen.call.payload is None:  # it runs on, or there was no room for its record
             pass
         elif seen.is_orphan:
-            return self._end(seen.call, Crashed(seen.was_isolated))
+            return self._end(seen.call, Crashed(seen.was_isolated, now - seen.call.started_at))
         elif seen.call.state == "waiting":
             self.await_tool(known, partition, now)
             if known.ready_at <= now:
@@ -152,7 +162,15 @@ def _identity(call: OpenCall) -> tuple[object, ...]:
     return call.state, call.fencing_token, call.revision, call.position
 
 
-def _why_due(call: OpenCall) -> Refused:
+def _has_come(call: OpenCall) -> bool:
+    return call.state == "delayed" and call.may_be_claimed
+
+
+def _why_due(call: OpenCall) -> Outcome:
+    if call.completion:
+        return call.completion
+    if call.state == "deferred":
+        return Overdue()
     if call.cancelled:
         return cancelled()
     if call.state == "incoming":

@@ -1,41 +1,54 @@
 """A call's life cycle: one table from its state, an outcome and its effect to its next state.
 
-incoming   handed to its partition's owner, who puts it at the back of its lane
-waiting    in its lane
-running    at the front of its lane, with an attempt under way
-awaiting   out of its lane, until someone approves it
-dead       an open dead letter
-held       one that is still in its lane, which waits for an operator
-done       it has its final answer, and is in the archive
+incoming     handed to its partition's owner, who puts it at the back of its lane
+delayed      out of its lane, until its time comes
+waiting      in its lane
+running      at the front of its lane, with an attempt under way
+reconciling  the same, but its tool's `reconcile=` runs instead. The ledger has it as running.
+deferred     at the front of its lane with no attempt, until its completion or its time-out
+awaiting     out of its lane, until someone approves it
+dead         an open dead letter
+held         one that is still in its lane, which waits for an operator
+done         it has its final answer, and is in the archive
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
-from ...contracts.jsontext import printable
-from ...contracts.messages import Applied, Error, Status
+from ...contracts.messages import Error
+from . import doubts
 from .call import OpenCall, State
 from .outcomes import (
+    CANCELLED,
     Approved,
     Awaiting,
     Claimed,
+    Completed,
+    CompletedEarly,
+    Confirmed,
     Crashed,
     Dead,
+    Deferred,
+    Delayed,
     Discarded,
     Failed,
     Interrupted,
     Misplaced,
     Outcome,
+    Overdue,
     Placed,
     Refused,
     Replayed,
     Returned,
     Reused,
+    Stopped,
     TryLater,
+    Unapplied,
+    Undecided,
     Unstarted,
 )
-from .rules import ToolRules
+from .rules import RetryRule, ToolRules
+from .transition import CHECK_FIRST, Transition, times
 
 
 class Step(NamedTuple):
@@ -43,90 +56,70 @@ class Step(NamedTuple):
     in_doubt: bool = False  # from now on the write may have taken effect
 
 
-INCOMING, WAITING, RUNNING = Step("incoming"), Step("waiting"), Step("running")
-AWAITING, DONE, DEAD = Step("awaiting"), Step("done"), Step("dead")
-WAITING_IN_DOUBT, DEAD_IN_DOUBT = Step("waiting", True), Step("dead", True)
+INCOMING, DELAYED, WAITING = Step("incoming"), Step("delayed"), Step("waiting")
+RUNNING, DEFERRED, AWAITING = Step("running"), Step("deferred"), Step("awaiting")
+DONE, DEAD = Step("done"), Step("dead")
+WAITING_IN_DOUBT, DEFERRED_IN_DOUBT = Step("waiting", True), Step("deferred", True)
+DONE_IN_DOUBT, DEAD_IN_DOUBT = Step("done", True), Step("dead", True)
 
-_OPEN = "incoming waiting running awaiting"
+_OPEN = "incoming delayed waiting running awaiting"
+_AT_REST = "incoming delayed waiting deferred awaiting dead held"
 # fmt: off
 _ROWS: tuple[tuple[type, str, Step, Step, Step], ...] = (
-    # outcome     from                   read, or        idempotent        at_most_once
-    #                                    transactional
-    (Placed,      "incoming",            WAITING,        WAITING,          WAITING),
-    (Claimed,     "waiting",             RUNNING,        RUNNING,          RUNNING),
-    (Returned,    "running dead held",   DONE,           DONE,             DONE),
-    (Reused,      "running",             DONE,           DONE,             DONE),
-    (Refused,     f"{_OPEN} dead held",  DONE,           DONE,             DONE),
-    (TryLater,    "running",             WAITING,        WAITING,          WAITING),
-    (Unstarted,   "running",             WAITING,        WAITING,          WAITING),
-    (Failed,      "running",             WAITING,        WAITING_IN_DOUBT, DEAD_IN_DOUBT),
-    (Interrupted, "running",             WAITING,        WAITING_IN_DOUBT, DEAD_IN_DOUBT),
-    (Crashed,     "running",             WAITING,        WAITING_IN_DOUBT, DEAD_IN_DOUBT),
-    (Misplaced,   "running",             INCOMING,       INCOMING,         INCOMING),
-    (Awaiting,    "running",             AWAITING,       AWAITING,         AWAITING),
-    (Dead,        _OPEN,                 DEAD,           DEAD,             DEAD),
-    (Approved,    "awaiting",            INCOMING,       INCOMING,         INCOMING),
-    (Replayed,    "dead",                INCOMING,       INCOMING,         INCOMING),
-    (Replayed,    "held",                WAITING,        WAITING,          WAITING),
-    (Discarded,   "dead held",           DONE,           DONE,             DONE),
+    # outcome        from                   read, or       idempotent         at_most_once
+    #                                       transactional
+    (Delayed,        "incoming",            DELAYED,       DELAYED,           DELAYED),
+    (Placed,         "incoming delayed",    WAITING,       WAITING,           WAITING),
+    (Claimed,        "waiting",             RUNNING,       RUNNING,           RUNNING),
+    (Returned,       "running dead held",   DONE,          DONE,              DONE),
+    (Reused,         "running",             DONE,          DONE,              DONE),
+    (Refused,        f"{_OPEN} dead held",  DONE,          DONE,              DONE),
+    (TryLater,       "running",             WAITING,       WAITING,           WAITING),
+    (Unstarted,      "running reconciling", WAITING,       WAITING,           WAITING),
+    (Failed,         "running",             WAITING,       WAITING_IN_DOUBT,  DEAD_IN_DOUBT),
+    (Interrupted,    "running",             WAITING,       WAITING_IN_DOUBT,  DEAD_IN_DOUBT),
+    (Crashed,        "running",             WAITING,       WAITING_IN_DOUBT,  DEAD_IN_DOUBT),
+    (Stopped,        "running",             DONE,          DONE_IN_DOUBT,     DONE_IN_DOUBT),
+    (Misplaced,      "running",             INCOMING,      INCOMING,          INCOMING),
+    (Awaiting,       "running",             AWAITING,      AWAITING,          AWAITING),
+    (Dead,           f"{_OPEN} reconciling", DEAD,         DEAD,              DEAD),
+    (Deferred,       "running",             DEFERRED,      DEFERRED_IN_DOUBT, DEFERRED_IN_DOUBT),
+    (CompletedEarly, "running reconciling", DEFERRED,      DEFERRED_IN_DOUBT, DEFERRED_IN_DOUBT),
+    (Completed,      _AT_REST,              DONE,          DONE,              DONE),
+    (Overdue,        "deferred",            WAITING,       DEAD_IN_DOUBT,     DEAD_IN_DOUBT),
+    (Confirmed,      "reconciling",         DONE,          DONE,              DONE),
+    (Unapplied,      "reconciling",         WAITING,       WAITING,           WAITING),
+    (Undecided,      "reconciling",         WAITING,       WAITING,           WAITING),
+    (Crashed,        "reconciling",         WAITING,       WAITING,           WAITING),
+    (Approved,       "awaiting",            INCOMING,      INCOMING,          INCOMING),
+    (Replayed,       "dead",                INCOMING,      INCOMING,          INCOMING),
+    (Replayed,       "held",                WAITING,       WAITING,           WAITING),
+    (Discarded,      "dead held",           DONE,          DONE,              DONE),
 )
 # fmt: on
-# Three rules come on top of it. A call that has used up its attempts is dead. So is one that is
-# refused while it is in doubt. And a dead call whose tool holds its key is held, if it has the key.
+# Five rules come on top of it:
+# - A completion that has come outweighs any failure.
+# - A call that has used up its attempts is dead.
+# - So is one that is refused while it is in doubt.
+# - A call that would end in doubt waits instead, if its tool reconciles. See doubts.py.
+# - A dead call whose tool holds its key is held, if it has the key.
 TABLE = {(kind, was): steps for kind, states, *steps in _ROWS for was in states.split()}
 
 # From its second crash on, a call starts apart from others like it. See slots.py.
 ISOLATED_CRASHES = 2
 MAX_CRASHES = 10  # even if it was never found to be the cause
-MAX_DELAY_SECONDS = 10 * 365 * 86_400  # more would overflow the ledger's times
 
+_IN_LANE = ("waiting", "running", "deferred")
+_UNSURE = Failed, Interrupted, Crashed, Stopped, Deferred, Dead  # a request may be under way
 _UNAVAILABLE = ("retries_exhausted", "worker_crashed", "expired")
-_CHECK_FIRST = "It may or may not have taken effect. Do not send it again: a person must check."
 _CRASHED = "The worker was lost while the call was running."
-
-
-@dataclass(slots=True, eq=False)
-class Transition:
-    """A change to a call, to be made if it still has this state, fencing token and revision."""
-
-    call: OpenCall
-    was: State
-    fencing_token: int
-    was_revision: int
-    state: State
-    revision: int
-    attempts: int
-    failures: int
-    crashes: int
-    may_have_applied: bool
-    delay: float = 0
-    status: Status | None = None  # None if there is no new result
-    applied: Applied | None = None
-    error: Error | None = None
-    output: bytes | None = None
-    events: Sequence[tuple[str, str]] = ()  # kinds and details, for operators
-    duplicate_of: str | None = None
-    cached: bool = False
-    awaiting: Awaiting | None = None
-    approved: bool = False
-    informed: str | None = None  # the preview
-    retrying: str | None = None  # why, for the sender
-    lost: bool = False  # the attempt's worker may be running it still
-    # publish/messages.py fills these in, once, before the transition is stored.
-    result: bytes | None = None
-    is_plain: bool = False  # the result says nothing that the archive's columns don't
-    finished_at: float | None = None  # on the ledger's clock
-    request: bytes | None = None  # for approval
-    records: Sequence[Any] | None = None  # for Kafka
-
-    @property
-    def code(self) -> str | None:
-        return printable(self.error.code) if self.error else None
+_OVERDUE = "The call was deferred, and its completion did not come in time."
+_USUAL_RETRY = RetryRule()
 
 
 def step_of(call: OpenCall, kind: type) -> Step:
     """An effect that only a later release knows is taken for at_most_once."""
-    fenced, idempotent, at_most_once = TABLE[kind, call.state]
+    fenced, idempotent, at_most_once = TABLE[kind, "reconciling" if call.reconciles else call.state]
     if call.effect in ("read", "transactional"):
         return fenced
     return idempotent if call.effect == "idempotent" else at_most_once
@@ -136,15 +129,17 @@ def next_state(
     call: OpenCall, outcome: Outcome, rules: ToolRules | None = None, chance: float = 0
 ) -> Transition:
     """`rules` is None if this process lacks the tool. `chance`, from 0 to 1, spreads retries."""
-    state, in_doubt = step_of(call, type(outcome))
-    new = Transition(
-        *(call, call.state, call.fencing_token, call.revision, state, call.revision),
-        *(call.attempts, call.failures, call.crashes, call.may_have_applied or in_doubt),
-    )
-    if new.was in ("dead", "held") and not isinstance(outcome, Discarded):
-        new.revision += 1
-    _fill_in(new, outcome, rules, chance)
-    if rules and new.error and new.was in ("waiting", "running"):
+    if call.completion and isinstance(outcome, Refused | Dead | Crashed | Overdue | Completed):
+        outcome = CompletedEarly() if call.state == "running" else call.completion
+    retry = rules.retry if rules else _USUAL_RETRY
+    new = _follow(call, outcome, retry, chance)
+    if rules and new.may_have_applied and new.was in _IN_LANE and not call.doubt:
+        if rules.reconciles and new.applied == "unknown" and (otherwise := _if_unapplied(outcome)):
+            fenced = replace(call, effect="transactional", may_have_applied=False)
+            new = doubts.begin(new, _follow(fenced, otherwise, retry, chance))
+        if new.was == "running" and isinstance(outcome, _UNSURE):
+            new.quiet_in = doubts.quiet_in(outcome, rules.timeout)
+    if rules and new.error and new.was in _IN_LANE:
         if rules.holds_key and new.state == "dead":
             new.state = "held"
         if rules.fallback:
@@ -152,14 +147,29 @@ def next_state(
     return new
 
 
-def _fill_in(new: Transition, outcome: Outcome, rules: ToolRules | None, chance: float) -> None:
+def _follow(call: OpenCall, outcome: Outcome, retry: RetryRule, chance: float) -> Transition:
+    state, in_doubt = step_of(call, type(outcome))
+    new = Transition(
+        *(call, call.state, call.fencing_token, call.revision, state, call.revision),
+        *(call.attempts, call.failures, call.crashes, call.may_have_applied or in_doubt),
+    )
+    if new.was in ("dead", "held") and not isinstance(outcome, Discarded):
+        new.revision += 1
+    if call.reconciles:
+        new.attempts, new.doubt = new.attempts - 1, call.doubt
+        _fill_in_answer(new, outcome, retry, chance)
+    else:
+        _fill_in(new, outcome, retry, chance)
+    return new
+
+
+def _fill_in(new: Transition, outcome: Outcome, retry: RetryRule, chance: float) -> None:
     was_claimed = new.was == "running"  # and so has counted an attempt, which it may not have made
     match outcome:
         case Returned():
-            new.status, new.output = "ok", outcome.output
-            new.applied = "yes" if new.call.writes else None
+            new.succeed(outcome.output)
             if outcome.problem:
-                _note(new, "output_omitted", outcome.problem)
+                new.note("output_omitted", outcome.problem)
         case Reused(output, error, duplicate_of):
             new.attempts -= 1
             new.output, new.error = output, error
@@ -168,101 +178,122 @@ def _fill_in(new: Transition, outcome: Outcome, rules: ToolRules | None, chance:
             new.applied = None if not new.call.writes else "unknown" if error else "yes"
         case Refused(error, detail, duplicate_of):
             new.duplicate_of = duplicate_of
-            _note(new, error.code, detail)
+            new.note(error.code, detail)
             new.attempts -= was_claimed and error.source == "toolrail"
-            if new.may_have_applied:
-                why = f"{error.message} An earlier attempt of this call did not end cleanly."
-                _unknown(new, why)
-            else:
-                _fail(new, "error", error)
+            _refuse(new, error)
         case TryLater(message, after, detail, was_probe):
-            _note(new, "try_again", detail or message)
+            new.note("try_again", detail or message)
             # An outage is no fault of the call that probes it, but that call must end some time.
-            if was_probe and rules and new.attempts <= 2 * rules.retry.attempts:
+            if was_probe and new.attempts <= 2 * retry.attempts:
                 new.failures -= 1
-            _retry(new, message or "The tool asked to be tried again.", rules, chance, after)
+            new.retry(message or "The tool asked to be tried again.", retry, chance, after)
         case Failed(message, detail):
-            _note(new, "failed", detail or message)
+            new.note("failed", detail or message)
             if _goes_on(new, message):
-                _retry(new, message, rules, chance)
+                new.retry(message, retry, chance)
         case Interrupted(message, detail):
-            _note(new, "interrupted", detail or message)
+            new.note("interrupted", detail or message)
             if _goes_on(new, message):
                 new.retrying = message
         case Crashed(was_isolated):
-            _note(new, "crashed", _CRASHED)
+            new.note("crashed", _CRASHED)
             new.crashes, new.lost = new.crashes + 1, new.call.outlives_worker
             if _goes_on(new, _CRASHED):
                 _after_crash(new, was_isolated)
+        case Stopped():
+            doubt = " It had started, and may have taken effect." * new.may_have_applied
+            new.fail("error", Error(code="cancelled", message=CANCELLED + doubt))
         case Unstarted(delay):
             new.attempts, new.delay = new.attempts - 1, delay
         case Misplaced():
             new.attempts -= 1
         case Awaiting(autonomy, preview, seconds):
-            _note(new, "awaiting_approval", f"{autonomy}: {preview}")
+            new.note("awaiting_approval", f"{autonomy}: {preview}")
             new.attempts, new.awaiting = new.attempts - 1, outcome
-            new.delay = min(seconds, MAX_DELAY_SECONDS)
+            new.wait(seconds)
         case Dead(error, may_have_applied, detail):
-            _note(new, error.code, detail)
+            new.note(error.code, detail)
             new.may_have_applied |= may_have_applied and new.call.writes
-            _fail(new, "dead", error)
+            new.fail("dead", error)
+        case Deferred(seconds):
+            new.note("deferred", f"For {seconds:g} s at most.")
+            new.wait(seconds)
+            new.defers = True
+        case CompletedEarly():
+            new.note("deferred", "Its completion came before its tool had returned.")
+            new.lost = new.call.outlives_worker
+        case Completed():
+            _complete(new, outcome)
+        case Overdue():
+            new.note("overdue", _OVERDUE)
+            if _goes_on(new, _OVERDUE):
+                new.retry(_OVERDUE, retry, chance)
         case Replayed():
             new.failures = new.crashes = 0
 
 
-def _note(new: Transition, kind: str, detail: str) -> None:
-    if detail:
-        new.events = [*new.events, (printable(kind), detail)]
+def _fill_in_answer(new: Transition, outcome: Outcome, retry: RetryRule, chance: float) -> None:
+    """Of a call that was reconciling."""
+    assert new.doubt
+    match outcome:
+        case Confirmed():
+            new.note("reconciled", "It took effect.")
+            _fill_in(new, outcome, retry, chance)
+        case Unapplied():
+            doubts.hear_no(new, outcome)
+        case Undecided():
+            doubts.hear_nothing(new, outcome, retry, chance)
+        case Crashed(was_isolated):
+            new.note("crashed", "The worker was lost while it was reconciling the call.")
+            new.crashes += 1
+            if was_isolated or new.crashes >= MAX_CRASHES:
+                new.fail(*new.doubt.if_unknown)
+        case Unstarted(delay):
+            new.delay = delay
+        case Dead():
+            _fill_in(new, outcome, retry, chance)
+
+
+def _if_unapplied(outcome: Outcome) -> Outcome | None:
+    """None where the doubt is not about this call's own attempts, so no provider can settle it."""
+    if isinstance(outcome, Dead) and outcome.may_have_applied:
+        return outcome.otherwise
+    return None if isinstance(outcome, Reused) else outcome
 
 
 def _goes_on(new: Transition, why: str) -> bool:
     """After an attempt whose work is not known, the table says whether another is safe."""
     if new.state == "dead":
-        _unknown(new, why)
+        new.leave_unknown(why)
     return new.state == "waiting"
 
 
-def _retry(
-    new: Transition, why: str, rules: ToolRules | None, chance: float, after: float | None = None
-) -> None:
-    assert rules
-    new.failures += 1
-    if new.failures >= rules.retry.attempts:
-        advice = _CHECK_FIRST if new.may_have_applied else "It may work later."
-        message = f"Gave up after {_times(new.failures)}. The last said: {why} {advice}"
-        _fail(new, "dead", Error(code="retries_exhausted", message=message, retryable=True))
+def _refuse(new: Transition, error: Error) -> None:
+    if new.may_have_applied:
+        new.leave_unknown(f"{error.message} An earlier attempt of this call did not end cleanly.")
     else:
-        delay = rules.retry.delay(new.failures, chance) if after is None else after
-        new.delay, new.retrying = min(delay, MAX_DELAY_SECONDS), why
+        new.fail("error", error)
+
+
+def _complete(new: Transition, completion: Completed) -> None:
+    new.note("completed", "With an error." if completion.error else "It succeeded.")
+    if not completion.error:
+        return new.succeed(completion.output)
+    # After a forced replay the provider may have two operations, and this speaks for one.
+    new.may_have_applied &= new.call.forced and new.call.effect != "idempotent"
+    _refuse(new, completion.error)
 
 
 def _after_crash(new: Transition, was_isolated: bool) -> None:
     if was_isolated or new.crashes >= MAX_CRASHES:
-        advice = _CHECK_FIRST if new.may_have_applied else "Do not send it again."
-        message = f"The worker was lost in {_times(new.crashes)} of this call. {advice}"
-        _fail(new, "dead", Error(code="worker_crashed", message=message))
+        advice = CHECK_FIRST if new.may_have_applied else "Do not send it again."
+        message = f"The worker was lost in {times(new.crashes)} of this call. {advice}"
+        new.fail("dead", Error(code="worker_crashed", message=message))
     else:
         new.retrying = _CRASHED
-
-
-def _unknown(new: Transition, why: str) -> None:
-    _fail(new, "dead", Error(code="outcome_unknown", message=f"{why} {_CHECK_FIRST}"))
-
-
-def _fail(new: Transition, status: Status, error: Error) -> None:
-    if new.call.writes:
-        new.applied = "unknown" if new.may_have_applied else "no"
-    if new.may_have_applied:
-        error = error.model_copy(update={"retryable": False})
-    new.state = "dead" if status == "dead" else "done"
-    new.status, new.error = status, error
 
 
 def _suggest(new: Transition, error: Error, fallback: str) -> None:
     if error.source == "toolrail" and error.code in _UNAVAILABLE and not new.may_have_applied:
         message = f"{error.message} This tool is unavailable. Use {fallback} instead."
         new.error = error.model_copy(update={"message": message, "details": {"fallback": fallback}})
-
-
-def _times(count: int) -> str:
-    return "1 attempt" if count == 1 else f"{count} attempts"

@@ -1,9 +1,16 @@
 """Everything that can happen to a call. lifecycle.py says what follows from each."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from ...contracts.messages import Error
+from ...contracts.messages import Error, Status
+
+CANCELLED = "The call was cancelled."
+
+
+@dataclass(slots=True)
+class Delayed:
+    """Its time has not come."""
 
 
 @dataclass(slots=True)
@@ -62,6 +69,12 @@ class Crashed:
     """The attempt's worker is lost."""
 
     was_isolated: bool = False  # no other call that had been in crashes was running there
+    ran_seconds: float = 0  # since its start
+
+
+@dataclass(slots=True)
+class Stopped:
+    """The tool was told that its call is cancelled, and gave up where it was."""
 
 
 @dataclass(slots=True)
@@ -102,6 +115,52 @@ class Dead:
     error: Error
     may_have_applied: bool = False
     detail: str = ""
+    otherwise: Refused | None = None  # if it is found to have had no effect
+
+
+@dataclass(slots=True)
+class Deferred:
+    """The work goes on elsewhere."""
+
+    seconds: float
+
+
+@dataclass(slots=True)
+class Completed:
+    """Whoever has the call's token has said how that work ended."""
+
+    output: bytes | None
+    error: Error | None = None
+
+
+@dataclass(slots=True)
+class CompletedEarly:
+    """Its completion has come while it runs. It is answered now, and its keys wait for the tool."""
+
+
+@dataclass(slots=True)
+class Overdue:
+    """No completion came in time."""
+
+
+@dataclass(slots=True)
+class Confirmed(Returned):
+    """Reconciling has found that it took effect."""
+
+
+@dataclass(slots=True)
+class Unapplied:
+    """Reconciling has found no effect."""
+
+    early_by: float = 0  # it was asked so much too soon to rule out a late request
+
+
+@dataclass(slots=True)
+class Undecided:
+    """Reconciling can't tell."""
+
+    detail: str
+    after: float | None = None
 
 
 @dataclass(slots=True)
@@ -130,11 +189,32 @@ Outcome = (
     | Misplaced
     | Reused
     | Awaiting
+    | Stopped
     | Dead
+    | Deferred
+    | Completed
+    | CompletedEarly
+    | Overdue
+    | Confirmed
+    | Unapplied
+    | Undecided
     | Approved
     | Replayed
     | Discarded
 )
+
+
+class Ending(NamedTuple):
+    status: Status
+    error: Error
+
+
+class Doubt(NamedTuple):
+    """Of a write that is being reconciled: how it ends, unless it is found to have applied."""
+
+    if_unknown: Ending
+    if_unapplied: Ending | None  # None says that it is tried again
+    failures: int = 0  # to get an answer
 
 
 _NAMES = {Returned: "ok", Refused: "error", TryLater: "try_again"}
@@ -157,5 +237,5 @@ def undecided() -> Refused:
     return refused("expired", "Nobody approved the call in time. Nothing was run.")
 
 
-def cancelled(reason: str = "") -> Refused:
-    return refused("cancelled", f"An operator cancelled the call. {reason}".strip())
+def cancelled() -> Refused:
+    return refused("cancelled", CANCELLED)

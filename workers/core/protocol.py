@@ -11,8 +11,8 @@ from typing import NamedTuple
 from ...contracts.keys import partition_for
 from .buckets import Bucket, BucketState, Reservation
 from .call import OpenCall
-from .lifecycle import Transition
-from .outcomes import Dead, Outcome, Refused
+from .outcomes import Completed, Dead, Outcome, Refused
+from .transition import Transition
 
 FIRST_LANE = -(2**63)
 
@@ -46,6 +46,13 @@ class Arrival:
     after: Sequence[bytes] = ()  # the calls that must have their places before it gets its own
     claim_from: int | None = None  # set by the core, if it is to be admitted as running
     further_partitions: Sequence[int] = ()  # of its further keys
+    not_before: float | None = None  # in seconds since 1970, if that is yet to come
+    cancels: bool = False  # then it is no call, but cancels the one with its hash
+    completion: Completed | None = None  # likewise. A forged token gives a hash that no call has.
+
+    @property
+    def is_call(self) -> bool:
+        return self.answer_handed_over is None and not (self.cancels or self.completion)
 
     def route(self, routing: int) -> None:
         """Give it the partitions that it belongs in, when keys are hashed over so many."""
@@ -76,6 +83,15 @@ class Ended(NamedTuple):
     reservation: Reservation
     invoked: bool  # the tool itself ran
     is_stored: bool = False  # it was committed with the tool's own writes
+
+
+class Report(NamedTuple):
+    """How far an attempt of this worker has come."""
+
+    call_hash: bytes
+    fencing_token: int
+    progress: bytes  # as JSON, for operators
+    checkpoint: bytes | None
 
 
 # The batch
@@ -109,7 +125,7 @@ class Poll(NamedTuple):
     most_bytes: int
     wants_incoming: bool
     watched: list[bytes]  # calls that others may have changed
-    reads: list[bytes]  # which run here, and which an operator may have cancelled
+    cancellable: list[bytes]  # which run here, and could be told of a cancel
     running: list[OpenCall]  # attempts that the ledger must have as running, or else as lost
     over: list[int]  # the fencing tokens of this worker's lost attempts that have stopped
 
@@ -132,11 +148,14 @@ class Batch:
     released: Sequence[OpenCall] = ()
     last_token: int = 0
     returned_permits: list[int] = field(default_factory=list)  # by fencing token
+    reports: Sequence[Report] = ()
+    completions: list[Arrival] = field(default_factory=list)
     transitions: list[Transition] = field(default_factory=list)
     placements: list[Arrival] = field(default_factory=list)  # of incoming calls
     arrivals: list[Arrival] = field(default_factory=list)
     model_calls: list[Arrival] = field(default_factory=list)  # their new writes, and word of old
     refusals: list[Transition] = field(default_factory=list)  # of arrivals, if they are new
+    cancels: list[Arrival] = field(default_factory=list)
     progress: dict[int, Fetch] = field(default_factory=dict)  # the last of each partition
     buckets: Sequence[BucketUpdate] = ()
     claims: list[Claim] = field(default_factory=list)
@@ -155,11 +174,17 @@ class Batch:
     @property
     def stores(self) -> bool:
         stores_limits = self.returned_permits or any(each.new for each in self.buckets)
-        reports = self.poll and self.poll.running
+        reports = self.reports or (self.poll and self.poll.running)
         return self.has_work or self.marks or bool(self.released or stores_limits or reports)
 
 
 # The receipt
+
+
+class Grant(NamedTuple):
+    fencing_token: int
+    record: bytes | None = None  # if the claim lacked it
+    checkpoint: bytes | None = None
 
 
 class Sighting(NamedTuple):
@@ -173,12 +198,12 @@ class LostAttempt(NamedTuple):
 
     fencing_token: int
     lane: int
-    retry: bytes | None  # the call, if its effect lets it be tried again meanwhile
+    retry: bytes | None  # the call, if it may be tried again or reconciled meanwhile
     worker: int
 
 
 class Change(NamedTuple):
-    """An operator has changed this lane, or else the wait of a call in it is over."""
+    """An operator or a loan has changed this lane, or else the wait of a call in it is over."""
 
     partition: int
     lane: int
@@ -190,7 +215,7 @@ class Joined(NamedTuple):
 
     call_hash: bytes
     partition: int
-    lane: int | None  # None for a replay, which is now incoming like any other
+    lane: int | None  # None for a replay or a delayed call, which is now incoming like any other
     position: int
 
 
@@ -198,10 +223,10 @@ class Findings(NamedTuple):
     """The answer to a poll. A call comes with its payload as far as `most_bytes` allows."""
 
     changed: Sequence[Change] = ()
-    due: Sequence[OpenCall] = ()  # cancelled, or out of time to start, be approved or be placed
+    due: Sequence[OpenCall] = ()  # cancelled or completed, or its timer has run out
     incoming: Sequence[OpenCall] = ()
     watched: Sequence[Sighting] = ()  # one that is done is left out
-    cancelled: Sequence[int] = ()  # the fencing tokens of reads
+    cancelled: Sequence[int] = ()  # the fencing tokens of `cancellable` ones
     lost: Sequence[LostAttempt] = ()  # once for each of their lanes
     has_more_changes: bool = False
 
@@ -210,6 +235,7 @@ class Findings(NamedTuple):
 class Receipt:
     clock_offset: float = 0  # the ledger's clock, less the core's
     paused: Collection[str] = ()  # tools, or "" for all
+    reported: Collection[int] = ()  # the fencing tokens of the reports that were stored
     outdated: Collection[bytes] = ()  # the calls of transitions that did not take hold
     overtaken: Collection[bytes] = ()  # placements that were refused for a later write
     positions: Sequence[int] = ()  # one for each arrival. The next three are among them.
@@ -217,10 +243,10 @@ class Receipt:
     set_aside: Collection[int] = ()  # it repeats a model's write, and is incoming
     blocked: Collection[int] = ()  # its claim was refused. Otherwise its position is its token.
     joined: Sequence[Joined] = ()  # in the order of their positions
+    has_lent: bool = False  # a call has lent its priority, so its lanes have changed
     refused_buckets: Collection[Bucket] = ()
     buckets: Mapping[Bucket, BucketState] = field(default_factory=dict)
-    # The fencing token of each claim that was granted, and the record of one that lacked it.
-    claimed: Mapping[bytes, tuple[int, bytes | None]] = field(default_factory=dict)
+    claimed: Mapping[bytes, Grant] = field(default_factory=dict)
     last_writes: Sequence[int] = ()  # the position of the last on the keys of each `cached` read
     # For a refused or `queued` call, the one that it must follow through a further key.
     blockers: Mapping[bytes, bytes] = field(default_factory=dict)
@@ -247,7 +273,8 @@ class Effects:
     stored: list[Transition] = field(default_factory=list)  # publish their records
     refusals: list[Transition] = field(default_factory=list)  # and those of these
     late: list[Transition] = field(default_factory=list)  # their calls had other outcomes by then
-    parse: Sequence[OpenCall] = ()  # incoming calls, for `on_parsed`
-    cancel: Sequence[int] = ()  # the fencing tokens of reads
+    parse: Sequence[OpenCall] = ()  # incoming calls, and delayed ones that are due, for `on_parsed`
+    cancel: Sequence[int] = ()  # by fencing token
+    reported: Sequence[tuple[int, bool]] = ()  # likewise, and whether the report was stored
     throttled: Sequence[tuple[OpenCall, str]] = ()  # tell their senders why
     mark: Mark | None = None

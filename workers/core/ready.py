@@ -13,6 +13,7 @@ from .timers import LaneList, Timers
 
 LARGE_BYTES = 16 * 1024  # of a record
 SHUT_SECONDS = 0.1  # between looks at whether a lane's lost attempt is over
+_CONNECTIONS = object()  # which transactional tools share
 
 
 class Needs(NamedTuple):
@@ -25,6 +26,7 @@ class Needs(NamedTuple):
     is_cached: bool  # then it needs no token
     is_large: bool
     is_isolated: bool
+    priority: int
 
 
 @dataclass(slots=True, eq=False)
@@ -33,6 +35,7 @@ class ReadyQueue:
 
     needs: Needs
     buckets: tuple[Bucket, ...]
+    wants: tuple[object, ...]  # all that it may have to share with other queues
     calls: OrderedDict[OpenCall, None] = field(default_factory=OrderedDict)
     untold: dict[OpenCall, None] = field(default_factory=dict)  # that they are held back
     paged_out: LaneList = field(default_factory=LaneList)  # lanes that belong behind `calls`
@@ -59,11 +62,9 @@ class Ready:
         """The call has come to the front of its lane, or its timer or its blocker is gone."""
         if call.blocker:
             self.remove(call)
-        if call.state != "waiting" or call.cancelled:
+        if call.state != "waiting" or not call.may_be_claimed:
             return
-        if self.shut and any(
-            self.shut.get(e, call.call_hash) != call.call_hash for e in call.lanes
-        ):
+        if self.shut and self._is_shut_out(call):
             call.ready_at = max(call.ready_at, now + SHUT_SECONDS)
         rules = self._tools.get(tool := (call.tool, call.version))
         if rules is None or call.ready_at > now:
@@ -73,15 +74,20 @@ class Ready:
             call.cached = self._cache.get(call, now) is not None
         principal = call.principal if tool in self._per_principal else None
         large, isolated = call.size > LARGE_BYTES, call.crashes >= ISOLATED_CRASHES
-        needs = (*tool, call.tenant, principal, call.cached, large, isolated)
+        needs = (*tool, call.tenant, principal, call.cached, large, isolated, call.priority)
         queue = self.queues.get(needs)
         if queue is None:
             buckets = () if call.cached else buckets_of(rules.limits, call.tenant, principal)
-            queue = self.queues[needs] = ReadyQueue(Needs(*needs), buckets)
+            slots = _CONNECTIONS if call.effect == "transactional" else call.tool
+            queue = self.queues[needs] = ReadyQueue(Needs(*needs), buckets, (slots, *buckets))
         call.queue = queue
         queue.calls[call] = queue.untold[call] = None
         if queue.buckets:
             self.unchecked[call] = None
+
+    def _is_shut_out(self, call: OpenCall) -> bool:
+        own = call.call_hash if call.passes_own_lost_attempt else b""
+        return any(self.shut.get(lane, own) != own for lane in call.lanes)
 
     def block(self, call: OpenCall, blocker: bytes) -> None:
         self.remove(call)

@@ -44,6 +44,8 @@ class ToolRules:
     holds_key: bool = False  # when it is dead
     fallback: str | None = None
     cache_seconds: float | None = None
+    timeout: float = 30
+    reconciles: bool = False
 
 
 Tools = Mapping[tuple[str, int], ToolRules]  # by name and version

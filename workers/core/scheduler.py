@@ -13,7 +13,7 @@ from .cache import Cache
 from .call import OpenCall, Payload
 from .claims import Claims
 from .fleet import Fleet
-from .lifecycle import Transition, next_state
+from .lifecycle import next_state
 from .limits import Limits
 from .marks import Marks
 from .protocol import (
@@ -23,18 +23,23 @@ from .protocol import (
     Effects,
     Ended,
     Fetch,
+    Grant,
     Mark,
     Page,
     Partition,
     Receipt,
+    Report,
 )
 from .ready import Ready
 from .rules import Bounds, Tools
 from .slots import Slots
+from .transition import Transition
 from .window import Window
 
 MAX_KEPT_RECORD_BYTES = 2048  # of a call that waits. Its claim fetches a larger one again.
 LAST_LANE = 2**63 - 1
+ASK_AGAIN_SECONDS = 2  # while a lost attempt of a call that is reconciled may still be running
+_IN_LANE = ("waiting", "running", "deferred", "held")
 
 
 class Scheduler:
@@ -62,6 +67,7 @@ class Scheduler:
         self._fetches: list[Fetch] = []
         self._parsed: list[Arrival] = []
         self._ended: list[Ended] = []
+        self._reports: list[Report] = []
         self._unstored: list[Transition] = []  # of its own attempts
         self._owners_ends: list[Transition] = []  # of calls that wait, or whose worker is lost
         self._released: list[OpenCall] = []
@@ -87,6 +93,10 @@ class Scheduler:
 
     def on_ended(self, ended: Ended) -> None:
         self._ended.append(ended)
+
+    def on_report(self, report: Report) -> None:
+        """An attempt's next one waits until `Effects.reported` has this."""
+        self._reports.append(report)
 
     def on_fleet(self, tools: Tools, withdrawn_at: Mapping[tuple[str, int], float]) -> None:
         self._fleet.their_tools, self._fleet.withdrawn_at = tools, withdrawn_at
@@ -118,6 +128,7 @@ class Scheduler:
         batch = Batch(number=self._number + 1, epochs=[each.epoch for each in owned.values()])
         batch.released, batch.last_token = self._released, self._last_token
         batch.most_followers = self._bounds.batch_claims
+        batch.reports, self._reports = self._reports, []
         self._add_transitions(batch, now)
         self._window.wake(now, owned)
         self._add_arrivals(batch, now)
@@ -128,7 +139,7 @@ class Scheduler:
         batch.buckets, batch.isolated = self._limits.updates(now), self._slots.isolated
         batch.pages, batch.scans = self._window.pages(), self._scans()
         if now >= self._fleet.poll_at:
-            batch.poll = self._fleet.poll(running, wants_incoming=not batch.placements)
+            batch.poll = self._fleet.poll(running, now, wants_incoming=not batch.placements)
         self._add_mark(batch, now)
         if not (batch.stores or batch.buckets or batch.pages or batch.scans or batch.poll):
             return None
@@ -181,13 +192,13 @@ class Scheduler:
         call = change.call
         self._slots.give_back(call)
         if change.lost:
-            retry = call.call_hash if call.effect == "idempotent" else None
+            retry = call.call_hash if call.effect == "idempotent" or change.doubt else None
             self._ready.shut |= dict.fromkeys(call.lanes, retry)
-        if change.state not in ("waiting", "held"):
+        if change.state not in ("waiting", "deferred", "held"):
             self._ready.unblock(call.call_hash, now)
-        if change.lost or change.state == "incoming":
+        if change.lost or call.completion or change.state == "incoming":
             self._fleet.poll_at = 0
-        if not self._window.apply(change, now) and change.was in ("waiting", "running"):
+        if not self._window.apply(change, now) and change.was in _IN_LANE:
             self._stale(call)
 
     def _add_arrivals(self, batch: Batch, now: float) -> None:
@@ -237,6 +248,7 @@ class Scheduler:
         self._limits.committed(receipt, self._began, now)
         self._owners_ends = self._admission.committed(batch, receipt, self._owned, now)
         effects.refusals = [each for each in batch.refusals if each.call.position]
+        effects.reported = [(n, n in receipt.reported) for _, n, *_ in batch.reports]
         self._learn_of_transitions(batch, receipt, effects)
         self._learn_of_claims(batch, receipt, effects, now)
         if batch.pages or batch.scans:
@@ -244,8 +256,7 @@ class Scheduler:
         if batch.poll and (found := receipt.findings):
             running = self._slots.running
             self._owners_ends += self._fleet.learn(batch.poll, found, self._owned, running, now)
-            effects.parse = [call for call in found.incoming if not call.duplicate_of]
-            effects.cancel = found.cancelled
+            effects.parse, effects.cancel = self._fleet.to_place(found), found.cancelled
         if batch.marks:
             for number, epoch in receipt.new_epochs:
                 self._owned[number].epoch = epoch
@@ -266,6 +277,7 @@ class Scheduler:
         back, since none has started.
         """
         self._unstored, self._sent = self._sent + self._unstored, []
+        self._reports[:0] = batch.reports
         for claim in self._chosen:
             self._slots.give_back(claim.call)
             self._released.append(claim.call)
@@ -293,7 +305,7 @@ class Scheduler:
             if arrival.claim_from is None or not position:
                 continue
             if position not in receipt.blocked and position not in receipt.set_aside:
-                granted[arrival.call.call_hash] = position, None
+                granted[arrival.call.call_hash] = Grant(position)
         for call, last_write in zip(batch.cached, receipt.last_writes, strict=True):
             self.cache.drop_before(call, last_write)
         for call in batch.queued:
@@ -301,7 +313,7 @@ class Scheduler:
                 self._block(call, blocker, now)
         for call, _, reservation in self._chosen:
             if grant := granted.get(call.call_hash):
-                self._grant(call, *grant, now)
+                self._grant(call, grant, now)
                 out.start.append((call, reservation))
                 continue
             self._slots.give_back(call)
@@ -324,7 +336,11 @@ class Scheduler:
         if blocker not in self._window.calls:
             self._fleet.expect_news(now)
 
-    def _grant(self, call: OpenCall, token: int, record: bytes | None, now: float) -> None:
+    def _grant(self, call: OpenCall, grant: Grant, now: float) -> None:
+        token, record, call.checkpoint = grant
+        call.started_at = now
+        if call.doubt and any(lane in self._ready.shut for lane in call.lanes):
+            call.quiet_at = max(call.quiet_at, now + ASK_AGAIN_SECONDS)
         if not call.attempts:
             call.first_started_at = now
         if call.crashes:

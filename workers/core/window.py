@@ -2,7 +2,7 @@
 
 Each call of a partition that has been scanned is in a lane's window, behind one, or in a lane that
 is paged out. Of such a lane only its name stays, in the ready queue or the timer that it waits for,
-or in the ledger, if it waits through a further key.
+or in the ledger, if it waits through a further key or for a deferred call.
 Memory that is wrong can't break a key's order, since the ledger checks every claim. A lane in which
 the ledger refuses anything is stale: it is dropped, and read again.
 """
@@ -13,14 +13,15 @@ from collections.abc import Collection, Iterable
 
 from .call import OpenCall
 from .lanes import Lane
-from .lifecycle import Transition
 from .protocol import Change, Page
 from .ready import Ready, ReadyQueue
 from .rules import Bounds, Tools
 from .timers import Timers
+from .transition import Transition
 
 MIN_PARALLEL_READS = 16  # on one key. Otherwise a key gets a quarter of a tool's slots.
 REVISIT_SECONDS = 1  # for lanes that are paged out with no ready queue to bring them back
+_STILL = ("held", "deferred")
 
 
 class LaneWindow(Lane[OpenCall]):
@@ -48,7 +49,7 @@ class Window:
         self._wanting: dict[LaneWindow, None] = {}  # need their next calls from the ledger
         self._revisits = Timers()
         self._overflowing: dict[ReadyQueue, None] = {}
-        self._held: dict[int, int] = {}  # lanes behind a dead write, with their partitions
+        self._parked: dict[int, int] = {}  # lanes behind a held or deferred call, and partitions
         self._trim_above: float = bounds.calls_in_memory
 
     @property
@@ -72,7 +73,7 @@ class Window:
 
     def open(self, partition: int, name: int, *, more: bool = True) -> LaneWindow | None:
         lane = self.lanes.get(name)
-        if lane is None and name not in self._held:
+        if lane is None and name not in self._parked:
             lane = self.lanes[name] = LaneWindow(name, partition, self._max_reads, more)
             if more:
                 self._wanting[lane] = None
@@ -87,7 +88,7 @@ class Window:
     def stale(self, partition: int, name: int) -> None:
         if lane := self.lanes.get(name):
             self._evict(lane)
-        self._held.pop(name, None)
+        self._parked.pop(name, None)
         self.open(partition, name)
 
     def changed(self, change: Change, now: float) -> None:
@@ -97,21 +98,34 @@ class Window:
         elif call.blocker:
             self._ready.add(call, now)
 
+    def cancel(self, named: OpenCall) -> None:
+        """So that a call which came just before its cancel is not claimed in the same batch."""
+        call = self.calls.get(named.call_hash)
+        if call and (call.principal, call.tool) == (named.principal, named.tool):
+            call.cancelled = True
+            if not call.may_be_claimed:
+                self._ready.remove(call)
+
     def apply(self, change: Transition, now: float) -> bool:
         """Say whether memory had the call as the transition expects it."""
         call = self.calls.get(change.call.call_hash)
         if not call or call.state != change.was or call.fencing_token != change.fencing_token:
             return False
+        if change.state == "deferred" and call is not change.call:  # its attempt may still have it
+            return False
         if change.state == "waiting":
+            self._ready.remove(call)
             self.watched.pop(call.call_hash, None)
             call.attempts, call.failures = change.attempts, change.failures
             call.crashes, call.may_have_applied = change.crashes, change.may_have_applied
-            call.state, call.ready_at = "waiting", now + change.delay
+            call.state, call.ready_at, call.doubt = "waiting", now + change.delay, change.doubt
+            if change.quiet_in is not None:
+                call.quiet_at = max(call.quiet_at, now + change.quiet_in)
             if call in self.lanes[call.lane].front:
                 self._ready.add(call, now)
-        elif change.state == "held":
+        elif change.state in ("held", "deferred"):
             self._ready.remove(call)
-            call.state = "held"
+            call.state, call.attempts = change.state, change.attempts
             self._tend(self.lanes[call.lane])
         else:
             self.remove(call, now)
@@ -125,7 +139,7 @@ class Window:
         self._tend(lane)
 
     def drop(self, partitions: Collection[int]) -> None:
-        self._held = {name: each for name, each in self._held.items() if each not in partitions}
+        self._parked = {name: each for name, each in self._parked.items() if each not in partitions}
         for lane in [each for each in self.lanes.values() if each.partition in partitions]:
             self._evict(lane)
 
@@ -230,7 +244,7 @@ class Window:
         """For a lane in backoff, or when there are too many queues to keep."""
         if not lane.front:
             return
-        if any(call.state != "waiting" or call.call_hash in self.watched for call in lane.front):
+        if any(call.state == "running" or call.call_hash in self.watched for call in lane.front):
             return
         ready_at = min(call.ready_at for call in lane.front)
         self._revisits.add(max(ready_at, soonest), lane.partition, lane.name)
@@ -247,9 +261,13 @@ class Window:
             self._ready.add(each, now)
 
     def _tend(self, lane: LaneWindow) -> None:
-        if lane.front and lane.front[0].state == "held":  # only an operator can set it moving
+        first = lane.front[0] if lane.front else None
+        is_still = first and first.state in _STILL and all(c.state in _STILL for c in lane.front)
+        if first and is_still and (first.writes or lane.behind or first.state == "held"):
+            self._evict(lane)  # only a change to its front can set it moving
+            self._parked[lane.name] = lane.partition
+        elif is_still and not lane.more:  # a later read may start, and a write will be refused
             self._evict(lane)
-            self._held[lane.name] = lane.partition
         elif lane.more and not lane.behind:
             self._wanting[lane] = None
         elif not lane.more and not lane.front:

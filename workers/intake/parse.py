@@ -10,16 +10,18 @@ from typing import Any, NamedTuple
 from ...contracts.actions import fingerprint, plain
 from ...contracts.jsontext import printable
 from ...contracts.keys import Keys
-from ...contracts.messages import Call, Error
+from ...contracts.messages import RANKS, Call, Completion, Error
 from ...contracts.names import tool_name
 from ...contracts.problems import InvalidArguments
 from ...contracts.records import Malformed, earlier_calls, identify, read_call
+from ...contracts.results import encode_completed
 from ...contracts.stored import StoredSpec
 from ...contracts.templates import MissingPrincipal
+from ...contracts.tokens import Token
 from ...tools import Toolset
 from ...tools.tool import Tool
 from ..core.call import UNREADABLE, OpenCall, Payload, lane_of
-from ..core.outcomes import Dead, Misplaced, Refused, expired, refused
+from ..core.outcomes import Completed, Dead, Misplaced, Refused, expired, refused
 from ..core.protocol import Arrival
 from .specs import read_by_specs, refusal_for
 from .time_limit import VALIDATION_SECONDS, TimeLimit, TooSlow
@@ -28,6 +30,7 @@ log = logging.getLogger("toolrail")
 
 BREATH_SECONDS = 0.02  # of parsing, after which the event loop gets its turn
 
+_NO_CALL = bytes(16)  # the hash that a forged token gives
 _TOO_SLOW = Dead(
     Error(
         code="invalid_arguments",
@@ -50,8 +53,10 @@ class Parser:
         toolset: Toolset,
         lowest: Mapping[str, int],
         specs: Callable[[], Awaitable[list[StoredSpec]]],
+        verified: Callable[[str], Token | None] = lambda text: None,
     ) -> None:
         """`lowest` has the version for a call that names none. `specs` are other workers' too."""
+        self._verified = verified
         self._toolset = toolset
         self._lowest = lowest
         self._specs = specs
@@ -77,7 +82,7 @@ class Parser:
         if foreign := [
             each
             for each in arrivals
-            if not each.refusal and (each.call.tool, each.call.version) not in versions
+            if (each.call.tool, each.call.version) not in versions and _is_unread(each)
         ]:
             read_by_specs(foreign, await self._specs(), self._toolset.tools)
         for arrival in arrivals:
@@ -129,16 +134,23 @@ class Parser:
             malformed = Dead(Error(code="malformed", message=f"{error}{advice}"))
             return Arrival(self._call(sent, unread, now), malformed)
         call = self._call(sent, unread, now)
+        if sent.complete:
+            token = self._verified(sent.complete.token)
+            call.call_hash = token.call_hash if token else _NO_CALL
+            return Arrival(call, completion=_completed(sent.complete))
         call.version = unread.version or sent.tool_version or self._lowest.get(call.tool, 0)
         deadline = sent.deadline.timestamp() if sent.deadline else None
         arrival = Arrival(call, None, deadline, False, sent.model_turn, sent.receipt)
+        arrival.cancels, call.priority = sent.cancel, RANKS[sent.priority]
+        if sent.not_before and sent.not_before.timestamp() > time.time():
+            arrival.not_before = sent.not_before.timestamp()
         if sent.after:
             arrival.after = [identify(self._toolset.name, *each) for each in earlier_calls(sent)]
         return arrival
 
     def _validate(self, arrival: Arrival, limit: TimeLimit) -> None:
         call = arrival.call
-        if arrival.refusal:
+        if not _is_unread(arrival):
             return
         if self._toolset.require_principal and not call.principal:
             arrival.refusal = refused("forbidden", "This tool needs a principal with an id.")
@@ -148,7 +160,8 @@ class Parser:
             if isinstance(bound := self._bind(call, tool, limit), tuple):
                 assert call.payload
                 call.payload.arguments, call.keys = bound
-                if arrival.deadline is not None and arrival.deadline < time.time():
+                deadline = arrival.deadline
+                if deadline is not None and deadline < (arrival.not_before or time.time()):
                     arrival.refusal = expired()
             else:
                 arrival.refusal = bound
@@ -185,6 +198,17 @@ class Parser:
             admitted_at=now,
             payload=Payload(unread.record, sent),
         )
+
+
+def _is_unread(arrival: Arrival) -> bool:
+    """Whether it has arguments that are yet to be read."""
+    return not (arrival.refusal or arrival.cancels or arrival.completion)
+
+
+def _completed(completion: Completion) -> Completed:
+    if failure := completion.error:
+        return Completed(None, Error(**vars(failure), source="tool"))
+    return Completed(encode_completed(completion.output))
 
 
 def _fingerprint(call: OpenCall, tool: Tool, arguments: dict[str, Any]) -> int:

@@ -8,8 +8,8 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from ...infra.telemetry.traces import error_type
 from ...tools import Toolset
-from ..core.lifecycle import Transition
 from ..core.outcomes import Outcome, name_of
+from ..core.transition import Transition
 from ..run.attempt import Attempt
 
 OTHER_TOOL = "(other)"  # any that this worker lacks. No tool can have this name.

@@ -9,13 +9,13 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from ...contracts.bounds import MAX_OUTPUT_BYTES
-from ...contracts.messages import CONFLICT, Call, DeadLetter, Error
+from ...contracts.messages import Applied, Call, DeadLetter, Error
 from ...contracts.results import encode
 from ...infra.kafka.names import Names
 from ...infra.kafka.sending import Record
 from ..core.call import UNREADABLE, OpenCall
-from ..core.lifecycle import Transition
 from ..core.outcomes import Awaiting
+from ..core.transition import Transition
 from .redaction import Redaction
 
 ANY_PARTITION = -1
@@ -62,6 +62,10 @@ class Messages:
             elif change.awaiting:
                 change.request = self._request(change, change.awaiting)
                 records.append(self.notice_to(self.sender(call.sent()), call.id, change.request))
+            elif change.defers:
+                until = datetime.fromtimestamp(at + change.delay, UTC)
+                text = self.deferral(call, change.attempts, until)
+                records.append(self.notice_to(self.sender(call.sent()), call.id, text))
             change.records = records
 
     def sender(self, call: Call) -> Sender:
@@ -76,13 +80,13 @@ class Messages:
         echo = {"run_id": call.run_id, "metadata": call.metadata, "reply": reply and vars(reply)}
         return Sender(topic, partition, encode(echo))
 
-    def conflict(self, call: OpenCall) -> Record:
-        """The answer to a send whose id belongs to another call. It tells nothing of that call."""
+    def rejection(self, call: OpenCall, error: Error, *, applied: Applied | None) -> Record:
+        """The answer to a send with a taken id or a bad token. It tells nothing of any call."""
         fields = self._about(call) | {
             "revision": 0,
             "status": "rejected",
-            "applied": "no" if call.writes else None,
-            "error": Error(code="id_conflict", message=CONFLICT),
+            "applied": applied,
+            "error": error,
             "attempts": 0,
             "finished_at": datetime.now(UTC),
             "output_omitted": False,
@@ -99,6 +103,10 @@ class Messages:
 
     def notice_to(self, sender: Sender, id: str, text: bytes) -> Record:
         return sender._replace(topic=self._names.notices_beside(sender.topic)).record(id, text)
+
+    def deferral(self, call: OpenCall, attempt: int, until: datetime) -> bytes:
+        message = "The call has started, and waits to hear how its work ends."
+        return self._notice(call, "deferred", attempt, message, expires_at=until)
 
     def _result(self, change: Transition, at: float, is_ledger_time: bool) -> bytes:
         """As the ledger keeps it, with no echo. The view every_call gives a plain one alike."""

@@ -9,7 +9,7 @@ from uuid import UUID
 from ...infra.kafka.names import Names
 from ...infra.kafka.sending import Record
 from ...infra.ledger import DB_ERRORS, Ledger
-from ..core.lifecycle import Transition
+from ..core.transition import Transition
 from .delivery import Delivery
 
 DUE_SECONDS = 3  # after which any worker sends a row again

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from uuid import UUID
 
+from ...contracts.results import encode, unicode
 from ...infra.kafka.connection import Connection
 from ...infra.kafka.names import Names
 from ...infra.ledger import Ledger
@@ -29,6 +30,7 @@ class Publisher:
     ) -> None:
         names = Names(ledger.namespace)
         delivery = Delivery(kafka, names)
+        self._redaction = redaction
         self.messages = Messages(names, toolset, redaction)
         self.outbox = Outbox(ledger, delivery, on_decision)
         self.resends = Resends(ledger, delivery)
@@ -58,6 +60,13 @@ class Publisher:
             if (why := each.retrying) and each.call.payload
         ]
         self.outbox.send(notices)
+
+    def progress(self, call: OpenCall, done: float | None, total: float | None, said: str) -> bytes:
+        """Tell the sender, and give the same as the ledger keeps it."""
+        redactor = self._redaction.redactor(call) if said else None
+        message = unicode(redactor.text(said) if redactor else said)
+        self.notify(call, "progress", message, done=done, total=total)
+        return encode({"done": done, "total": total, "message": message})
 
     def notify(self, call: OpenCall, kind: str, message: str, **more: object) -> None:
         self.outbox.send([self.messages.notice(call, kind, call.attempts, message, **more)])

@@ -5,12 +5,17 @@ from collections.abc import Callable, Iterable
 from ...contracts.messages import ToolSpec
 from ...contracts.redaction import Redactor, field_names
 from ..core.call import OpenCall
-from ..core.lifecycle import Transition
+from ..core.transition import Transition
 
 _UNREAD = ("invalid_arguments", "unknown_tool", "malformed")
 # No code of the tool wrote any of these, and whoever gives a reason could try guesses in it.
 _OWN_ERRORS = ("denied", "cancelled", "expired", "forbidden", "unknown_tool", "worker_crashed")
-_OWN_EVENTS = ("checked", "crashed", "awaiting_approval")  # a preview is masked when it is made
+_OWN_EVENTS: tuple[str, ...] = (
+    "checked",
+    "crashed",
+    "awaiting_approval",
+)  # a preview is masked when it is made
+_OWN_EVENTS += ("deferred", "completed", "overdue", "reconciled")
 
 
 class Redaction:

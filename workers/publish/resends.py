@@ -1,4 +1,4 @@
-"""Answering the senders of ids that were known: with the stored result, or with a conflict.
+"""Answering the senders of completions and of known ids: with the stored result, or a refusal.
 
 This is apart from the batches, a page at a time, so that no flood of resends holds up a call.
 """
@@ -10,10 +10,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ...contracts.jsontext import printable
-from ...contracts.messages import Call
+from ...contracts.messages import CONFLICT, Applied, Call, Error
 from ...contracts.names import tool_name
 from ...contracts.records import same_call
 from ...contracts.results import encode, stored_result
+from ...contracts.tokens import BAD_TOKEN, NO_SUCH_TOKEN
 from ...infra.kafka.names import Names
 from ...infra.kafka.sending import Record
 from ...infra.ledger import DB_ERRORS, Ledger, Row, decoded
@@ -27,6 +28,9 @@ PAGE_RESENDS = 500
 PAGE_BYTES = 4 * 1024 * 1024
 # Of one call's result, for all the senders that wait for it. The oldest ones get it with no output.
 MAX_ANSWER_BYTES = 32 * 1024 * 1024
+
+_CONFLICT = Error(code="id_conflict", message=CONFLICT)
+_BAD_TOKEN = Error(code=BAD_TOKEN, message=NO_SUCH_TOKEN)
 
 
 class _Answer(NamedTuple):
@@ -86,25 +90,35 @@ class Resends:
             state = call["state"] if waits else None
             return _Answer(record, (call["call_hash"], resend["digest"], call["revision"], state))
 
-        if call["state"] is None:
-            yield from (answer(resend, None) for resend in resends)
-            return
         messages = Messages(Names(self._ledger.namespace), call["toolset"], Redaction())
+        sends = [(each, _read(each)) for each in resends]
+        if call["state"] is None:
+            for resend, sent in sends:
+                refusal = messages.rejection(_about(resend, sent), _BAD_TOKEN, applied=None)
+                yield answer(resend, refusal if sent.complete else None)
+            return
         first, id, bare = answerable(call["record"]), call["id"].decode(), None
         first_sender = first and messages.sender(first)
-        for resend in resends:
-            sent = answerable(resend["record"])
-            assert sent
+        for resend, sent in sends:
             if not resend["compared"] and not _is_same(call, first, resend, sent):
-                yield answer(resend, messages.conflict(_intruder(resend, sent)))
+                applied: Applied | None = None if resend["effect"] == "read" else "no"
+                intruder = _about(resend, sent)
+                yield answer(resend, messages.rejection(intruder, _CONFLICT, applied=applied))
                 continue
-            sender, record = messages.sender(sent), None
+            # Whoever completes a call gets its `run_id` and `metadata`, to go on from there.
+            echoed = (
+                first.model_copy(update={"reply": sent.reply}) if first and sent.complete else sent
+            )
+            sender, record = messages.sender(echoed), None
             if result := call["result"]:
                 if resend["number"] <= (call["crowded_until"] or 0):
                     result = bare = bare or _without_output(result)
                 record = sender.record(id, result)
             elif call["state"] == "awaiting":
                 record = messages.notice_to(sender, id, call["request"])
+            elif call["state"] == "deferred" and not call["is_completed"]:
+                text = messages.deferral(_about(call, sent), call["attempts"], call["due_at"])
+                record = messages.notice_to(sender, id, text)
             yield answer(resend, record, waits=call["state"] != "done" and sender != first_sender)
 
 
@@ -126,17 +140,23 @@ def _is_same(call: Row, first: Call | None, resend: Row, sent: Call) -> bool:
     return bool(call["record"] == resend["record"] or (first and same_call(first, sent)))
 
 
-def _intruder(resend: Row, sent: Call) -> OpenCall:
+def _read(resend: Row) -> Call:
+    sent = answerable(resend["record"])
+    assert sent
+    return sent
+
+
+def _about(keyed: Row, sent: Call) -> OpenCall:
+    """As much of a send as a message tells of it."""
     return OpenCall(
-        call_hash=resend["call_hash"],
+        call_hash=keyed["call_hash"],
         id=sent.id,
         partition=0,
         tool=printable(tool_name(sent.tool)),
         tenant=sent.tenant,
-        effect=resend["effect"],
-        key=decoded(resend["key"]),
-        further_keys=tuple(key.decode() for key in resend["further_keys"] or ()),
-        payload=Payload(resend["record"], sent),
+        key=decoded(keyed["key"]),
+        further_keys=tuple(key.decode() for key in keyed["further_keys"] or ()),
+        payload=Payload(b"", sent),
     )
 
 

@@ -10,36 +10,46 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor, Future
 from dataclasses import replace
+from functools import partial
 from types import CoroutineType
 from typing import Any
 
 from ...contracts.messages import Error
 from ...contracts.results import unicode
-from ...tools import Context, ToolError, TryAgain
+from ...tools import Cancelled, Context, ToolError, TryAgain
 from ...tools.callables import has_async_body, is_async, layers
 from ...tools.checks import bounded
 from ...tools.tool import Tool
+from ...tools.waiting import NO_WAIT, Progress
 from ..core.buckets import Reservation
 from ..core.call import OpenCall
-from ..core.lifecycle import Transition, next_state
+from ..core.lifecycle import next_state
 from ..core.outcomes import (
     Dead,
+    Deferred,
     Failed,
     Interrupted,
     Outcome,
     Refused,
     Returned,
+    Stopped,
     TryLater,
     Unstarted,
+    cancelled,
 )
 from ..core.rules import ToolRules
+from ..core.transition import Transition
 from . import hooks, lazy
 from .connection import ToolConnection, is_outage
 from .groups import as_one, members
 from .leftovers import CURRENT, Leftovers
 from .output import NOT_JSON, encode_output, tool_error, trace
+from .progress import Relay, Reporter
 
 _SIBLINGS = "Other tasks of the tool had begun by then."
+_TAKEN = Interrupted("The call was no longer this attempt's, so its checkpoint was not stored.")
+_COMMITS_AT_ONCE = "a transactional tool commits all at once or not at all, so it can't {}"
+PATIENCE_SECONDS = 2  # for a read that reports its progress to hear of its cancel that way
 
 Interruption = Failed | Interrupted | Refused | Unstarted
 
@@ -49,8 +59,9 @@ class Attempt:
 
     task: asyncio.Task[None]
     lease_generation: int | None = None  # under which it was claimed
-    started_at = interrupted_at = math.inf
-    invoked = approved = announced = False
+    relay: Relay | None = None
+    started_at = interrupted_at = _cancelled_at = math.inf
+    invoked = approved = announced = is_question = False
     informed: str | None = None
     checks: tuple[str, ...] = ()  # those that it passed, for the audit
     # Many tools end without ever waiting, so a runner sets timers only after their first steps.
@@ -58,6 +69,8 @@ class Attempt:
     _timer: asyncio.TimerHandle | None = None
     _interruption: Interruption | None = None
     _cancellable = False
+    _reporter: Reporter | None = None
+    _deferral: Deferred | None = None
 
     def __init__(
         self, call: OpenCall, tool: Tool, reservation: Reservation, threads: Executor
@@ -68,8 +81,36 @@ class Attempt:
         """For its time-out. If it has not begun yet, `perform` will."""
         self.defers_timer = False
         if self.started_at < math.inf:
-            delay = self.started_at + self.tool.timeout - time.monotonic()
+            delay = min(self.started_at + self.tool.timeout, self._silent_at) - time.monotonic()
             self._timer = self.task.get_loop().call_later(max(0, delay), self._time_out)
+
+    def cancel(self) -> None:
+        """It hears this at every poll. A write is never interrupted, but its next report raises."""
+        if self.is_question:
+            return
+        self._cancelled_at = min(self._cancelled_at, now := time.monotonic())
+        may_report = self._reporter and now < self._cancelled_at + PATIENCE_SECONDS
+        if not (self.call.writes or may_report):
+            self.interrupt(cancelled())
+
+    def report(self, progress: Progress) -> Awaitable[None]:
+        if progress.checkpoint is not None and self.call.effect == "transactional":
+            raise ValueError(_COMMITS_AT_ONCE.format("have a checkpoint"))
+        if not self.relay:
+            return NO_WAIT
+        if not self._reporter:
+            stop, loop = partial(self.interrupt, _TAKEN), self.task.get_loop()
+            with self.relay.lock:
+                self._reporter = self._reporter or Reporter(
+                    self.relay, self.call, loop, self._go_on_reporting, stop
+                )
+            self.announced = True
+        return self._reporter.report(progress)
+
+    def defer(self, seconds: float) -> None:
+        if self.call.effect == "transactional":
+            raise ValueError(_COMMITS_AT_ONCE.format("be deferred"))
+        self._deferral = Deferred(seconds)
 
     def interrupt(self, why: Interruption) -> None:
         """Cancel a coroutine. A thread can only be waited for, wherever it was started."""
@@ -91,6 +132,7 @@ class Attempt:
     ) -> Outcome:
         """Run the checks and the tool. `ctx.db` is for coroutines, and `handle` for threads."""
         self.ctx, self.arguments, self._handle = ctx, arguments, handle
+        ctx._host = self
         now = time.monotonic()
         self.started_at = max(now, self.reservation.start_at)
         if not self.defers_timer:
@@ -99,22 +141,14 @@ class Attempt:
         leftovers = self._leftovers = Leftovers()
         before = CURRENT.set(leftovers)
         try:
-            outcome = await check(self) if self.tool.is_guarded else None
+            outcome = await check(self) if self.tool.is_guarded and not self.is_question else None
             if outcome is None and self.started_at > now and self.started_at > time.monotonic():
                 # After the checks, which spend no limit.
                 await self._await(asyncio.sleep, self.started_at - time.monotonic())
                 outcome = self.missed_start()
             if outcome is None and not self._interruption:
-                self.invoked, tool = True, self.tool
-                if tool.is_async and tool.has_async_body:  # as most are, so without `_run`'s cost
-                    outcome = self._encode(await self._await(tool.invoke, ctx, arguments))
-                else:
-                    outcome = await self._run(
-                        lambda ctx: tool.invoke(ctx, arguments),
-                        self._encode,
-                        on_loop=tool.is_async,
-                        awaits=tool.has_async_body,
-                    )
+                self.invoked = True
+                outcome = await self._work()
         except BaseException as error:
             outcome = await self._end(self._outcome_of(error), error)
         else:
@@ -123,10 +157,27 @@ class Attempt:
         self.defers_timer = False
         if self._timer:
             self._timer.cancel()
+        ctx._host = self.relay = None  # or the two would keep each other in memory
+        if self._reporter:
+            self._reporter.close()
+            self._reporter = None
         leftovers.close()
         CURRENT.reset(before)
         assert outcome
         return outcome
+
+    async def _work(self) -> Outcome:
+        tool, arguments = self.tool, self.arguments
+        if tool.is_async and tool.has_async_body:  # as most are, so without `_run`'s cost
+            returned = self._encode(await self._await(tool.invoke, self.ctx, arguments))
+        else:
+            returned = await self._run(
+                lambda ctx: tool.invoke(ctx, arguments),
+                self._encode,
+                on_loop=tool.is_async,
+                awaits=tool.has_async_body,
+            )
+        return self._deferral or returned  # also if it forgot to return what `defer` gave
 
     async def _end(self, outcome: Outcome, error: BaseException | None) -> Outcome:
         """A tool that was interrupted or has raised may have left work running."""
@@ -169,6 +220,8 @@ class Attempt:
             raise
 
     def _outcome_of(self, error: BaseException) -> Outcome:
+        if self._cancelled_at < math.inf and any(type(e) is Cancelled for e in members(error)):
+            return Stopped() if self.invoked else cancelled()
         with contextlib.suppress(Exception):  # a subclass may lack the fields
             is_group = isinstance(error, BaseExceptionGroup)
             said = as_one(error) if is_group else error
@@ -194,8 +247,22 @@ class Attempt:
         is_outside = self.call.effect not in ("read", "transactional")
         return self.invoked and is_outside and not self._leftovers.all_tasks_raised()
 
+    @property
+    def _silent_at(self) -> float:
+        if not self.tool.heartbeat or self.is_question:
+            return math.inf
+        return (
+            max(self.started_at, self._reporter.heard_at if self._reporter else 0)
+            + self.tool.heartbeat
+        )
+
     def _time_out(self) -> None:
-        self.interrupt(Failed(f"The tool did not finish within {self.tool.timeout:g} s."))
+        if self.started_at + self.tool.timeout <= time.monotonic():
+            self.interrupt(Failed(f"The tool did not finish within {self.tool.timeout:g} s."))
+        elif self._silent_at <= time.monotonic():
+            self.interrupt(Failed(f"The tool reported no progress for {self.tool.heartbeat:g} s."))
+        else:
+            self.set_timer()
 
     def _as_interrupted(self, why: Interruption, late: Outcome) -> Outcome:
         if isinstance(why, Refused | Unstarted):
@@ -216,6 +283,11 @@ class Attempt:
     def _go_on(self) -> None:
         if self._interruption:
             raise asyncio.CancelledError
+
+    def _go_on_reporting(self) -> None:
+        self._go_on()
+        if self._cancelled_at < math.inf:
+            raise Cancelled
 
     def _encode(self, output: Any) -> Returned:
         """Within the attempt, since it runs the tool's generators and serializers."""
@@ -308,9 +380,8 @@ def _in_doubt(said: ToolError | TryAgain, detail: str) -> Failed | Dead:
     if isinstance(said, TryAgain):
         return Failed(why, detail)
     message = f"{why} They may have taken effect. Do not send it again: a person must check."
-    return Dead(
-        Error(code="outcome_unknown", message=message), may_have_applied=True, detail=detail
-    )
+    unknown = Error(code="outcome_unknown", message=message)
+    return Dead(unknown, may_have_applied=True, detail=detail, otherwise=Refused(tool_error(said)))
 
 
 def _boxed(function: Callable[[], Any]) -> tuple[Any, list[BaseException]]:

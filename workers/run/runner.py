@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import hashlib
+import json
 import logging
 import time
 from collections.abc import Callable, Mapping
@@ -10,6 +11,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...contracts.tokens import Token
 from ...infra.kafka.names import Names
 from ...infra.ledger import Db, Pool
 from ...infra.telemetry import traces
@@ -18,22 +20,23 @@ from ...tools import Context, Toolset
 from ...tools.tool import Tool
 from ..core.buckets import Reservation
 from ..core.call import OpenCall
-from ..core.lifecycle import Transition
 from ..core.outcomes import (
     Failed,
     Interrupted,
     Outcome,
     Returned,
     Unstarted,
-    cancelled,
     expired,
     refused,
 )
 from ..core.protocol import Ended
 from ..core.rules import ToolRules
+from ..core.transition import Transition
 from .attempt import Attempt
 from .checks import Checks
 from .connection import ToolConnection, release
+from .progress import Relay
+from .reconciling import Question, as_answer
 from .spans import attempt_span, describe
 from .transaction import Transactions
 
@@ -58,6 +61,8 @@ class Runner:
     threads: Executor
     transactions: Transactions
     checks: Checks
+    relay: Relay
+    sign: Callable[[Token], str]
     deps: Any
     on_ended: Callable[[Attempt, Ended], None]
     on_fault: Callable[[BaseException], None]
@@ -73,10 +78,10 @@ class Runner:
         attempts, is_traced = [], traces.has_sdk()
         for call, reservation in claims:
             tool = self.toolset.versions[call.tool, call.version]
-            attempt = self.running[call.fencing_token] = Attempt(
-                call, tool, reservation, self.threads
-            )
+            kind = Question if call.doubt else Attempt
+            attempt = self.running[call.fencing_token] = kind(call, tool, reservation, self.threads)
             attempt.lease_generation, attempt.defers_timer = generation, True
+            attempt.relay, attempt.announced = self.relay, attempt.is_question
             attempt.task = loop.create_task(self._run(attempt, cache_generation, is_traced))
             attempts.append(attempt)
         loop.call_soon(_set_timers, attempts)
@@ -85,7 +90,9 @@ class Runner:
         """Stop what another worker may now repeat, and tell senders of what takes long."""
         early = time.monotonic() - ANNOUNCE_SECONDS
         for attempt in self.running.values():
-            may_stop = attempt.call.effect == "idempotent" or not attempt.invoked
+            may_stop = (
+                attempt.call.effect == "idempotent" or attempt.is_question or not attempt.invoked
+            )
             if may_stop and self._has_lapsed(attempt):
                 attempt.interrupt(_LEASE_LOST)
             if attempt.started_at < early and not attempt.announced:
@@ -94,7 +101,7 @@ class Runner:
 
     def cancel(self, fencing_token: int) -> None:
         if attempt := self.running.get(fencing_token):
-            attempt.interrupt(cancelled())
+            attempt.cancel()
 
     def interrupt_all(self) -> None:
         for attempt in self.running.values():
@@ -112,6 +119,8 @@ class Runner:
                 else _UNTRACED as span
             ):
                 outcome, stored = await self._perform(attempt, rules)
+                if attempt.is_question:
+                    outcome = as_answer(outcome)
                 change = stored or attempt.conclude(outcome, rules)
                 if span:
                     describe(span, outcome, change)
@@ -133,7 +142,11 @@ class Runner:
         self, attempt: Attempt, rules: ToolRules
     ) -> tuple[Outcome, Transition | None]:
         call, sent = attempt.call, attempt.call.sent()
-        if call.may_have_applied and call.effect == "idempotent" and not call.forced:
+        if (
+            call.may_have_applied
+            and call.effect == "idempotent"
+            and not (call.forced or call.doubt)
+        ):
             window = attempt.tool.idempotency_window or USUAL_WINDOW_SECONDS
             if time.monotonic() - call.first_started_at > window:
                 return _KEY_FORGOTTEN, None
@@ -143,17 +156,20 @@ class Runner:
         identity = self.names.namespace.encode() + call.call_hash
         ctx = Context(
             call_id=call.id,
-            attempt=call.attempts,
+            attempt=call.attempts - attempt.is_question,
             principal=sent.principal,
             deadline=sent.deadline,
             deps=self.deps,
             idempotency_key=hashlib.sha256(identity).hexdigest()[:32],
             fencing_token=call.fencing_token,
         )
+        if call.checkpoint:
+            ctx.checkpoint, call.checkpoint = json.loads(call.checkpoint), None
         if call.effect == "transactional":
             return await self.transactions.run(
                 attempt, rules, lambda db: self._invoke(attempt, ctx, arguments, db)
             )
+        ctx.completion_token = self.sign(Token(self.toolset.name, call.partition, call.call_hash))
         return await self._invoke(attempt, ctx, arguments, None), None
 
     async def _invoke(
@@ -163,7 +179,7 @@ class Runner:
             return Unstarted()
         if attempt.reservation.buckets and (missed := attempt.missed_start()):
             return missed
-        if ctx.deadline and ctx.deadline.timestamp() < time.time():
+        if ctx.deadline and ctx.deadline.timestamp() < time.time() and not attempt.is_question:
             return expired()
         connection: Any = ToolConnection(self.pool, db)
         ctx.db = db or connection  # type: ignore[assignment]

@@ -8,8 +8,8 @@ from opentelemetry.trace import Span, SpanKind
 from ...infra.kafka.names import Names
 from ...infra.telemetry import traces
 from ..core.call import OpenCall
-from ..core.lifecycle import Transition
 from ..core.outcomes import Failed, Interrupted, Outcome, TryLater, name_of
+from ..core.transition import Transition
 
 
 @contextlib.contextmanager

@@ -13,9 +13,9 @@ from asyncpg.transaction import Transaction
 from ...contracts.messages import Error
 from ...infra.ledger import DB_ERRORS, Db, Ledger, Pool
 from ...infra.ledger.database import terminate
-from ..core.lifecycle import Transition
 from ..core.outcomes import Dead, Failed, Outcome, Returned, Unstarted
 from ..core.rules import ToolRules
+from ..core.transition import Transition
 from .attempt import Attempt
 from .connection import release
 from .output import trace

@@ -10,8 +10,18 @@ from uuid import UUID
 from ...infra.ledger import Db, Ledger, Row
 from ...infra.ledger.database import terminate
 from ..core.buckets import Bucket, BucketState
-from ..core.lifecycle import Transition
-from ..core.protocol import Batch, Change, Findings, Joined, LostAttempt, Poll, Receipt, Sighting
+from ..core.protocol import (
+    Batch,
+    Change,
+    Findings,
+    Grant,
+    Joined,
+    LostAttempt,
+    Poll,
+    Receipt,
+    Sighting,
+)
+from ..core.transition import Transition
 from . import rows
 
 # A worker's row in `batches` is kept for a day, so for this long a missing one is a lost one.
@@ -120,6 +130,8 @@ class Committer:
             list(batch.entered),
             [rows.attempt(call, batch.last_token, call.lane) for call in batch.released],
             batch.returned_permits,
+            batch.reports,
+            list(map(rows.completion, batch.completions)),
             list(map(rows.transition, batch.transitions)),
             rows.messages(changes),
             list(rows.notes(changes, self._grace_seconds)),
@@ -127,6 +139,7 @@ class Committer:
             list(map(rows.arrival, batch.arrivals)),
             list(map(rows.transition, batch.refusals)),
             list(map(rows.model_call, batch.model_calls)),
+            list(map(rows.cancel, batch.cancels)),
             [(number, *fetch[2:]) for number, fetch in batch.progress.items()],
             [rows.bucket_update(each, id_of(each.bucket)) for each in batch.buckets],
             batch.buckets and rows.bucket_uses(batch.claims, id_of),
@@ -151,6 +164,7 @@ class Committer:
         return Receipt(
             clock_offset=self._offset,
             paused=row["paused"],
+            reported=set(row["reported"] or ()),
             outdated=set(row["outdated"] or ()),
             overtaken=set(row["overtaken"] or ()),
             positions=row["positions"] or (),
@@ -158,9 +172,10 @@ class Committer:
             set_aside=set(row["set_aside"] or ()),
             blocked=set(row["blocked"] or ()),
             joined=[Joined(*each) for each in row["joined"] or ()],
+            has_lent=bool(row["has_lent"]),
             refused_buckets={buckets[id] for id in row["refused_buckets"] or ()},
             buckets={buckets[id]: BucketState(*s) for id, *s in row["bucket_states"] or ()},
-            claimed={call: (token, record) for call, token, record in row["claimed"] or ()},
+            claimed={call: Grant(*grant) for call, *grant in row["claimed"] or ()},
             last_writes=row["last_writes"] or (),
             blockers=dict(row["waits"] or ()),
             paged=rows.open_calls(row["paged"], now),

@@ -12,6 +12,7 @@ async def prune(ledger: Ledger, toolset: str, keep_seconds: float) -> None:
     sql = ledger.sql
     await ledger.fetch(sql.prune_buckets, PAGE_ROWS)
     await ledger.fetch(sql.prune_batches)
+    await ledger.fetch(sql.prune_loans, toolset)
     await ledger.fetch(sql.prune_tallies, toolset, keep_seconds, 10 * PAGE_ROWS)
     while True:
         began = time.monotonic()

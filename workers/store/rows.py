@@ -4,16 +4,22 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from ...contracts.bounds import MAX_OUTPUT_BYTES
 from ...contracts.keys import Keys
+from ...contracts.messages import Error
+from ...contracts.results import encode
 from ...infra.ledger import decoded, encoded
 from ..core.call import OpenCall, Payload
-from ..core.lifecycle import Transition
+from ..core.outcomes import Completed, Doubt
 from ..core.protocol import Arrival, BucketUpdate, Claim
+from ..core.transition import Transition
 
 Values = tuple[Any, ...]
 
 MAX_SHORTENED_BYTES = 2048  # beside a longer record, its envelope is nothing
+_DOUBT = TypeAdapter(Doubt)
 _REPLY = re.compile(rb',"reply":\{[^{}\\]*\}\}')
 
 
@@ -29,6 +35,7 @@ def transition(new: Transition) -> Values:
         None if new.is_plain else new.result,
         output,
         _shortened(call) if new.state == "done" else None,
+        *(call.completion is not None, new.doubt and encode(new.doubt), new.quiet_in),
     )
 
 
@@ -77,13 +84,17 @@ def arrival(new: Arrival) -> Values:
     call = new.call
     assert call.payload
     return (
-        *(call.call_hash, call.partition, None if call.state == "incoming" else call.lane),
+        *(
+            call.call_hash,
+            call.partition,
+            call.lane if call.state in ("waiting", "running") else None,
+        ),
         *(new.claim_from, call.tool, call.version, call.effect, encoded(call.key)),
         *(call.fingerprint if call.writes else None, new.by_fingerprint, new.deadline),
         *(call.id.encode(), encoded(call.tenant), encoded(call.principal)),
         *(encoded(call.sent().run_id), call.trace, call.payload.record),
         *(_further(new) if call.further_keys else (None, None)),
-        new.after or None,
+        *(new.after or None, None if new.refusal else new.not_before, call.priority),
     )
 
 
@@ -91,11 +102,39 @@ def placement(new: Arrival) -> Values:
     call = new.call
     return (
         *(call.call_hash, call.revision, call.partition),
-        None if call.state == "incoming" else call.lane,
+        call.lane if call.state in ("waiting", "running") else None,
         *(call.tool, call.version, call.effect, encoded(call.key)),
         *(call.fingerprint if call.writes else None, new.by_fingerprint, new.deadline),
         *(_further(new) if call.further_keys else (None, None)),
+        new.not_before,
     )
+
+
+def completion(new: Arrival) -> Values:
+    assert new.completion
+    assert new.call.payload
+    return new.call.call_hash, completion_text(new.completion), new.call.payload.record
+
+
+def completion_text(completed: Completed) -> bytes:
+    return (
+        b"error " + encode(completed.error)
+        if completed.error
+        else b"ok " + (completed.output or b"")
+    )
+
+
+def _completed(stored: bytes) -> Completed:
+    kind, _, text = stored.partition(b" ")
+    return (
+        Completed(text or None)
+        if kind == b"ok"
+        else Completed(None, Error.model_validate_json(text))
+    )
+
+
+def cancel(new: Arrival) -> Values:
+    return new.call.call_hash, encoded(new.call.principal), new.call.tool
 
 
 def _further(new: Arrival) -> Values:
@@ -115,7 +154,8 @@ def model_call(new: Arrival) -> Values:
 
 def claim(new: Claim) -> Values:
     call = new.call
-    return call.call_hash, call.fencing_token, call.revision, new.claim_from, not call.payload
+    known = call.call_hash, call.fencing_token, call.revision
+    return *known, new.claim_from, not call.payload, call.doubt is not None
 
 
 def attempt(call: OpenCall, fencing_token: int, lane: int) -> Values:
@@ -159,13 +199,18 @@ def open_call(row: Any, now: float) -> OpenCall:
         may_have_applied=row["may_have_applied"],
         cancelled=row["cancelled"],
         forced=row["forced"],
+        priority=row["priority"],
+        completion=row["completion"] and _completed(row["completion"]),
+        doubt=row["doubt"] and _DOUBT.validate_json(row["doubt"]),
         fingerprint=row["fingerprint"],
         duplicate_of=decoded(row["duplicate_of"]),
         trace=row["trace"],
         size=row["size"],
         admitted_at=now + row["admitted_in"],
         first_started_at=now + (row["first_started_in"] or row["admitted_in"]),
+        started_at=now + (row["started_in"] or 0),
         ready_at=now + (row["ready_in"] or 0),
+        quiet_at=now + (row["quiet_in"] or 0),
         payload=None if record is None else Payload(record),
     )
 

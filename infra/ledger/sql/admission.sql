@@ -40,7 +40,7 @@ BEGIN
         )),
         array_agg(new.position) FILTER (WHERE new.claim_from IS NOT NULL AND NOT ({may_start}))
     INTO archived, blocked
-    FROM {numbered_arrivals}, LATERAL (SELECT toolset, new.*) AS c (toolset);
+    FROM {numbered_arrivals}, LATERAL (SELECT toolset, NULL::bytea, new.*) AS c (toolset, doubt);
     IF blocked IS NOT NULL THEN
         UPDATE {schema}.calls AS c SET state = 'waiting', {never_claimed} FROM {numbered_arrivals}
         WHERE {by_hash} AND c.position = new.position AND new.position = ANY(blocked);
@@ -85,21 +85,23 @@ END $$;
 fencing_token = 0, attempts = 0, worker = NULL, started_at = NULL, first_started_at = NULL;
 
 -- name: insert_arrivals
--- One with no lane follows other calls, or belongs to another partition, whose owner will place it.
+-- One with no lane follows other calls, is delayed, or belongs to another partition, whose owner will place it.
 INSERT INTO {schema}.calls AS added (
     toolset, position, call_hash, partition, lane, tool, version, effect, key, fingerprint, id,
     tenant, principal, run_id, trace, record, by_fingerprint, deadline, due_at, state,
-    fencing_token, attempts, worker, started_at, first_started_at, further_keys, further_partitions
+    fencing_token, attempts, worker, started_at, first_started_at, further_keys, further_partitions,
+    ready_at, priority
 )
 SELECT toolset, c.position, c.call_hash, c.partition, c.lane, c.tool, c.version, c.effect, c.key,
     c.fingerprint, c.id, c.tenant, c.principal, c.run_id, c.trace, c.record,
     c.by_fingerprint OR {is_sought}, to_timestamp(c.deadline),
     CASE WHEN c.lane IS NOT NULL THEN to_timestamp(c.deadline)
-        WHEN c.after IS NOT NULL THEN {outside_lanes} END,
-    CASE WHEN c.lane IS NULL THEN 'incoming' WHEN c.runs THEN 'running' ELSE 'waiting' END,
+        WHEN c.after IS NOT NULL THEN {outside_lanes} ELSE to_timestamp(c.not_before) END,
+    CASE WHEN c.runs THEN 'running' WHEN c.lane IS NOT NULL THEN 'waiting'
+        WHEN c.not_before IS NULL OR c.after IS NOT NULL THEN 'incoming' ELSE 'delayed' END,
     CASE WHEN c.runs THEN c.position ELSE 0 END, c.runs::integer, CASE WHEN c.runs THEN worker END,
     CASE WHEN c.runs THEN now() END, CASE WHEN c.runs THEN now() END, c.further_keys,
-    c.further_partitions
+    c.further_partitions, to_timestamp(c.not_before), c.priority
 FROM (SELECT new.*, new.claim_from IS NOT NULL AS runs FROM {numbered_arrivals}) AS c
 ON CONFLICT (call_hash) DO NOTHING
 RETURNING added.position, added.call_hash, added.further_keys IS NOT NULL AS has_places,
@@ -117,7 +119,7 @@ FROM (
 ON CONFLICT (call_hash, digest) DO UPDATE SET due_at = excluded.due_at;
 
 -- name: create_place
--- Puts incoming calls at the backs of their lanes, or hands them on. Gives the replays that a later
+-- Puts calls at the backs of their lanes, or delays them, or hands them on. Gives the replays that a later
 -- write has overtaken, which it leaves as they are.
 CREATE FUNCTION {schema}.place(placements {schema}.placement[], owned integer[]) RETURNS bytea[]
 LANGUAGE plpgsql AS $$
@@ -139,16 +141,20 @@ BEGIN
 END $$;
 
 -- name: move_incoming
+-- A delayed call counts as admitted when its time has come.
 UPDATE {schema}.calls AS c
 SET partition = new.partition, lane = new.lane, tool = new.tool, version = new.version,
     effect = new.effect, key = new.key, further_keys = new.further_keys,
     further_partitions = new.further_partitions, fingerprint = new.fingerprint,
     by_fingerprint = c.by_fingerprint OR new.by_fingerprint,
-    deadline = to_timestamp(new.deadline), ready_at = NULL,
-    state = CASE WHEN new.lane IS NULL THEN 'incoming' ELSE 'waiting' END,
+    deadline = to_timestamp(new.deadline), ready_at = to_timestamp(new.not_before),
+    admitted_at = CASE WHEN c.state = 'delayed' THEN now() ELSE c.admitted_at END,
+    state = CASE WHEN new.lane IS NOT NULL THEN 'waiting'
+        WHEN new.not_before IS NULL THEN 'incoming' ELSE 'delayed' END,
     position = CASE WHEN new.lane IS NULL THEN c.position ELSE new.position END,
-    due_at = CASE WHEN new.lane IS NULL THEN NULL
-        WHEN c.cancelled THEN c.admitted_at ELSE to_timestamp(new.deadline) END
+    due_at = CASE WHEN c.cancelled OR c.completion IS NOT NULL THEN c.admitted_at
+        WHEN new.lane IS NULL THEN to_timestamp(new.not_before) ELSE to_timestamp(new.deadline) END
 FROM new
-WHERE {by_hash} AND c.state = 'incoming' AND c.revision = new.revision AND c.partition = ANY(owned)
+WHERE {by_hash} AND c.state IN ('incoming', 'delayed') AND c.revision = new.revision
+    AND c.partition = ANY(owned)
 RETURNING c.call_hash;

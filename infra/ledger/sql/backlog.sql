@@ -42,7 +42,7 @@ WITH not_in_front AS (
                 AND (toolset, tool) NOT IN (SELECT toolset, tool FROM {schema}.pauses) THEN 'start'
         END,
         CASE
-            WHEN state = 'waiting' AND due_at <= now() THEN due_at
+            WHEN state <> 'running' AND due_at <= now() THEN due_at
             WHEN state = 'waiting' THEN greatest(admitted_at, ready_at)
         END,
         tool, version,
@@ -58,10 +58,13 @@ WITH not_in_front AS (
     UNION ALL
     SELECT toolset, state, CASE WHEN due_at <= now() THEN 'work' END, due_at,
         NULL, NULL, NULL, NULL
-    FROM {schema}.calls WHERE due_at IS NOT NULL AND state = 'awaiting'
+    FROM {schema}.calls WHERE due_at IS NOT NULL AND state IN ('awaiting', 'delayed')
     UNION ALL
-    SELECT toolset, state, NULL, NULL, NULL, NULL, NULL, NULL
+    SELECT toolset, state, CASE WHEN due_at <= now() THEN 'work' END, NULL, NULL, NULL, NULL, NULL
     FROM {schema}.calls WHERE finished_at IS NOT NULL AND state = 'dead'
+    UNION ALL
+    SELECT toolset, NULL, 'work', next_at, NULL, NULL, NULL, NULL
+    FROM {schema}.schedules AS s WHERE {is_active} AND next_at <= now()
 )
 SELECT toolset, state, need, tool, version, tenant, principal, count(*),
     extract(epoch FROM now() - min(since))::float8 AS seconds

@@ -1,9 +1,18 @@
--- name: in_the_way
--- The lane rule: the calls that call c must follow in its lane `own`. Only two reads don't conflict.
+-- name: ahead_in_lane
 FROM {every_place} AS earlier
 WHERE earlier.toolset = c.toolset AND earlier.partition = own.partition AND earlier.lane = own.lane
-    AND earlier.position < c.position
-    AND (c.effect = 'read' AND earlier.effect = 'read' AND NOT earlier.is_held) IS NOT TRUE;
+    AND earlier.position < c.position;
+
+-- name: in_the_way
+-- The lane rule: the calls that call c must follow in its lane `own`. Only two reads don't conflict.
+{ahead_in_lane} AND (c.effect = 'read' AND earlier.effect = 'read' AND NOT earlier.is_held) IS NOT TRUE;
+
+-- name: passes_own_lost_attempt
+(c.effect = 'idempotent' OR c.doubt IS NOT NULL);
+
+-- name: stops_c
+-- Whether the lost attempt `lost` keeps call c from starting.
+(lost.retry = c.call_hash AND {passes_own_lost_attempt}) IS NOT TRUE;
 
 -- name: may_start
 -- Call c may start if nothing is in its way in any of its lanes, no lost attempt may still be
@@ -16,7 +25,7 @@ WHERE earlier.toolset = c.toolset AND earlier.partition = own.partition AND earl
         LIMIT 1
     ) OR (
         SELECT true FROM {schema}.lost_attempts AS lost
-        WHERE lost.toolset = c.toolset AND lost.lane = own.lane AND lost.retry IS DISTINCT FROM c.call_hash
+        WHERE lost.toolset = c.toolset AND lost.lane = own.lane AND {stops_c}
         LIMIT 1
     )
     LIMIT 1
@@ -43,9 +52,10 @@ BEGIN
             first_started_at = CASE WHEN c.attempts = 0 THEN now() ELSE c.first_started_at END
         FROM unnest(claims) AS new
         WHERE {by_hash} AND c.state = 'waiting' AND c.fencing_token = new.fencing_token
-            AND c.revision = new.revision AND NOT c.cancelled AND c.partition = ANY(owned)
+            AND c.revision = new.revision AND c.partition = ANY(owned) AND c.completion IS NULL
+            AND (c.doubt IS NOT NULL) = new.reconciles AND (new.reconciles OR NOT c.cancelled)
             AND new.call_hash <> ALL(unclaimable) AND {may_start}
-        RETURNING c.call_hash, c.fencing_token, CASE WHEN new.lacks_record THEN c.record END
+        RETURNING c.call_hash, c.fencing_token, CASE WHEN new.lacks_record THEN c.record END, c.checkpoint
     )
     SELECT array_agg(ROW(started.*)::{schema}.claimed) INTO granted FROM started;
     RETURN granted;

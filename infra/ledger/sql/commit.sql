@@ -8,6 +8,7 @@
 {create_judge_repeats};
 {create_admit};
 {create_follow};
+{create_lend};
 {create_reserve};
 {create_claim};
 {create_wait_for_turn};
@@ -17,7 +18,7 @@
 -- name: commit_batch
 SELECT * FROM {schema}.commit_batch(
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20,
-    $21, $22
+    $21, $22, $23, $24, $25
 );
 
 -- name: create_commit_batch
@@ -30,6 +31,8 @@ CREATE FUNCTION {schema}.commit_batch(
     entered integer[],
     released {schema}.attempt[],
     returned_permits bigint[],
+    reports {schema}.report[],
+    completions {schema}.completion[],
     transitions {schema}.transition[],
     messages {schema}.message[],
     notes {schema}.note[],
@@ -37,6 +40,7 @@ CREATE FUNCTION {schema}.commit_batch(
     arrivals {schema}.arrival[],
     refusals {schema}.transition[],
     model_calls {schema}.model_call[],
+    cancels {schema}.cancel[],
     progress {schema}.progress[],
     buckets {schema}.bucket_update[],
     uses {schema}.bucket_use[],
@@ -49,6 +53,7 @@ CREATE FUNCTION {schema}.commit_batch(
     OUT went_back boolean,
     OUT fenced boolean,
     OUT paused text[],
+    OUT reported bigint[],
     OUT outdated bytea[],
     OUT outbox_id uuid,
     OUT refusals_outbox_id uuid,
@@ -59,6 +64,7 @@ CREATE FUNCTION {schema}.commit_batch(
     OUT set_aside bigint[],
     OUT blocked bigint[],
     OUT joined {schema}.joined[],
+    OUT has_lent boolean,
     OUT refused_buckets bigint[],
     OUT bucket_states {schema}.bucket_state[],
     OUT claimed {schema}.claimed[],
@@ -132,18 +138,25 @@ BEGIN
         RETURN;
     END IF;
 
-    -- 3. Give back what a batch in doubt may have claimed, and end what has run.
+    -- 3. Give back what a batch in doubt may have claimed, note what has been heard, and end what has run.
     IF cardinality(released) > 0 THEN
         {release_claims};
     END IF;
     IF cardinality(returned_permits) > 0 THEN
         DELETE FROM {schema}.permits AS p WHERE p.fencing_token = ANY(returned_permits);
     END IF;
+    IF cardinality(reports) > 0 THEN
+        {store_reports};
+    END IF;
+    IF cardinality(completions) > 0 THEN
+        {store_completions};
+        has_resends := true;
+    END IF;
     IF cardinality(transitions) > 0 THEN
         ended := {schema}.store_transitions(transitions, messages, notes, sender.due_seconds);
         outdated := ended.outdated;
         outbox_id := ended.outbox_id;
-        has_resends := ended.has_resends;
+        has_resends := has_resends OR ended.has_resends;
         unclaimable := outdated;
     END IF;
 
@@ -168,6 +181,9 @@ BEGIN
         );
         refusals_outbox_id := ended.outbox_id;
     END IF;
+    IF cardinality(cancels) > 0 THEN
+        {store_cancels};
+    END IF;
     IF cardinality(arrivals) > 0 OR cardinality(placements) > 0 THEN
         stored := ARRAY(
             SELECT a.call_hash FROM unnest(arrivals) AS a UNION ALL SELECT p.call_hash FROM unnest(placements) AS p
@@ -176,6 +192,10 @@ BEGIN
     END IF;
     IF has_followers THEN
         joined := {schema}.follow(toolset, owned, sender.most_followers);
+        stored := stored || ARRAY(SELECT j.call_hash FROM unnest(joined) AS j);
+    END IF;
+    IF cardinality(stored) > 0 THEN
+        has_lent := CASE WHEN {has_ranked_calls} THEN {schema}.lend(stored) END;
     END IF;
     IF cardinality(progress) > 0 THEN
         UPDATE {schema}.partitions AS p

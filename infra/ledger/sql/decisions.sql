@@ -52,6 +52,31 @@ DELETE FROM {schema}.approvals WHERE call_hash = $1;
 DELETE FROM {schema}.trust WHERE tool = $1 AND who = $2;
 
 -- name: mark_cancelled
-UPDATE {schema}.calls
-SET cancelled = true, due_at = CASE WHEN state <> 'incoming' THEN admitted_at END
-WHERE call_hash = $1;
+UPDATE {schema}.calls AS c SET {set_cancelled} WHERE call_hash = $1;
+
+-- name: calls_to_cancel
+-- The last of each lane first, so that none starts because the one before it has gone.
+SELECT c.call_hash, {is_unstarted} FROM {schema}.calls AS c
+WHERE {call_filter} AND {open_call_has_key} AND c.result IS NULL AND NOT c.cancelled
+ORDER BY c.position DESC;
+
+-- name: is_unstarted
+(c.state NOT IN ('running', 'deferred') AND NOT c.may_have_applied AND c.completion IS NULL);
+
+-- name: cancel_calls
+-- It waits for no row, since a batch may hold some and want others. Their owners end them.
+WITH locked AS (
+    SELECT call_hash FROM {schema}.calls WHERE call_hash = ANY($1::bytea[]) FOR UPDATE SKIP LOCKED
+), marked AS (
+    UPDATE {schema}.calls AS c SET {set_cancelled} FROM locked AS new
+    WHERE {by_hash} AND c.result IS NULL AND NOT c.cancelled
+    RETURNING c.call_hash, {is_unstarted}
+)
+TABLE marked;
+
+-- name: still_uncancelled
+SELECT call_hash FROM {schema}.calls
+WHERE call_hash = ANY($1::bytea[]) AND result IS NULL AND NOT cancelled ORDER BY position DESC;
+
+-- name: drop_checkpoint
+UPDATE {schema}.calls SET checkpoint = NULL, report = NULL WHERE call_hash = $1;

@@ -24,8 +24,8 @@ UPDATE {schema}.followers AS f SET awaited = NULL WHERE f.call_hash = ANY(ARRAY(
 
 -- name: create_follow
 -- Puts the followers whose turn has come at the backs of their lanes, then their own followers, and
--- so on. A replay is only let go, since its owner must read it anew. The batch holds every partition
--- of the toolset, so no call can be admitted unseen while one is found to be missing.
+-- so on. A replay or a delayed call is only let go, since its owner must read it anew. The batch holds
+-- every partition of the toolset, so no call can be admitted unseen while one is found to be missing.
 CREATE FUNCTION {schema}.follow(toolset text, owned integer[], most integer) RETURNS {schema}.joined[]
 LANGUAGE plpgsql AS $$
 #variable_conflict use_variable
@@ -61,16 +61,17 @@ BEGIN
             UPDATE {schema}.calls AS c
             SET state = 'waiting', position = new.position, due_at = c.deadline,
                 lane = {schema}.lane_of(c.key, c.call_hash)
-            FROM new WHERE {by_hash} AND {is_outside_lanes} AND c.first_position IS NULL
+            FROM new WHERE {by_hash} AND {is_outside_lanes} AND c.first_position IS NULL AND c.ready_at IS NULL
             RETURNING c.call_hash, c.partition, c.lane, c.position, c.further_keys
-        ), replays AS (
+        ), let_go AS (
             UPDATE {schema}.calls AS c SET due_at = NULL
-            WHERE c.call_hash = ANY(stored) AND {is_outside_lanes} AND c.first_position IS NOT NULL
+            WHERE c.call_hash = ANY(stored) AND {is_outside_lanes}
+                AND (c.first_position IS NOT NULL OR c.ready_at IS NOT NULL)
             RETURNING c.call_hash, c.partition, NULL::bigint, c.position, NULL::bytea[]
         )
         SELECT array_agg(ROW(c.call_hash, c.partition, c.lane, c.position)::{schema}.joined ORDER BY c.position),
             array_agg(c.call_hash) FILTER (WHERE c.further_keys IS NOT NULL)
-        INTO moved, with_places FROM (TABLE placed UNION ALL TABLE replays) AS c;
+        INTO moved, with_places FROM (TABLE placed UNION ALL TABLE let_go) AS c;
         joined := joined || moved;
         IF with_places IS NOT NULL THEN
             {copy_places};
@@ -90,7 +91,7 @@ WITH outside AS (
         SELECT call_hash, array_agg(earlier ORDER BY earlier) AS after
         FROM unnest($1::bytea[], $2::bytea[]) AS pair (call_hash, earlier) GROUP BY call_hash
     ) AS new
-    WHERE {by_hash}
+    WHERE {by_hash} AND c.completion IS NULL
     RETURNING c.position, c.partition, c.call_hash, c.toolset, new.after
 )
 INSERT INTO {schema}.followers AS f (position, partition, call_hash, toolset, after) TABLE outside

@@ -1,6 +1,6 @@
 -- name: add_key
-INSERT INTO {schema}.keys (id, digest, roles, principal, tenant, acts_for_users, rate)
-VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING *;
+INSERT INTO {schema}.keys (id, digest, roles, principal, tenant, acts_for_users, rate, max_priority)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING *;
 
 -- name: every_key
 SELECT * FROM {schema}.keys ORDER BY created_at;

@@ -30,11 +30,12 @@ BEGIN
 
     seen.due := ARRAY(
         SELECT {as_open_call} FROM (
-            SELECT c.*, {bytes_before} AS bytes FROM (
-                SELECT * FROM {schema}.calls AS c
+            SELECT c.*, sum(c.size) OVER (ROWS UNBOUNDED PRECEDING) - c.size AS bytes FROM (
+                SELECT *, octet_length(c.record) + coalesce(octet_length(c.completion), 0) AS size
+                FROM {schema}.calls AS c
                 WHERE c.toolset = toolset AND c.due_at <= now() AND c.partition = ANY(owned)
-                    AND c.state <> 'running'
-                ORDER BY c.due_at LIMIT poll.most
+                    AND (c.state <> 'running' OR c.completion IS NOT NULL)
+                ORDER BY c.due_at, c.position LIMIT poll.most
             ) AS c
         ) AS c WHERE c.bytes < poll.most_bytes
     );
@@ -57,7 +58,7 @@ BEGIN
     END IF;
     seen.cancelled := ARRAY(
         SELECT c.fencing_token FROM {schema}.calls AS c
-        WHERE c.call_hash = ANY(poll.reads) AND c.cancelled
+        WHERE c.call_hash = ANY(poll.cancellable) AND c.cancelled
     );
 
     IF cardinality(poll.running) > 0 THEN

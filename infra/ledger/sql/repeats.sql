@@ -111,7 +111,7 @@ ORDER BY earlier.position LIMIT 1;
         SELECT c.position, c.effect, c.fingerprint FROM (
             SELECT * FROM {schema}.calls AS c
             WHERE c.key = own.key AND c.lane IS NULL AND c.due_at IS NOT NULL OFFSET 0
-        ) AS c WHERE c.toolset = this.toolset
+        ) AS c WHERE c.toolset = this.toolset AND c.state <> 'delayed'
         UNION ALL
         SELECT c.position, c.effect, c.fingerprint FROM {schema}.places AS c
         WHERE c.key = own.key AND c.lane IS NULL AND c.applied IS NULL AND c.toolset = this.toolset

@@ -13,7 +13,7 @@ RETURNING r.*;
 
 -- name: resent_calls
 -- The first of the calls $1, up to about $2 bytes. The resends after `crowded_until` are the newest
--- ones, whose results fit in $3 bytes together.
+-- ones, whose results fit in $3 bytes together. A letter whose completion has come has no result for now.
 SELECT c.*, (SELECT notice FROM {schema}.approvals WHERE call_hash = c.call_hash) AS request,
     CASE WHEN octet_length(c.result) > 4096 THEN (
         SELECT number FROM {schema}.resends WHERE call_hash = c.call_hash
@@ -21,10 +21,11 @@ SELECT c.*, (SELECT notice FROM {schema}.approvals WHERE call_hash = c.call_hash
     ) END AS crowded_until
 FROM (
     SELECT new.call_hash, c.toolset, c.state, c.revision, c.id, c.fingerprint, c.record, c.result,
+        c.due_at, c.attempts, c.key, c.further_keys, c.is_completed,
         sum(c.size) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes
     FROM unnest($1::bytea[]) AS new (call_hash) LEFT JOIN LATERAL (
-        SELECT toolset, state, revision, id, fingerprint, result,
-            coalesce(original, record) AS record,
+        SELECT toolset, state, revision, id, fingerprint, CASE WHEN NOT is_completed THEN result END AS result,
+            due_at, attempts, key, further_keys, is_completed, coalesce(original, record) AS record,
             octet_length(record) + coalesce(octet_length(result), 0) AS size
         FROM {schema}.every_call WHERE call_hash = new.call_hash OFFSET 0
     ) AS c ON true
@@ -47,7 +48,7 @@ WITH seen AS (
 UPDATE {schema}.resends SET due_at = NULL, compared = true WHERE ctid = ANY(ARRAY(
     SELECT place FROM seen WHERE state IS NOT NULL AND (
         SELECT c.revision = seen.revision AND (
-            c.state = seen.state OR ARRAY[c.state, seen.state] <@ ARRAY['incoming', 'waiting', 'running']
+            c.state = seen.state OR ARRAY[c.state, seen.state] <@ ARRAY['incoming', 'delayed', 'waiting', 'running']
         )
         FROM {schema}.calls AS c WHERE c.call_hash = seen.call_hash FOR SHARE SKIP LOCKED
     )

@@ -9,9 +9,7 @@ c.started_at, c.call_hash, c.further_keys;
 -- finished calls are in three indexes.
 SELECT * FROM (
     (
-        {matching_calls} AND c.state <> 'done'
-            AND ($4::bytea IS NULL OR c.key = $4 OR $4 = ANY(c.further_keys))
-        {newest_first}
+        {matching_calls} AND c.state <> 'done' AND {open_call_has_key} {newest_first}
     )
     UNION ALL
     ({matching_finished} AND ($4 IS NULL OR c.key = $4 AND c.applied <> 'no') {newest_first})
@@ -30,16 +28,22 @@ SELECT * FROM (
 -- name: matching_finished
 {matching_calls} AND c.state = 'done' AND coalesce($1, 'done') = 'done';
 
+-- name: open_call_has_key
+($4::bytea IS NULL OR c.key = $4 OR $4 = ANY(c.further_keys));
+
+-- name: call_filter
+-- All but the key, which is $4.
+($1::text IS NULL OR c.state = $1) AND ($2::text IS NULL OR c.toolset = $2)
+AND ($3::text IS NULL OR c.tool = $3)
+AND ($5::bytea IS NULL OR c.tenant = $5 OR ($5 = '' AND c.tenant IS NULL))
+AND ($6::bytea IS NULL OR c.principal = $6) AND ($7::bytea IS NULL OR c.run_id = $7)
+AND ($8::timestamptz IS NULL OR c.admitted_at >= $8)
+AND ($9::timestamptz IS NULL OR c.admitted_at < $9);
+
 -- name: matching_calls
 SELECT {call_summary} FROM {schema}.every_call AS c
-WHERE ($1::text IS NULL OR c.state = $1) AND ($2::text IS NULL OR c.toolset = $2)
-    AND ($3::text IS NULL OR c.tool = $3)
-    AND ($5::bytea IS NULL OR c.tenant = $5 OR ($5 = '' AND c.tenant IS NULL))
-    AND ($6::bytea IS NULL OR c.principal = $6) AND ($7::bytea IS NULL OR c.run_id = $7)
-    AND ($8::timestamptz IS NULL OR c.admitted_at >= $8)
-    AND ($9::timestamptz IS NULL OR c.admitted_at < $9)
-    AND ($11::timestamptz IS NULL OR c.admitted_at <= $11
-        AND (c.admitted_at, int8send(c.position) || c.call_hash) < ($11, $12::bytea));
+WHERE {call_filter} AND ($11::timestamptz IS NULL OR c.admitted_at <= $11
+    AND (c.admitted_at, int8send(c.position) || c.call_hash) < ($11, $12::bytea));
 
 -- name: newest_first
 ORDER BY c.admitted_at DESC, c.position DESC, c.call_hash DESC LIMIT $10;
@@ -61,7 +65,8 @@ SELECT now(),
         WHERE p.toolset = $2 AND p.number = $3
     ) AS owner_offers,
     (SELECT policy FROM {schema}.tools WHERE name = $4 AND version = $5) AS policy,
-    (SELECT notice FROM {schema}.approvals WHERE call_hash = $1) AS request;
+    (SELECT notice FROM {schema}.approvals WHERE call_hash = $1) AS request,
+    (SELECT {priority_of_c} FROM {schema}.calls AS c WHERE c.call_hash = $1) AS priority;
 
 -- name: first_in_the_way
 -- On each key of call $1, the earliest call that it must follow, and how many it must.
@@ -78,7 +83,7 @@ WHERE c.call_hash = $1 ORDER BY ahead.position;
 SELECT own.key, max(lost.ends_by) AS until
 FROM {schema}.calls AS c, LATERAL {lanes_of_c}, {schema}.lost_attempts AS lost
 WHERE c.call_hash = $1 AND lost.toolset = c.toolset AND lost.lane = own.lane
-    AND lost.retry IS DISTINCT FROM c.call_hash AND lost.ends_by > now()
+    AND {stops_c} AND lost.ends_by > now()
 GROUP BY own.key ORDER BY own.key;
 
 -- name: not_yet_placed

@@ -16,4 +16,4 @@ FROM unnest($2::text[], $3::integer[], $4::text[], $5::bytea[], $6::jsonb[])
 ON CONFLICT (name, version) DO UPDATE SET spec = excluded.spec, policy = excluded.policy;
 
 -- name: tools_of
-SELECT name, version, spec FROM {schema}.tools WHERE toolset = $1 ORDER BY version;
+SELECT name, version, spec, policy FROM {schema}.tools WHERE toolset = $1 ORDER BY version;

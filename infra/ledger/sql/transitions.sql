@@ -2,9 +2,10 @@
 SELECT * FROM {schema}.store_transitions($1, $2, $3, $4);
 
 -- name: unchanged
--- An outcome is stored only by this compare-and-set, which needs no epoch.
+-- An outcome is stored only by this compare-and-set, which needs no epoch. A failure yields to a
+-- completion that it did not know of: the call stays as it is, and is due.
 {by_hash} AND c.state = new.was AND c.fencing_token = new.fencing_token
-AND c.revision = new.was_revision;
+AND c.revision = new.was_revision AND (c.completion IS NULL OR new.code IS NULL OR new.knows_completion);
 
 -- name: create_store_transitions
 -- The part of a batch that a transactional tool and an operator also use, in their own transactions.
@@ -117,14 +118,20 @@ SET state = new.state, revision = new.revision, attempts = new.attempts, failure
     crashes = new.crashes, may_have_applied = new.may_have_applied, code = new.code,
     applied = new.applied, result = new.result, duplicate_of = NULL,
     fingerprint = coalesce(new.fingerprint, c.fingerprint),
-    lane = CASE WHEN new.state IN ('waiting', 'held')
+    doubt = new.doubt, quiet_at = greatest(c.quiet_at, clock_timestamp() + make_interval(secs => new.quiet_in)),
+    completion = CASE WHEN new.result IS NULL THEN c.completion END,
+    lane = CASE WHEN new.state IN ('waiting', 'deferred', 'held')
         THEN coalesce(c.lane, {schema}.lane_of(c.key, c.call_hash)) END,
     first_position = coalesce(c.first_position, CASE WHEN {steps_aside} THEN c.position END),
     by_fingerprint = c.by_fingerprint OR {steps_aside},
     ready_at = CASE WHEN new.state = 'waiting' THEN {after_delay} END,
     due_at = CASE
-        WHEN new.state NOT IN ('waiting', 'awaiting') THEN NULL
+        WHEN new.result IS NOT NULL THEN NULL
+        WHEN c.completion IS NOT NULL THEN c.admitted_at
+        WHEN new.state = 'deferred' THEN {after_delay}
+        WHEN new.doubt IS NOT NULL THEN NULL
         WHEN c.cancelled THEN c.admitted_at
+        WHEN new.state = 'incoming' THEN NULL
         WHEN new.state = 'waiting' THEN c.deadline
         ELSE least(c.deadline, {after_delay})
     END,
@@ -132,7 +139,8 @@ SET state = new.state, revision = new.revision, attempts = new.attempts, failure
         THEN coalesce(to_timestamp(new.finished_at), clock_timestamp()) END
 FROM unnest(transitions) AS new
 WHERE new.state <> 'done' AND {unchanged}
-RETURNING c.call_hash, {steps_aside} AS has_news, c.further_keys IS NOT NULL AS has_places;
+RETURNING c.call_hash, {steps_aside} OR new.state = 'deferred' AS has_news,
+    c.further_keys IS NOT NULL AS has_places;
 
 -- name: steps_aside
 new.state IN ('dead', 'held', 'awaiting');
@@ -160,7 +168,7 @@ WITH noted AS (SELECT * FROM unnest(notes)), events AS (
 )
 INSERT INTO {schema}.lost_attempts (fencing_token, toolset, lane, retry, worker, ends_by)
 SELECT c.fencing_token, c.toolset, {schema}.lane_of(own.key, c.call_hash),
-    CASE WHEN c.effect = 'idempotent' THEN c.call_hash END, c.worker,
+    CASE WHEN {passes_own_lost_attempt} THEN c.call_hash END, c.worker,
     c.started_at + make_interval(secs => {timeout_of_c} + new.seconds)
 FROM noted AS new JOIN {schema}.calls AS c ON {by_hash}, LATERAL {lanes_of_c}
 WHERE new.what = 'lost'

@@ -22,9 +22,11 @@ def admit(db, worker, batch, receipt):
             record=call.payload.record,
             position=position,
             admitted_at=db.now,
+            priority=call.priority,
         )
-        _join(db, row, call)
+        _join(db, row, call, None if arrival.refusal else arrival.not_before)
         if arrival.after:
+            row.state = "incoming"
             add_follower(db, row, arrival.after)
         added[call.call_hash] = arrival
     for arrival in batch.model_calls:
@@ -52,12 +54,14 @@ def place(db, placements, owned):
         if call.call_hash in passed:
             continue
         row, position = db.calls.get(call.call_hash), db.next_number()
-        if row and (row.state, row.revision) == ("incoming", call.revision):
+        if row and row.state in ("incoming", "delayed") and row.revision == call.revision:
             if row.partition not in owned:
                 continue
             for name, value in _read_from(arrival).items():
                 setattr(row, name, value)
-            _join(db, row, call)
+            admitted_at = db.now if row.state == "delayed" else row.admitted_at
+            _join(db, row, call, arrival.not_before)
+            row.admitted_at = admitted_at
             row.position = position if row.state == "waiting" else row.position
     return passed
 
@@ -70,11 +74,15 @@ def _read_from(arrival):
     return fields | {"fingerprint": fingerprint, "deadline": arrival.deadline}
 
 
-def _join(db, row, call):
+def _join(db, row, call, not_before):
     db.version += 1
-    if call.state != "incoming":
-        row.state, row.lane = "waiting", call.lane
-        row.due_at = row.admitted_at if row.cancelled else row.deadline
+    row.ready_at = row.due_at = not_before
+    if call.state in ("waiting", "running"):
+        row.state, row.lane, row.due_at = "waiting", call.lane, row.deadline
+    else:
+        row.state = "delayed" if not_before else "incoming"
+    if row.cancelled or row.completion:
+        row.due_at = row.admitted_at
 
 
 def _judge_repeat(db, row, model_turn, receipt):

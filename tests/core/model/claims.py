@@ -1,13 +1,15 @@
 """The lane rule, and the buckets."""
 
 from toolrail.workers.core.buckets import BucketState
+from toolrail.workers.core.protocol import Grant
 
 
 def may_start(db, row, claim_from):
     lanes = [lane for _, lane in row.own_lanes]
+    own = row.call_hash if row.passes_own_lost_attempt else b""
     return not (
         conflicts(db, row, claim_from)
-        or any(each.lane in lanes and each.retry != row.call_hash for each in db.lost_attempts)
+        or any(each.lane in lanes and each.retry != own for each in db.lost_attempts)
         or db.pauses & {"", row.tool}
     )
 
@@ -43,12 +45,15 @@ def claim(db, worker, owned, claims, unclaimable, refused_buckets):
             and (row.state, row.fencing_token) == ("waiting", call.fencing_token)
             and row.revision == call.revision
             and row.partition in owned
-            and not (row.cancelled or call.call_hash in unclaimable)
+            and bool(row.doubt) == bool(call.doubt)
+            and not (row.completion or (row.cancelled and not row.doubt))
+            and call.call_hash not in unclaimable
             and refused_buckets.isdisjoint(reservation.buckets)
             and may_start(db, row, claim_from)
         ):
             start(db, row, worker, db.next_number())
-            granted[call.call_hash] = row.fencing_token, None if call.payload else row.record
+            record = None if call.payload else row.record
+            granted[call.call_hash] = Grant(row.fencing_token, record, row.checkpoint)
             limited = [bucket for bucket in reservation.buckets if bucket.concurrency]
             db.permits += [(row.fencing_token, bucket, worker) for bucket in limited]
     return granted

@@ -6,6 +6,8 @@ from .admission import admit, place
 from .claims import bucket_state, claim, reserve
 from .followers import follow, wake_followers, woken_followers
 from .later_writes import last_write
+from .loans import lend
+from .news import store_cancels, store_completions, store_reports
 from .reading import look_around, next_lanes, page_of_lane
 from .tables import OFFSET
 from .transitions import store_transitions
@@ -28,13 +30,18 @@ def commit(db, worker, batch):
     if batch.released:
         _release(db, worker, batch)
     db.permits = [permit for permit in db.permits if permit[0] not in batch.returned_permits]
+    receipt.reported = store_reports(db, batch.reports)
+    store_completions(db, batch.completions)
     receipt.outdated = store_transitions(db, batch.transitions)
 
     receipt.overtaken = place(db, batch.placements, owned)
     resent = admit(db, worker, batch, receipt)
     store_transitions(db, [each for each in batch.refusals if each.call.call_hash not in resent])
-    wake_followers(db, {each.call.call_hash for each in batch.arrivals + batch.placements})
+    store_cancels(db, batch.cancels)
+    stored = {each.call.call_hash for each in batch.arrivals + batch.placements}
+    wake_followers(db, stored)
     receipt.joined = follow(db, owned, batch.most_followers) if has_followers else []
+    receipt.has_lent = lend(db, stored | {each.call_hash for each in receipt.joined})
     for number, fetch in batch.progress.items():
         db.partitions[number].next_offset = fetch.next_offset
 

@@ -14,6 +14,7 @@ from toolrail.workers.core.replay_order import ReplayOrder
 
 from .followers import add_follower
 from .later_writes import can_go_first
+from .news import set_cancelled
 from .transitions import store_transitions
 
 
@@ -36,8 +37,9 @@ def deny(db, call_hash):
 
 def cancel(db, call_hash):
     row = db.calls[call_hash]
-    row.cancelled, row.due_at = True, None if row.state == "incoming" else row.admitted_at
-    if not (row.state == "running" or (row.state == "waiting" and row.may_have_applied)):
+    set_cancelled(db, row)
+    is_in_doubt = row.state == "waiting" and row.may_have_applied
+    if not (row.state in ("running", "deferred") or is_in_doubt or row.completion):
         _decide(db, [call_hash], cancelled())
 
 

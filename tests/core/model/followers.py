@@ -10,6 +10,8 @@ OUTSIDE_LANES = math.inf
 
 
 def add_follower(db, row, after):
+    if row.completion:
+        return
     row.due_at = OUTSIDE_LANES
     new = FollowerRow(row.position, row.partition, db.now, [])
     db.followers.setdefault(row.call_hash, new).after += after
@@ -53,7 +55,7 @@ def _free(db, call_hash):
     if not row or row.due_at != OUTSIDE_LANES:
         return None
     row.due_at = None
-    if not row.first_position:
+    if not (row.first_position or row.ready_at):
         row.state, row.lane = "waiting", row.own_lane
         row.position, row.due_at = position, row.deadline
     return Joined(call_hash, row.partition, row.lane, row.position)

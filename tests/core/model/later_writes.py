@@ -32,7 +32,9 @@ def repeated_by(db, this, model_turn):
         row
         for row in db.calls.values()
         if set(row.keys) & set(this.keys) and row.writes
-        if row.state != "dead" and not row.duplicate_of and row.position < this.position
+        if row.state not in ("dead", "delayed")
+        and not row.duplicate_of
+        and row.position < this.position
     ]
     for earlier in sorted(equal, key=lambda row: row.position):
         if not any(

@@ -1,6 +1,7 @@
 """Pages, scans and the poll."""
 
 from toolrail.workers.core.protocol import Findings, LostAttempt, Sighting
+from toolrail.workers.store.rows import completion_text
 
 from .tables import GRACE_SECONDS, TIMEOUT_SECONDS
 
@@ -20,11 +21,12 @@ def look_around(db, worker, owned, poll):
     changed = sorted((c for c in db.changes if c[0] in owned), key=lambda c: c[0])[: poll.most]
     for each in changed:
         db.changes.remove(each)
-    mine = [row for row in db.calls.values() if row.partition in owned and row.state != "running"]
+    mine = [row for row in db.calls.values() if row.partition in owned]
+    mine = [row for row in mine if row.state != "running" or row.completion]
     due = [row for row in mine if row.due_at and row.due_at <= db.now]
     incoming = [row for row in mine if row.state == "incoming" and not row.due_at]
     incoming *= poll.wants_incoming
-    reads = filter(None, map(db.calls.get, poll.reads))
+    cancellable = filter(None, map(db.calls.get, poll.cancellable))
     _add_forgotten_attempts(db, worker, poll.running)
     db.lost_attempts = {
         lost: ends_by
@@ -33,10 +35,10 @@ def look_around(db, worker, owned, poll):
     }
     return Findings(
         changed=[each for each in changed if not each.call_hash or _waits(db, each.call_hash)],
-        due=_first(db, sorted(due, key=lambda row: row.due_at), poll),
+        due=_first(db, sorted(due, key=lambda row: (row.due_at, row.position)), poll),
         incoming=_first(db, sorted(incoming, key=lambda row: row.position), poll),
         watched=list(_sightings(db, worker, poll)),
-        cancelled=[row.fencing_token for row in reads if row.cancelled],
+        cancelled=[row.fencing_token for row in cancellable if row.cancelled],
         lost=list(db.lost_attempts),
         has_more_changes=len(changed) == poll.most,
     )
@@ -51,7 +53,7 @@ def _first(db, rows, poll):
     for row in rows[: poll.most]:
         if size < poll.most_bytes:
             calls.append(db.open_call(row, with_record=True))
-        size += len(row.record)
+        size += len(row.record) + (len(completion_text(row.completion)) if row.completion else 0)
     return calls
 
 

@@ -19,6 +19,7 @@ _AS_THEY_ARE = (
     *("call_hash", "id", "partition", "tool", "tenant", "version", "effect", "key", "state"),
     *("position", "fencing_token", "revision", "attempts", "failures", "crashes", "cancelled"),
     *("may_have_applied", "forced", "fingerprint", "duplicate_of", "further_keys"),
+    *("completion", "doubt"),
 )
 
 
@@ -52,6 +53,11 @@ class Row:
     forced: bool = False
     overruled: bool = False
     approved: bool = False
+    priority: int = 0
+    completion: object = None
+    doubt: object = None
+    checkpoint: bytes | None = None
+    quiet_at: float | None = None
     duplicate_of: str | None = None
     code: str | None = None
     applied: str | None = None
@@ -77,6 +83,10 @@ class Row:
         """With their partitions, the first key's first."""
         further = zip(self.further_partitions, self.further_keys, strict=True)
         return [(self.partition, self.own_lane), *((n, lane_of(key, b"")) for n, key in further)]
+
+    @property
+    def passes_own_lost_attempt(self):
+        return self.effect == "idempotent" or bool(self.doubt)
 
     @property
     def first_place(self):
@@ -120,6 +130,7 @@ class Tables:
     changes: list = field(default_factory=list)
     waits: dict = field(default_factory=dict)  # changes, by the blocker and the call that waits
     followers: dict = field(default_factory=dict)  # by hash
+    loans: dict = field(default_factory=dict)  # positions, by lane and priority
     workers: dict = field(default_factory=dict)
     batches: dict = field(default_factory=dict)  # each worker's last number and isolated call
     lost_attempts: dict = field(default_factory=dict)  # with the times by which they end
@@ -152,6 +163,11 @@ class Tables:
         rows = [c for c in further if (partition, lane) in c.own_lanes[1:]]
         return sorted(rows + self.lane(partition, lane), key=lambda row: row.position)
 
+    def priority(self, row):
+        lanes = [lane for _, lane in row.own_lanes]
+        lent = (n for (lane, n), to in self.loans.items() if lane in lanes and to > row.position)
+        return max([row.priority, *lent])
+
     def open_call(self, row, *, with_record):
         return OpenCall(
             **{name: getattr(row, name) for name in _AS_THEY_ARE},
@@ -159,6 +175,9 @@ class Tables:
             size=len(row.record),
             admitted_at=row.admitted_at - OFFSET,
             first_started_at=(row.first_started_at or row.admitted_at) - OFFSET,
+            priority=self.priority(row),
+            started_at=(row.started_at or self.now) - OFFSET,
+            quiet_at=(row.quiet_at or self.now) - OFFSET,
             ready_at=(row.ready_at or self.now) - OFFSET,
             payload=Payload(row.record) if with_record else None,
         )

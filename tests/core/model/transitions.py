@@ -30,7 +30,9 @@ def store_transitions(db, changes):
     refused = set()
     for new in changes:
         row, expected = db.calls.get(new.call.call_hash), (new.was, new.fencing_token)
-        if row and (row.state, row.fencing_token) == expected and row.revision == new.was_revision:
+        yields = row and row.completion and new.code and not new.call.completion
+        is_same = row and (row.state, row.fencing_token) == expected
+        if is_same and row.revision == new.was_revision and not yields:
             _store(db, row, new)
         else:
             refused.add(new.call.call_hash)
@@ -52,7 +54,10 @@ def _store(db, row, new):
         db.finished[row.call_hash] = db.calls.pop(row.call_hash)
         return
     row.result, row.finished_at = (row.result, db.now) if new.status else (None, None)
-    row.lane = row.own_lane if new.state in ("waiting", "held") else None
+    row.lane = row.own_lane if new.state in ("waiting", "deferred", "held") else None
+    row.doubt, row.completion = new.doubt, None if new.status else row.completion
+    if new.quiet_in is not None:
+        row.quiet_at = max(row.quiet_at or 0, db.after(new.quiet_in))
     if new.state in ("dead", "held", "awaiting"):
         row.first_position = row.first_place
     row.ready_at = db.after(new.delay) if new.state == "waiting" else None
@@ -60,15 +65,21 @@ def _store(db, row, new):
     if new.awaiting:
         row.approved = False
     if new.lost:
-        retry = row.call_hash if row.effect == "idempotent" else None
+        retry = row.call_hash if row.passes_own_lost_attempt else None
         for _, lane in row.own_lanes:
             lost = LostAttempt(row.fencing_token, lane, retry, row.worker)
             db.lost_attempts[lost] = round(row.started_at + TIMEOUT_SECONDS + GRACE_SECONDS, 6)
 
 
 def _due_at(row, after_delay):
-    if row.state not in ("waiting", "awaiting"):
+    if row.result:
         return None
+    if row.completion:
+        return row.admitted_at
+    if row.state == "deferred" or row.doubt:
+        return None if row.state == "waiting" else after_delay
     if row.cancelled:
         return row.admitted_at
+    if row.state == "incoming":
+        return None
     return row.deadline if row.state == "waiting" else min(row.deadline or after_delay, after_delay)

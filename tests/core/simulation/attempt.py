@@ -6,26 +6,28 @@ from toolrail.contracts.messages import Error
 from toolrail.workers.core.lifecycle import next_state
 from toolrail.workers.core.outcomes import (
     Awaiting,
+    Deferred,
     Failed,
     Interrupted,
     Misplaced,
     Refused,
     Returned,
     Reused,
+    Stopped,
     TryLater,
     Unstarted,
     cancelled,
     expired,
     refused,
 )
-from toolrail.workers.core.protocol import Ended
+from toolrail.workers.core.protocol import Ended, Report
 
 from ..model.leases import LEASE_SECONDS
 from ..model.transitions import store_transitions
 from .faults import ambush
 from .records import Step
 
-APPROVAL_SECONDS = 2
+APPROVAL_SECONDS = DEFER_SECONDS = 2
 
 
 class Attempt:
@@ -38,7 +40,9 @@ class Attempt:
         self.step = Step(call.id, call.revision, call.position)
         self.began_at = None  # as the tool was due to, which a freeze can put off
         self._generations = lease_generation, worker.core.cache.generation
-        self._invoked = self._is_over = False
+        self._invoked = self._is_over = self._is_cancelled = False
+        self._asks, self._after_report = bool(call.doubt), None
+        world.promises.resumed(call)
         self._interruption = None
         assert call.payload.record == self.sent.record
         call.fingerprint = self.sent.fingerprint
@@ -48,15 +52,24 @@ class Attempt:
         return f"{self.call.tool} {self.sent.id} on {self.call.keys} (token {self.fencing_token})"
 
     def review(self):
-        if self._has_lapsed() and self.call.effect == "idempotent":
+        if self._has_lapsed() and self.call.effect == "idempotent" and not self._asks:
             self.interrupt()
 
     def cancel(self):
-        self.interrupt(cancelled())
+        self._is_cancelled = True
+        if not self.call.writes:
+            self.interrupt(cancelled())
+
+    def reported(self, is_stored):
+        if is_stored:
+            self._world.promises.checkpoints[self.call.id] = self.fencing_token
+        else:
+            self._interruption = self._interruption or Interrupted("Taken.")
+        self._after_report()
 
     def interrupt(self, why=None):
         """Half of the tools are threads, which run on."""
-        if not self._interruption and not self._is_over:
+        if not (self._interruption or self._is_over or self._asks):
             self._interruption = why or Interrupted("Stopped.")
             if self._invoked and self._world.random.random() < 0.5:
                 self._end(self._interruption)
@@ -83,6 +96,8 @@ class Attempt:
             return Unstarted(0.5)
         if now > self.reservation.start_by:
             return Unstarted(late_by=now - self.reservation.start_at)
+        if self._asks:
+            return None
         if sent.deadline and sent.deadline < now:
             return expired()
         if sent.temper == "forbidden":
@@ -102,6 +117,8 @@ class Attempt:
         if self._interruption:
             return self._end(Unstarted())
         world, self._invoked = self._world, True
+        if self._asks:
+            return self.worker.after(0.01, self._end, world.provider.ask(self))
         world.promises.started(self)
         if self.sent.seconds > LEASE_SECONDS and world.plan.ambushes:
             world.plan.ambushes -= 1
@@ -110,7 +127,13 @@ class Attempt:
         self.worker.after(self.sent.seconds / 2, self._act, self.sent.outcome or self._outcome())
 
     def _outcome(self):
+        is_outside = self.call.effect in ("idempotent", "at_most_once")
         match self.sent.temper:
+            case "deferring" if is_outside or self.call.tool == "look":
+                is_lost = is_outside and self._world.random.random() < 0.3
+                return Failed("It got no answer.") if is_lost else Deferred(DEFER_SECONDS)
+            case "dropping" if self._rules.reconciles and self._is_lucky():
+                return Failed("It timed out.")
             case "refusing":
                 return Refused(Error(code="declined", message="No.", source="tool"))
             case "broken":
@@ -125,10 +148,22 @@ class Attempt:
         return self._world.random.random() < 0.6
 
     def _act(self, outcome):
+        world, is_outside = self._world, self.call.effect in ("idempotent", "at_most_once")
         acts = isinstance(outcome, Returned) or (isinstance(outcome, Failed) and self._is_lucky())
-        if acts and not self._is_over and self.call.effect in ("idempotent", "at_most_once"):
-            self._world.promises.wrote(self)
-        self.worker.after(self.sent.seconds / 2, self._return, outcome)
+        if self._is_over:
+            return None
+        if self.sent.temper == "deferring" and isinstance(outcome, Deferred | Failed):
+            world.provider.start(self)
+        elif acts and self.sent.temper == "dropping" and isinstance(outcome, Failed):
+            world.provider.land_late(self)
+        elif acts and is_outside:
+            world.promises.wrote(self)
+        if not self.sent.reports or self.call.effect == "transactional":
+            return self.worker.after(self.sent.seconds / 2, self._return, outcome)
+        self._after_report = lambda: self._return(Stopped() if self._is_cancelled else outcome)
+        token = self.fencing_token
+        self.worker.core.on_report(Report(self.call.call_hash, token, b"{}", b"%d" % token))
+        self.worker.wake()
 
     def _return(self, outcome):
         if self._is_over:

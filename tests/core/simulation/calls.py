@@ -7,11 +7,11 @@ from functools import cached_property
 from toolrail.contracts.keys import partition_for
 from toolrail.contracts.records import identify
 from toolrail.workers.core.call import OpenCall, Payload, lane_of
-from toolrail.workers.core.outcomes import Outcome, expired, refused
+from toolrail.workers.core.outcomes import Completed, Outcome, expired, refused
 from toolrail.workers.core.protocol import Arrival
 from toolrail.workers.core.rules import BreakerRule, LimitRule, RetryRule, ToolRules
 
-from ..model.tables import OFFSET
+from ..model.tables import OFFSET, TIMEOUT_SECONDS
 
 TOOLSET = "kit"
 NEVER_SENT = identify(TOOLSET, None, "never")
@@ -22,7 +22,8 @@ EACH = LimitRule("each", per="tenant", interval_seconds=0.01, concurrency=1)
 
 
 def tool(name, effect, **options):
-    return ToolRules(name=name, effect=effect, **{"retry": RetryRule(3, 0.1, 1)} | options)
+    usual = {"retry": RetryRule(3, 0.1, 1), "timeout": TIMEOUT_SECONDS}
+    return ToolRules(name=name, effect=effect, **usual | options)
 
 
 TOOLS = [
@@ -36,6 +37,8 @@ TOOLS = [
     tool("ship", "at_most_once", holds_key=True),
     tool("print", "at_most_once", limits=(SEATS, RATE)),
     tool("refund", "at_most_once"),  # needs approval
+    tool("charge", "at_most_once", reconciles=True),
+    tool("wire", "idempotent", reconciles=True, holds_key=True, limits=(RATE,)),
     tool("book", "transactional"),
     tool("post", "transactional", holds_key=True, limits=(SEATS,)),
     tool("novel", "idempotent"),  # some workers lack it
@@ -60,6 +63,9 @@ class Sent:
     repeats: "Sent | None" = None
     further_keys: tuple = ()
     after: tuple = ()  # hashes
+    not_before: float | None = None
+    priority: int = 0
+    reports: bool = False  # its tool stores a checkpoint, and so hears of a cancel
 
     @cached_property
     def call_hash(self):
@@ -114,15 +120,18 @@ class Sent:
             lane=lane_of(self.key, self.call_hash),
             fingerprint=self.fingerprint,
             size=len(self.record),
+            priority=self.priority,
             admitted_at=now,
             payload=Payload(self.record),
         )
         deadline = self.deadline and round(self.deadline + OFFSET, 6)
         arrival = Arrival(call, None, deadline, False, self.model_turn, sent_at=now + OFFSET)
         arrival.after = list(self.after)
+        if self.not_before and self.not_before > now:
+            arrival.not_before = round(self.not_before + OFFSET, 6)
         if self.temper == "invalid":
             arrival.refusal = refused("invalid_arguments", "Mend them.")
-        elif self.deadline and self.deadline < now:
+        elif self.deadline and self.deadline < max(now, self.not_before or 0):
             arrival.refusal = expired()
         return arrival
 
@@ -131,3 +140,18 @@ class Sent:
         stored.lane, stored.fingerprint = arrival.call.lane, arrival.call.fingerprint
         arrival.call = stored
         return arrival
+
+
+@dataclass(eq=False)
+class Word:
+    """The completion of a call, or else its cancel."""
+
+    about: Sent
+    completion: Completed | None = None
+
+    def home(self, partitions):
+        return self.about.home(partitions)
+
+    def arrival(self, partition, now):
+        call = self.about.arrival(partition, now).call
+        return Arrival(call, cancels=not self.completion, completion=self.completion)

@@ -4,7 +4,7 @@ from ..model import decisions
 
 _LETTERS = ("dead", "held")
 STEPS = {  # with the states of the calls that each can be taken for
-    "cancel": ("incoming", "waiting", "running", "awaiting"),
+    "cancel": ("incoming", "delayed", "waiting", "running", "deferred", "awaiting"),
     "approve": ("awaiting",),
     "deny": ("awaiting",),
     "replay": _LETTERS,
@@ -40,6 +40,8 @@ def _decide(world, step, row):
     if step == "resolve":
         if any(each.sent is sent for w in world.live() for each in w.attempts.values()):
             return  # nobody can tell yet
+        if world.provider.is_busy_with(sent):
+            return
         arguments = (bool(world.promises.writes[sent.id]),)
     world.step(getattr(decisions, step), row.call_hash, *arguments)
 

@@ -6,13 +6,14 @@ from dataclasses import replace
 from toolrail.workers.core.rules import Bounds
 
 from ..model.tables import TIMEOUT_SECONDS
-from .calls import CIRCLE, NEVER_SENT, TOOLS, Sent
+from .calls import CIRCLE, NEVER_SENT, TOOLS, Sent, Word
 from .faults import FAULTS
 from .operator import STEPS
 
 TEMPERS = ("flaky", "broken", "busy", "refusing", "forbidden", "invalid", "misplaced")
 ODDITIES = ("deadline", "slow", "large", "keyless", "misrouted", "resent", "repeated")
-ODDITIES += ("dangling",)
+TEMPERS += ("deferring", "dropping")
+ODDITIES += ("dangling", "delayed", "ranked", "reporting", "withdrawn")
 CACHED_AND_WRITES = [rules for rules in TOOLS if rules.name in ("recall", "push", "book")]
 
 
@@ -82,14 +83,16 @@ class Plan:
             sent.seconds = TIMEOUT_SECONDS
         if random.random() < 0.15:
             random.choice(sends)[1].temper = "lethal"
-        return self._ordered(sends) if self.joint_share else sends
+        sends = self._ordered(sends) if self.joint_share else sends
+        withdrawn = [(at, Word(sent)) for at, sent in sends if self._is("withdrawn")]
+        return sends + [(at + random.choice([0, 0.01, 0.3]), word) for at, word in withdrawn]
 
     def _ordered(self, sends):
         """One sender names what its calls must follow. Each partition has its own delay."""
         random, latest = self._random, defaultdict(dict)
         share = random.choice([0, 0.5, 1])
         for sent in dict.fromkeys(sent for _, sent in sorted(sends, key=lambda each: each[0])):
-            if random.random() < share:
+            if random.random() < share and not sent.not_before:
                 self.in_order.append(sent)
                 home = sent.home(self.partitions)
                 earlier = [each for key in sent.keys for each in latest[key].items()]
@@ -123,6 +126,11 @@ class Plan:
             sent.padding = random.choice([3000, 20_000])
         if self._is("misrouted"):
             sent.partition = random.randrange(self.partitions)
+        if self._is("delayed"):
+            sent.not_before = 1 + at + random.choice([-1, 0.01, 0.5, 2])
+        if self._is("ranked", 0.5):
+            sent.priority = random.choice([-1, -1, 1])
+        sent.reports = self._is("reporting", 0.3)
         return sent
 
     def _is(self, oddity, share=0.15):

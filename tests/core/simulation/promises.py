@@ -6,7 +6,7 @@ from toolrail.workers.core.limits import LATE_SECONDS, LATE_SHARE
 
 from ..model.claims import conflicts
 from ..model.followers import has_no_place
-from .calls import CIRCLE, NEVER_SENT
+from .calls import CIRCLE, NEVER_SENT, Sent
 from .records import OneByOne
 
 OUTSIDE = ("idempotent", "at_most_once")
@@ -19,6 +19,7 @@ class Promises:
         self.results = {}  # by id and revision
         self.answered_at = {}  # by id
         self.attempts = []  # whose tools ran
+        self.checkpoints = {}  # by id, the last attempt that heard that its own was stored
         self._serial = OneByOne()
         self._steps = {}  # by fencing token, for the attempts that gave an output
         self._overlapped = set()  # the fencing tokens of reads that ran beside a write
@@ -32,6 +33,7 @@ class Promises:
 
     def started(self, attempt):
         self._world.note(attempt.worker, "starts", attempt)
+        assert self._world.clock.now >= (attempt.sent.not_before or 0), f"too early: {attempt}"
         for key in attempt.sent.keys if attempt.call.effect in OUTSIDE else ():
             self._check_alone(attempt.sent)
             last = self._last_write.get(key, attempt)
@@ -42,6 +44,19 @@ class Promises:
         self.attempts.append(attempt)
         for rule, scope in attempt.sent.limits:
             self._check_limit(attempt, rule, scope)
+
+    def resumed(self, call):
+        if stored := self.checkpoints.get(call.id):
+            assert int(call.checkpoint or 0) >= stored, f"{call.id} lost its checkpoint"
+
+    def landed(self, attempt):
+        """If its call was given up as unknown, it is in no order with the others."""
+        sent, row = attempt.sent, self._world.db.find(attempt.sent.call_hash)
+        self._count_write(sent, attempt.step.revision)
+        if (row.revision, row.state) in (
+            (attempt.step.revision, s) for s in ("waiting", "running")
+        ):
+            self._serial.add(sent.keys, attempt.step, writes=True)
 
     def stopped(self, attempt):
         if attempt in self._running:
@@ -105,7 +120,13 @@ class Promises:
             assert result.applied != ("no" if applied else "yes"), f"`applied` is false: {result}"
         self._check_outputs()
         for log in self._world.kafka.logs:
-            self._check_order([sent for sent in dict.fromkeys(log) if not sent.after])
+            self._check_order(
+                [
+                    s
+                    for s in dict.fromkeys(log)
+                    if isinstance(s, Sent) and not (s.after or s.not_before)
+                ]
+            )
         self._check_order(self._world.plan.in_order)
 
     def _follows_nothing(self, sent):
@@ -130,12 +151,15 @@ class Promises:
         assert not rivals, f"two writes at once: {sent.id} and {rivals[0]}"
 
     def _write(self, sent, step):
-        earlier, revision = self.writes[sent.id], step.revision
+        self._count_write(sent, step.revision)
+        self._serial.add(sent.keys, step, writes=True)
+
+    def _count_write(self, sent, revision):
+        earlier = self.writes[sent.id]
         if sent.effect == "at_most_once":  # an operator may replay it, who was told of the doubt
             assert revision not in earlier, f"an at_most_once write ran twice: {sent.id}"
         assert sent.effect != "transactional" or not earlier, f"{sent.id} was committed twice"
         earlier.append(revision)
-        self._serial.add(sent.keys, step, writes=True)
 
     def _check_limit(self, attempt, rule, scope):
         if rule.concurrency:  # a worker's permits end with its lease

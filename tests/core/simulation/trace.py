@@ -3,8 +3,8 @@
 from ..model.commit import TOO_LATE
 
 _OF_BATCH = "released returned_permits transitions placements arrivals model_calls refusals buckets"
-_OF_BATCH += " claims pages scans poll marks entered cached queued"
-_OF_RECEIPT = "outdated known set_aside overtaken blocked refused_buckets joined blockers"
+_OF_BATCH += " claims pages scans poll marks entered cached queued reports completions cancels"
+_OF_RECEIPT = "outdated known set_aside overtaken blocked refused_buckets joined blockers has_lent"
 _OF_FINDINGS = "changed due incoming watched"
 PARTS = f"{_OF_BATCH} {_OF_RECEIPT} {_OF_FINDINGS}".split()
 
@@ -40,6 +40,8 @@ def _batch(world, worker, batch, receipt):
     parts = {
         "releases": _ids(batch.released),
         "changes": _changes(batch.transitions + batch.refusals, receipt.outdated),
+        "completes": _ids(each.call for each in batch.completions),
+        "cancels": _ids(each.call for each in batch.cancels),
         "places": _ids(each.call for each in batch.placements),
         "admits": [_arrival(each, position, receipt) for each, position in arrivals],
         "claims": [(c.id, receipt.claimed.get(c.call_hash, [0])[0]) for c, *_ in batch.claims],

@@ -95,6 +95,9 @@ class Worker:
             self.attempts[call.fencing_token] = Attempt(self, call, reservation, generation)
         for attempt in filter(None, map(self.attempts.get, effects.cancel)):
             attempt.cancel()
+        for token, is_stored in effects.reported:
+            if attempt := self.attempts.get(token):
+                attempt.reported(is_stored)
         self.core.on_parsed([world.sent[c.call_hash].read_again(c, now) for c in effects.parse])
         self._resume()
 

@@ -11,12 +11,14 @@ from ..model.leases import declare_silent, revoke_lease
 from ..model.tables import OFFSET, PartitionRow, Tables
 from ..model.transitions import store_transitions
 from . import operator
+from .calls import Sent
 from .clock import Clock
 from .faults import FAULTS
 from .kafka import Kafka
 from .link import snapshot
 from .plan import Plan
 from .promises import Promises
+from .provider import Provider
 from .trace import describe, parts_of
 from .worker import Worker
 
@@ -35,7 +37,8 @@ class World:
         self.tools = {(rules.name, 1): rules for rules in self.plan.tools}
         self.db = Tables([PartitionRow() for _ in range(self.plan.partitions)])
         self.kafka, self.promises = Kafka(self, self.plan.partitions), Promises(self)
-        self.sent = {sent.call_hash: sent for _, sent in self.plan.sends}
+        self.sent = {sent.call_hash: sent for _, sent in self.plan.sends if isinstance(sent, Sent)}
+        self.provider = Provider(self)
         self.workers = {}
         self.has_lost_workers = False
         self.seen = Counter()  # what the run has met with
@@ -110,8 +113,9 @@ class World:
         for result in due:
             self.publish(result)
         for call_hash, is_answered in db.resends.items():
-            if not is_answered and (result := db.find(call_hash).result):
-                self.promises.published(result)
+            row = db.find(call_hash)
+            if not is_answered and row.result and (row.state == "done" or not row.completion):
+                self.promises.published(row.result)
                 db.resends[call_hash] = True
         return bool(due)
 
@@ -144,7 +148,12 @@ class World:
 
     def _left(self):
         db, logs = self.db, self.kafka.logs
-        left = [f"{row.id} is {row.state}" for row in db.calls.values() if row.state != "dead"]
+        left = [
+            f"{row.id} is {row.state}"
+            for row in db.calls.values()
+            if row.state != "dead" or row.completion
+        ]
+        left += ["a request or a webhook is to come"] * (self.clock.now < self.provider.busy_until)
         for number, (partition, log) in enumerate(zip(db.partitions, logs, strict=True)):
             left += [f"partition {number} is unread"] * ((partition.next_offset or 0) < len(log))
         left += ["a result is unsent"] * (bool(db.outbox) or not all(db.resends.values()))
