@@ -131,9 +131,9 @@ async def test_a_completion_that_is_sent_with_no_worker_up_is_not_lost(pay):
     charge = await pay.submit("c", "defer")
     await pay.reach("c", "deferred")
     await pay.stop()
-    with BlockingClient(kafka=pay.fleet.kafka, namespace=pay.fleet.namespace) as client:
-        with pytest.raises(StillPending):
-            await asyncio.to_thread(client.complete, pay.tokens["c"], output=7, wait=0)
+    client = BlockingClient(kafka=pay.fleet.kafka, namespace=pay.fleet.namespace)
+    with client, pytest.raises(StillPending):
+        await asyncio.to_thread(client.complete, pay.tokens["c"], output=7, wait=0)
     await pay.fleet.serve(pay.toolset)
     assert (await charge.result()).output == 7
 

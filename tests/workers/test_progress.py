@@ -38,7 +38,8 @@ async def test_progress_reaches_the_sender_and_the_story_without_secrets(fleet, 
     await fleet.holds("(SELECT report IS NOT NULL FROM {schema}.calls)")
     for shown in notice, (await admin.story("c")).progress:
         assert (shown.done, shown.total) == (3, 10)
-        assert shown.message.startswith("Exporting for") and "4242" not in shown.message
+        assert shown.message.startswith("Exporting for")
+        assert "4242" not in shown.message
     assert "progress   3 of 10: Exporting" in (await fleet.cli("calls", "show", "c")).out
     signals["go"].set()
 
