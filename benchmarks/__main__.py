@@ -22,10 +22,13 @@ from .rates import rates
 from .rig import THIS, Checkout, fresh_stack
 from .scaling import scaling
 from .systems import SYSTEMS
+from .waiting import priorities, progress, waiting
 
 COMPARED = {each.__name__: each for each in (rates, sizes, takeover, memory, history)}
-PLANNED = {each.__name__: each for each in (peers, tune, costs, growth, pairs)} | COMPARED
-MEASURES = PLANNED | {each.__name__: each for each in (scaling, recovery, limits, bounds, letters)}
+PLANNED = {each.__name__: each for each in (peers, tune, costs, growth, pairs, waiting, progress)}
+PLANNED |= COMPARED
+FIXED = scaling, recovery, limits, bounds, letters, priorities
+MEASURES = PLANNED | {each.__name__: each for each in FIXED}
 ROUNDS, SECONDS = 3, 3
 
 parser = argparse.ArgumentParser(prog="make bench", description=__doc__)

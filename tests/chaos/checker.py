@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from tests.chaos import bank
+from tests.chaos import bank, psp
 
 AT_MOST_ONCE = ("charge", "charge_in_thread")
 IDEMPOTENT = ("push", "push_in_thread", "limited")
@@ -57,6 +57,7 @@ class History:
     restores: list[Restore] = field(default_factory=list)
     runs: list[dict] = field(default_factory=list)  # of the agent loop, seven writes each
     books: bank.Books = field(default_factory=bank.Books)
+    payments: dict[str, list[psp.Entry]] = field(default_factory=dict)  # by id
 
 
 def violations(history):
@@ -90,7 +91,11 @@ class _Judge:
         yield from bank.violations(
             self.history.books, self.calls, self.final, self.history.restores
         )
-        self.calls = {id: call for id, call in self.calls.items() if call["tool"] not in bank.TOOLS}
+        yield from psp.violations(
+            self.history.payments, self.calls, self.final, bool(self.history.restores)
+        )
+        judged = (*bank.TOOLS, *psp.TOOLS)
+        self.calls = {id: call for id, call in self.calls.items() if call["tool"] not in judged}
         for id in self.calls.keys() & self.final.keys():
             yield from (f"{id}: {text}" for text in self.an_id_acts_once(id))
             yield from (f"{id}: {text}" for text in self.applied_is_true(id))

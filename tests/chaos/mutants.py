@@ -51,9 +51,9 @@ MUTANTS = {
     "a retry leaves its lane": Mutant(
         [
             (
-                "workers/core/lifecycle.py",
-                "new.delay, new.retrying = min(delay, MAX_DELAY_SECONDS), why",
-                "new.state = 'incoming'",
+                "workers/core/transition.py",
+                "self.retrying = why",
+                "self.state = 'incoming'",
             )
         ],
         [],
@@ -71,6 +71,9 @@ MUTANTS = {
     "a restore goes unnoticed": Mutant(
         [(SQL + "partitions.sql", "coalesce(p.epoch, 0) < mark.epoch", "false")],
         ["restore_stopped"],
+    ),
+    "a provider is believed too soon": Mutant(
+        [("workers/core/doubts.py", "if answer.early_by:", "if False:")], []
     ),
     "a lost attempt frees its key": Mutant(
         [

@@ -6,11 +6,12 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
-from tests.chaos import bank, toolset
+from tests.chaos import bank, psp, toolset
 from tests.chaos.checker import History, violations
 from tests.chaos.faults import LONG_FAULTS, WEIGHTS, Faults
-from tests.chaos.load import OPERATED_TOOLS, TOOLS, Load, pick
+from tests.chaos.load import OPERATED_TOOLS, TOOLS, Load, pick, until_sent
 from tests.chaos.operator import Operator
+from tests.chaos.payer import Payer
 from tests.chaos.runs import play_runs
 from tests.chaos.traces import create_tables, read_additions, read_attempts
 
@@ -31,6 +32,8 @@ class Verdict:
         lines += [f"  faults: {' '.join(self.faults)}", f"  calls: {dict(ends.most_common())}"]
         books = self.history.books
         lines.append(f"  transfers: {len(books.moves)}, leaving {sum(books.balances.values())}")
+        kinds = Counter(each.kind for entries in self.history.payments.values() for each in entries)
+        lines.append(f"  at the provider: {dict(kinds)}")
         runs = self.history.runs
         failed = sum(bool(run["failed_writes"]) for run in runs)
         statuses = dict(Counter(run["status"] for run in runs))
@@ -62,13 +65,16 @@ async def play(
     await asyncio.gather(*(inflict.add() for _ in range(workers)))
     await create_tables(fleet)
     await bank.open_wallets(fleet)
-    operator = Operator(await fleet.admin(), random.Random(f"operator {seed}"), load)
+    admin = await fleet.admin()
+    payer = Payer(await fleet.client(), fleet.folder, random.Random(f"payer {seed}"), load)
+    operator = Operator(admin, random.Random(f"operator {seed}"), load)
     scripts = random.Random(f"runs {seed}")
     agents = play_runs(await fleet.client(), fleet.folder, scripts, load, quiet_seconds)
     await load.connect()  # before a fault can stop the broker
     async with asyncio.TaskGroup() as tasks:
         running = tasks.create_task(agents)
         sending = tasks.create_task(load.send(pace.allowed))
+        paying, calling_back = map(tasks.create_task, (payer.send(), payer.call_back()))
         if operated:
             operating = tasks.create_task(operator.work())
         for name in plan:
@@ -77,9 +83,12 @@ async def play(
             await getattr(inflict, name)()
         pace.finish()
         await sending
+        await paying
         runs = await running
+        await until_sent(lambda: admin.pause_schedule("tick"))
         unanswered = await load.unanswered(quiet_seconds)
         await converge(fleet, quiet_seconds)
+        calling_back.cancel()
         if operated:
             operating.cancel()
     await converge(fleet, quiet_seconds)  # its last replay
@@ -121,7 +130,7 @@ class Pace:
 
 async def converge(fleet, seconds):
     """Wait for the calls that no client waits for. The checker says if any never ends."""
-    ids = {call["id"] for call in await fleet.dump("chaos.calls")}
+    ids = {call["id"] for call in await read_calls(fleet)}
     left = """SELECT (SELECT count(*) FROM {schema}.outbox)
         + (SELECT count(*) FROM {schema}.resends WHERE due_at IS NOT NULL)
         + $1 - (SELECT count(*) FROM {schema}.every_call WHERE finished_at IS NOT NULL)"""
@@ -130,9 +139,14 @@ async def converge(fleet, seconds):
         await asyncio.sleep(0.1)
 
 
+async def read_calls(fleet):
+    records = await fleet.dump("chaos.calls")
+    return [each for each in records if not (each.get("cancel") or each.get("complete"))]
+
+
 async def record(fleet, inflict, unanswered, operator):
     return History(
-        calls=await fleet.dump("chaos.calls"),
+        calls=await read_calls(fleet),
         results=await fleet.dump("results"),
         dead_letters=await fleet.dump("dead-letters"),
         unanswered=unanswered,
@@ -146,4 +160,5 @@ async def record(fleet, inflict, unanswered, operator):
         freezes=inflict.freezes,
         outages=inflict.outages,
         restores=inflict.restores,
+        payments=psp.Books(fleet.folder).whole(),
     )

@@ -6,6 +6,7 @@ import json
 import os
 import time
 
+from tests.chaos import slow_tools
 from toolrail.tools import Context, Limit, RetryPolicy, ToolError, Toolset, TryAgain
 
 RATE, BURST, CONCURRENCY = 100, 5, 4
@@ -25,6 +26,7 @@ async def lifespan():
 
 
 chaos = Toolset("chaos", lifespan=lifespan)
+slow_tools.add_to(chaos)
 
 
 def note(ctx, kind):

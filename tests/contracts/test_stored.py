@@ -6,6 +6,7 @@ from importlib.resources import files
 from toolrail.contracts import Call
 from toolrail.contracts.actions import fingerprint
 from toolrail.contracts.records import call_digest, identify
+from toolrail.contracts.tokens import Token
 from toolrail.infra.ledger.migrate import migrations
 from toolrail.infra.ledger.queries import Queries
 from toolrail.tools import Context
@@ -42,6 +43,14 @@ def test_an_action_keeps_its_fingerprint():
 def test_a_call_keeps_the_digest_in_its_location():
     call = Call(id="1", tool="refund", principal={"id": "u-7"}, arguments={"b": [1.0, "é"], "a": 2})
     assert call_digest(call, b"secret") == "708cb96fef113b3247977831"
+
+
+def test_a_completion_token_keeps_its_form():
+    token = Token("pay", 3, bytes(range(16)))
+    assert (
+        token.signed(b"secret")
+        == "pay.3.000102030405060708090a0b0c0d0e0f.c96384ad1cba6015306ac23f63bbd2ea"
+    )
 
 
 async def test_a_call_keeps_its_idempotency_key(fleet, tools):

@@ -1,10 +1,10 @@
 """Bugs to plant in the core, each with what the simulation must then say."""
 
 from tests.core.simulation.calls import Sent
-from toolrail.workers.core import lifecycle
+from toolrail.workers.core import doubts, lifecycle
 from toolrail.workers.core.cache import Cache
 from toolrail.workers.core.limits import Limits
-from toolrail.workers.core.outcomes import Failed
+from toolrail.workers.core.outcomes import Deferred, Failed, Overdue, Stopped
 from toolrail.workers.core.protocol import BucketUpdate
 from toolrail.workers.core.scheduler import Scheduler
 from toolrail.workers.core.window import Window
@@ -80,6 +80,22 @@ def further_keys_are_ignored(patch):
     return "two writes at once|one by one"
 
 
+def a_provider_is_believed_too_soon(patch):
+    patch.setattr(doubts, "quiet_in", lambda outcome, timeout: 0)
+    return "`applied` is false|ran twice|two writes at once|out of order"
+
+
+def an_overdue_write_is_tried_again(patch):
+    patch.setitem(lifecycle.TABLE, (Overdue, "deferred"), [lifecycle.WAITING] * 3)
+    patch.setitem(lifecycle.TABLE, (Deferred, "running"), [lifecycle.DEFERRED] * 3)
+    return "`applied` is false|ran twice"
+
+
+def a_cancelled_attempt_is_not_doubted(patch):
+    patch.setitem(lifecycle.TABLE, (Stopped, "running"), [lifecycle.DONE] * 3)
+    return "`applied` is false"
+
+
 def limits_are_per_worker(patch):
     after(patch, Limits, "updates", lambda updates, *_: _assume_anything(updates))
     return "over the limit"
@@ -112,6 +128,9 @@ BUGS = [
     the_end_of_a_wait_goes_unheard,
     after_is_ignored,
     further_keys_are_ignored,
+    a_provider_is_believed_too_soon,
+    an_overdue_write_is_tried_again,
+    a_cancelled_attempt_is_not_doubted,
     limits_are_per_worker,
     nothing_is_paged_out,
     a_timer_stays_in_the_past,

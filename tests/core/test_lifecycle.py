@@ -8,15 +8,17 @@ from tests.core.simulation.calls import tool
 from toolrail.contracts.messages import Error
 from toolrail.workers.core import outcomes as o
 from toolrail.workers.core.call import OpenCall, State
-from toolrail.workers.core.lifecycle import MAX_CRASHES, MAX_DELAY_SECONDS, next_state, step_of
+from toolrail.workers.core.lifecycle import MAX_CRASHES, next_state, step_of
 from toolrail.workers.core.rules import RetryRule
+from toolrail.workers.core.transition import MAX_DELAY_SECONDS
 
 EFFECTS = "read", "transactional", "idempotent", "at_most_once", "of a later release"
 OUTSIDE = EFFECTS[2:]
 DECLINED = o.Refused(Error(code="declined", message="No.", source="tool"))
 UNREADABLE = o.Dead(Error(code="malformed", message="Mend it."))
 UNCLEAN = o.Failed("It raised."), o.Interrupted("Stopped."), o.Crashed()
-OPEN = "incoming waiting running awaiting"
+OPEN = "incoming waiting running awaiting delayed"
+AT_REST = "incoming delayed waiting deferred awaiting dead held"
 
 # Each outcome with the states in which it can come, and the next state, status and `applied`.
 PLAIN = [
@@ -28,6 +30,8 @@ PLAIN = [
     (o.Misplaced(), "running", "incoming", None, None),
     (o.Awaiting("confirm", "It", 60), "running", "awaiting", None, None),
     (UNREADABLE, OPEN, "dead", "dead", "no"),
+    (o.Completed(b"1"), AT_REST, "done", "ok", "yes"),
+    (o.Completed(None, DECLINED.error), AT_REST, "done", "error", "no"),
     (o.Approved(), "awaiting", "incoming", None, None),
     (o.Replayed(), "dead", "incoming", None, None),
     (o.Replayed(), "held", "waiting", None, None),
@@ -67,8 +71,10 @@ def test_most_outcomes_lead_to_the_same_whatever_the_effect(effect):
 def test_no_other_outcome_can_come_in_a_state(effect):
     allowed = {(type(outcome), was) for outcome, states, *_ in PLAIN for was in states.split()}
     allowed |= {(type(outcome), "running") for outcome in UNCLEAN}
-    allowed |= {(o.Placed, "incoming"), (o.Claimed, "waiting")}
-    for kind in (*get_args(o.Outcome), o.Placed, o.Claimed):
+    allowed |= {(kind, "running") for kind in (o.Stopped, o.Deferred, o.CompletedEarly)}
+    allowed |= {(o.Delayed, "incoming"), (o.Placed, "incoming"), (o.Placed, "delayed")}
+    allowed |= {(o.Claimed, "waiting"), (o.Overdue, "deferred")}
+    for kind in (*get_args(o.Outcome), o.Delayed, o.Placed, o.Claimed):
         for state in get_args(State):
             if (kind, state) not in allowed:
                 with pytest.raises(KeyError):
@@ -135,7 +141,7 @@ def test_an_attempt_counts_only_if_its_tool_may_have_run():
 def test_a_letter_holds_its_key_only_if_it_has_it():
     holding = tool("t", "at_most_once", holds_key=True)
     states = [after(UNREADABLE, "at_most_once", was, holding).state for was in OPEN.split()]
-    assert states == ["dead", "held", "held", "dead"]
+    assert states == ["dead", "held", "held", "dead", "dead"]
     assert after(DECLINED, "at_most_once", rules=holding).state == "done"
 
 
@@ -159,3 +165,45 @@ def test_a_fallback_is_named_only_if_nothing_has_happened():
 def test_a_delay_is_the_tools_own_within_what_the_ledger_can_store():
     assert after(o.TryLater("", 86_400), "read").delay == 86_400
     assert after(o.TryLater("", 1e300), "read").delay == MAX_DELAY_SECONDS
+
+
+@pytest.mark.parametrize("effect", OUTSIDE)
+def test_a_deferred_write_is_in_doubt_until_its_completion(effect):
+    new = after(o.Deferred(60), effect)
+    assert (*said(new), new.delay, new.may_have_applied) == ("deferred", None, None, 60, True)
+    late = after(o.Overdue(), effect, "deferred", may_have_applied=True)
+    assert (*said(late), late.code) == ("dead", "dead", "unknown", "outcome_unknown")
+    declined = after(o.Completed(None, DECLINED.error), effect, "deferred", may_have_applied=True)
+    assert said(declined) == ("done", "error", "no")
+
+
+@pytest.mark.parametrize("outcome", [o.Overdue(), o.cancelled(), UNREADABLE])
+def test_a_completion_that_has_come_outweighs_a_failure(outcome):
+    new = after(outcome, "at_most_once", "deferred", completion=o.Completed(b"1"))
+    assert (*said(new), new.output) == ("done", "ok", "yes", b"1")
+
+
+def test_a_tool_that_gives_up_when_cancelled_makes_no_letter():
+    news = [after(o.Stopped(), effect) for effect in EFFECTS]
+    assert {(new.state, new.code) for new in news} == {("done", "cancelled")}
+    assert [new.applied for new in news] == [None, "no", "unknown", "unknown", "unknown"]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "if_unapplied"), [(o.Failed(""), None), (o.Stopped(), "cancelled")]
+)
+def test_each_answer_of_a_provider_leads_where_it_should(outcome, if_unapplied):
+    rules = tool("t", "at_most_once", reconciles=True)
+    asking = after(outcome, "at_most_once", rules=rules)
+    assert (*said(asking), asking.quiet_in) == ("waiting", None, None, rules.timeout)
+
+    def hear(answer, failures=0):
+        doubt = asking.doubt._replace(failures=failures)
+        return after(answer, "at_most_once", rules=rules, doubt=doubt, may_have_applied=True)
+
+    assert said(hear(o.Confirmed(b"1"))) == ("done", "ok", "yes")
+    too_soon, no = hear(o.Unapplied(early_by=3)), hear(o.Unapplied())
+    assert (too_soon.delay, too_soon.doubt, too_soon.may_have_applied) == (3, asking.doubt, True)
+    assert (no.code, no.doubt, no.may_have_applied) == (if_unapplied, None, False)
+    assert hear(o.Undecided("Pending.")).state == "waiting"
+    assert hear(o.Undecided("Pending."), failures=2).applied == "unknown"
