@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from difflib import get_close_matches
 
 from .bounds import MAX_MESSAGE_CHARS
@@ -30,3 +31,11 @@ def unknown_tool_message(sent: str, known: Iterable[str]) -> str:
     if close := get_close_matches(clip(sent).rpartition(".")[2].lower(), by_lower):
         message += f" Did you mean {' or '.join(by_lower[name] for name in close)}?"
     return clip(f"{message} The tools are: {', '.join(names)}.", MAX_MESSAGE_CHARS)
+
+
+def firing_id(schedule: str, instant: datetime) -> str:
+    return f"schedule:{schedule}:{instant.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def is_firing_id(id: str) -> bool:
+    return bool(re.fullmatch(r"schedule:[^:]+:\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", id))

@@ -4,6 +4,8 @@ import hmac
 import re
 from typing import NamedTuple, Self
 
+from .masking import MASK
+
 BAD_TOKEN = "bad_token"  # the error code of a completion that names no call
 NO_SUCH_TOKEN = (
     "The token is not that of any call in this namespace. Nothing was changed. "
@@ -11,6 +13,12 @@ NO_SUCH_TOKEN = (
 )
 
 _FORM = re.compile(r"([A-Za-z0-9_-]{1,64})\.(0|[1-9][0-9]{0,8})\.([0-9a-f]{32})\.[0-9a-f]{32}")
+_SIGNATURE = re.compile(r"(?<=[0-9]\.[0-9a-f]{32}\.)[0-9a-f]{32}")
+
+
+def without_tokens(text: str) -> str:
+    """A token goes in a callback's URL, and HTTP clients put URLs in their errors."""
+    return _SIGNATURE.sub(MASK, text)
 
 
 class Token(NamedTuple):

@@ -116,6 +116,7 @@ class Restore:
             await brief.execute(sql.lock_name, f"{self.ledger.namespace}.numbers")
             await brief.execute(sql.skip_numbers, max(epochs.values()))
         await db.execute(sql.release_reads, self.toolset)
+        await db.execute(sql.doubt_deferred_calls, self.toolset)
         await self.peers.specs()
         order = RestoredOrder(await db.fetchval(sql.next_number))
         await order.adopt_followers(self.ledger, db, self.toolset)

@@ -3,12 +3,13 @@
 It is sent before its schedule moves on, so a crash or a restore in between makes only a resend.
 """
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from pydantic_core import to_jsonable_python
 
 from ..contracts.jsontext import dumps, loads
 from ..contracts.keys import partition_for
+from ..contracts.names import firing_id
 from ..infra.errors import ToolrailError
 from ..infra.kafka.connection import Connection
 from ..infra.kafka.names import Names
@@ -64,7 +65,7 @@ def _instants(schedule: Row) -> tuple[datetime, datetime | None]:
 
 
 def _record(topic: str, schedule: Row, instant: datetime) -> Record:
-    id = f"schedule:{schedule['name']}:{instant.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    id = firing_id(schedule["name"], instant)
     key, value = schedule["key"] or id.encode(), loads(schedule["call"].decode()) | {"id": id}
     partition = partition_for(key.decode(), schedule["partitions"])
     return Record(topic, partition, key, dumps(value).encode())

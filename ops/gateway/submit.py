@@ -7,6 +7,7 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import BaseModel
 
 from ...contracts.messages import CONFLICT, Call, Error, Result
+from ...contracts.names import is_firing_id
 from ...contracts.records import same_call, validate_written
 from ...infra.errors import Unreachable
 from ...infra.ledger import Row
@@ -111,6 +112,8 @@ def _call(fields: Any, caller: Caller, key: str | None, name: str) -> Call:
             raise ValueError("model_turn and receipt are not taken over HTTP")
         if call.complete:
             raise ValueError("a completion goes to /v1/completions")
+        if is_firing_id(call.id) and not call.cancel:  # it would stop that firing
+            raise ValueError("ids of that form are kept for schedules")
         if not all(isinstance(each, str) for each in call.after or ()):
             raise ValueError("after takes only the ids of your own tenant's calls, as strings")
     except ValueError as error:

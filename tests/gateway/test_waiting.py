@@ -90,3 +90,10 @@ async def test_the_fleets_operator_sees_and_pauses_schedules(pay):
         assert (schedule["paused"], schedule["next_at"] is None) == (paused, paused)
     await pay.front.anyone.post("/login", data={"key": operator.token})
     assert "0 0 29 2 *" in (await pay.front.anyone.get("/")).text
+
+
+async def test_nobody_can_take_the_id_of_a_schedules_firing(pay):
+    ann = await pay.front.key("submit")
+    taken = await ann.post("/v1/calls", json=call("schedule:nightly:2030-01-01T03:00:00Z"))
+    assert problem(taken) == (422, "invalid_request")
+    assert (await ann.post("/v1/calls", json=call("schedule:nightly"))).is_success

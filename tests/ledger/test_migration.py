@@ -81,6 +81,8 @@ async def contents(db):
     tables = {name: await rows(db, name) for name in KEPT_TABLES}
     for row in tables["outbox"]:
         del row["id"]
+    for row in tables["keys"]:
+        assert row.pop("max_priority", "high") == "high"
     for row in tables["tools"]:
         key = json.loads(row["spec"])["key"]
         assert row.pop("key", key) == key

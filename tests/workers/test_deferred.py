@@ -175,3 +175,38 @@ async def test_any_kafka_client_can_complete_and_a_misspelling_is_no_success(pay
     await charge.result()
     [(stored,)] = await pay.fleet.sql("SELECT result FROM {schema}.every_call WHERE id = 'c'")
     assert stored.endswith(b'"output":0.10000000000000000001}')
+
+
+async def test_a_completion_that_waits_in_kafka_comes_before_the_time_out(pay):
+    charge = await pay.submit("c", "defer")
+    await pay.reach("c", "deferred")
+    await pay.stop()
+    with pytest.raises(StillPending):
+        await pay.client.complete(pay.tokens["c"], output=7, wait=0)
+    await pay.fleet.sql(pay.admin._ledger.sql.move_timers, "kit", 3600)
+    await pay.fleet.serve(pay.toolset)
+    assert said(await charge.result()) == ("ok", 7, "yes")
+
+
+async def test_a_webhook_that_settles_nothing_leaves_a_held_key_held(pay):
+    await pay.end("c", "overdue", "defer", tool="hold")
+    await pay.submit("behind")
+    await pay.admin.replay(include_unknown=True)
+    await pay.reach("c", "deferred")
+    for revision in 1, 2:
+        await pay.client.complete(pay.tokens["c"], error=DECLINED)
+        await pay.fleet.holds("(SELECT max(revision) = $1 FROM {schema}.every_call)", revision)
+    assert (await pay.admin.story("c")).state == "held"
+    assert pay.ran == ["c", "c"]
+
+
+async def test_a_token_in_an_error_or_a_report_is_masked(pay):
+    async def leak(ctx):
+        await ctx.progress(message=f"Calling {ctx.completion_token}")
+        raise TryAgain(f"503 for /charge?callback={ctx.completion_token}&x=1")
+
+    notices = []
+    charge = await pay.submit("c", leak, leak, leak, on_notice=notices.append)
+    shown = repr((await charge.result(), notices, await pay.admin.story("c")))
+    assert "[redacted]&x=1" in shown
+    assert pay.tokens["c"][-32:] not in shown

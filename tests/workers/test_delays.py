@@ -82,6 +82,8 @@ async def test_a_restore_leaves_delayed_and_deferred_calls_waiting(pay):
     await pay.stop()
     await restore(pay.fleet, backup)
     await pay.fleet.serve(pay.toolset)
+    # The lost commits may have had another attempt of it.
+    await pay.fleet.holds("(SELECT max(quiet_at) > now() + '40 s' FROM {schema}.calls)")
     await pay.client.complete(pay.tokens["deferred"], output=7)
     await pass_time(pay, 3600)
     assert [(await each.result()).status for each in (before, deferred, after)] == ["ok"] * 3

@@ -209,3 +209,16 @@ async def test_a_breaker_holds_back_the_backlog_and_probes(fleet, signals):
     assert len(tried) < before + 50
     signals["mended"].set()
     assert {(await each.result()).status for each in first + rest} == {"ok"}
+
+
+async def test_a_probe_that_defers_closes_the_breaker(fleet, tools):
+    @tools.write(key="{n}", breaker=Breaker(failures=1, cooldown=0.05))
+    async def send(ctx: Context, n: int):
+        if ctx.attempt == 1:
+            raise TryAgain("down")
+        return ctx.defer()
+
+    await fleet.serve(tools)
+    await (await fleet.client()).submit("send", {"n": 1})
+    await fleet.holds("(SELECT state = 'deferred' FROM {schema}.calls)")
+    assert not await fleet.sql("SELECT FROM {schema}.buckets WHERE failures > 0")

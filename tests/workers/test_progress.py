@@ -236,3 +236,25 @@ async def test_a_context_of_a_unit_test_takes_reports():
     ctx = Context(checkpoint=2)
     await ctx.progress(1, 2, checkpoint=3)
     assert (ctx.checkpoint, ctx.defer(timeout=5).timeout) == (2, 5)
+
+
+async def test_a_cancel_that_waits_in_kafka_comes_before_the_calls_time(pay):
+    delayed = await pay.submit("c", delay=3600)
+    await pay.reach("c", "delayed")
+    await pay.stop()
+    await pay.client.submit_many([{"tool": "look", "arguments": {"order": "A"}}] * 3000)
+    await delayed.cancel()
+    await pay.fleet.sql(pay.admin._ledger.sql.move_timers, "kit", 3600)
+    await pay.fleet.serve(pay.toolset)
+    assert said(await delayed.result()) == CANCELLED
+
+
+async def test_a_write_that_has_stored_a_checkpoint_is_not_said_to_have_done_nothing(pay):
+    async def begin(ctx):
+        await ctx.progress(checkpoint=5)
+
+    assert await pay.end("resumed", (begin, TryAgain(after=0))) == ("ok", "plain", "yes")
+    export = await pay.submit("c", (begin, TryAgain(after=3600)))
+    await pay.fleet.holds("(SELECT failures = 1 FROM {schema}.calls)")
+    await export.cancel()
+    assert (await export.result()).applied == "unknown"

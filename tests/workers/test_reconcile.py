@@ -130,3 +130,14 @@ async def test_a_plain_function_is_asked_with_the_attempts_idempotency_key(fleet
 def test_a_mistake_in_the_options_is_named(options, complaint):
     with pytest.raises(ValueError, match=complaint):
         Toolset("kit").write(key=None, name="charge", **options)(lambda: None)
+
+
+@pytest.mark.parametrize(
+    ("finding", "expected"), [(APPLIED, FOUND), (NotApplied(), ("error", "declined", "no"))]
+)
+async def test_an_error_that_may_be_an_earlier_attempts_is_checked(pay, finding, expected):
+    charge = await pay.submit("c", "overdue", "defer", tool="asking")
+    await pay.fleet.holds("(SELECT state = 'deferred' AND attempts = 2 FROM {schema}.calls)")
+    pay.findings["c"] += [finding] * 2
+    await pay.client.complete(pay.tokens["c"], error={"code": "declined", "message": "No."})
+    assert (said(await charge.result()), pay.ran) == (expected, ["c", "c"])

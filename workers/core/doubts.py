@@ -3,7 +3,7 @@
 Each question is claimed and run as an attempt is, but is not counted as one.
 """
 
-from .outcomes import Crashed, Doubt, Ending, Outcome, Unapplied, Undecided
+from .outcomes import CompletedEarly, Crashed, Doubt, Ending, Outcome, Unapplied, Undecided
 from .rules import RetryRule
 from .transition import Transition
 
@@ -23,7 +23,9 @@ def begin(unknown: Transition, unapplied: Transition) -> Transition:
 
 def quiet_in(outcome: Outcome, timeout: float) -> float:
     """A request may land for a whole time-out after its attempt. A lost one ends at its own."""
-    return 2 * timeout - outcome.ran_seconds if isinstance(outcome, Crashed) else timeout
+    if isinstance(outcome, Crashed):
+        return 2 * timeout - outcome.ran_seconds
+    return 2 * timeout if isinstance(outcome, CompletedEarly) else timeout
 
 
 def hear_no(new: Transition, answer: Unapplied) -> None:

@@ -99,7 +99,8 @@ class Fleet:
         """Give the transitions of the calls that this worker must end as their owner."""
         self.must_report = False
         self._shut_lanes(found, running)
-        ends = [self._end(call, _why_due(call)) for call in found.due if not _has_come(call)]
+        due = [call for call in found.due if not self._may_be_completed(call)]
+        ends = [self._end(call, _why_due(call)) for call in due if not _has_come(call)]
         ends += [
             self._end(call, Refused(_REPEAT, duplicate_of=call.duplicate_of))
             for call in found.incoming
@@ -117,7 +118,7 @@ class Fleet:
                 self._expecting_since = now
         if found.incoming or len(poll.watched) != self._watched_count:
             self._busy_until, self._watched_count = now + BUSY_FOR_SECONDS, len(poll.watched)
-        has_more = found.due or self._over or found.has_more_changes
+        has_more = due or self._over or found.has_more_changes
         pause = BUSY_SECONDS if now < self._busy_until else QUIET_SECONDS
         pause = min(pause, max(EAGER_SECONDS, (now - self._expecting_since) / 4))
         self.poll_at = now if has_more else now + pause
@@ -143,6 +144,11 @@ class Fleet:
             del self._window.watched[known.call_hash]
             self._ready.add(known, now)
         return None
+
+    def _may_be_completed(self, call: OpenCall) -> bool:
+        """By a record that has yet to be fetched."""
+        is_overdue = call.state == "deferred" and not call.completion
+        return is_overdue and call.partition in self._ready.unread
 
     def _end(self, call: OpenCall, outcome: Outcome) -> Transition:
         return next_state(call, outcome, self.rules(call))

@@ -110,7 +110,8 @@ ISOLATED_CRASHES = 2
 MAX_CRASHES = 10  # even if it was never found to be the cause
 
 _IN_LANE = ("waiting", "running", "deferred")
-_UNSURE = Failed, Interrupted, Crashed, Stopped, Deferred, Dead  # a request may be under way
+# After these a request may be under way.
+_UNSURE = Failed, Interrupted, Crashed, Stopped, Deferred, CompletedEarly, Dead
 _UNAVAILABLE = ("retries_exhausted", "worker_crashed", "expired")
 _CRASHED = "The worker was lost while the call was running."
 _OVERDUE = "The call was deferred, and its completion did not come in time."
@@ -131,14 +132,19 @@ def next_state(
     """`rules` is None if this process lacks the tool. `chance`, from 0 to 1, spreads retries."""
     if call.completion and isinstance(outcome, Refused | Dead | Crashed | Overdue | Completed):
         outcome = CompletedEarly() if call.state == "running" else call.completion
+    if isinstance(outcome, Completed) and outcome.error and not _began_twice(call, rules):
+        call = replace(call, may_have_applied=False)
     retry = rules.retry if rules else _USUAL_RETRY
     new = _follow(call, outcome, retry, chance)
-    if rules and new.may_have_applied and new.was in _IN_LANE and not call.doubt:
+    is_new_doubt = not call.doubt or isinstance(outcome, Completed)
+    if rules and new.may_have_applied and new.was in _IN_LANE and is_new_doubt:
         if rules.reconciles and new.applied == "unknown" and (otherwise := _if_unapplied(outcome)):
-            fenced = replace(call, effect="transactional", may_have_applied=False)
+            fenced = replace(call, effect="transactional", may_have_applied=False, checkpoint=None)
             new = doubts.begin(new, _follow(fenced, otherwise, retry, chance))
         if new.was == "running" and isinstance(outcome, _UNSURE):
             new.quiet_in = doubts.quiet_in(outcome, rules.timeout)
+    if new.was == "held" and new.state == "dead":
+        new.state = "held"
     if rules and new.error and new.was in _IN_LANE:
         if rules.holds_key and new.state == "dead":
             new.state = "held"
@@ -183,6 +189,7 @@ def _fill_in(new: Transition, outcome: Outcome, retry: RetryRule, chance: float)
             _refuse(new, error)
         case TryLater(message, after, detail, was_probe):
             new.note("try_again", detail or message)
+            new.may_have_applied |= new.call.writes and new.call.checkpoint is not None
             # An outage is no fault of the call that probes it, but that call must end some time.
             if was_probe and new.attempts <= 2 * retry.attempts:
                 new.failures -= 1
@@ -279,9 +286,13 @@ def _complete(new: Transition, completion: Completed) -> None:
     new.note("completed", "With an error." if completion.error else "It succeeded.")
     if not completion.error:
         return new.succeed(completion.output)
-    # After a forced replay the provider may have two operations, and this speaks for one.
-    new.may_have_applied &= new.call.forced and new.call.effect != "idempotent"
     _refuse(new, completion.error)
+
+
+def _began_twice(call: OpenCall, rules: ToolRules | None) -> bool:
+    """Whether its provider may have two operations, so that an error speaks for only one."""
+    was_retried = call.attempts > 1 and (not rules or rules.reconciles)
+    return was_retried or (call.forced and call.effect != "idempotent")
 
 
 def _after_crash(new: Transition, was_isolated: bool) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from .buckets import Bucket, BucketState, Feedback, Reservation
-from .outcomes import Failed, Refused, Returned, TryLater, Unstarted
+from .outcomes import Deferred, Failed, Refused, Returned, TryLater, Unstarted
 from .protocol import BucketUpdate, Ended, Receipt
 from .rules import BreakerRule
 
@@ -202,7 +202,8 @@ def _feedback_on(bucket: Bucket, ended: Ended) -> Feedback | None:
     if isinstance(outcome, TryLater | Failed):
         return Feedback(failures=1)
     is_tools_own = isinstance(outcome, Refused) and outcome.error.source == "tool"
-    return Feedback(succeeded=True) if is_tools_own or isinstance(outcome, Returned) else None
+    was_answered = is_tools_own or isinstance(outcome, Returned | Deferred)
+    return Feedback(succeeded=True) if was_answered else None
 
 
 def _order_taken(reservation: Reservation) -> tuple[float, float]:

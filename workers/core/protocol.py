@@ -29,6 +29,7 @@ class Partition:
     taken_at: float = 0
     next_offset: int | None = None  # the ledger's
     appended_ms: int = 0  # the latest time on the records that have been fetched
+    has_backlog: bool = False  # Kafka may have records from before `taken_at`, yet to be fetched
     scan_from: int | None = FIRST_LANE  # None once every lane that was left behind is found
 
 

@@ -1,6 +1,7 @@
 """Where a call at the front of its lane waits: for its backoff, other lanes, a slot or a limit."""
 
 from collections import OrderedDict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from .rules import LimitRule, Tools
 from .timers import LaneList, Timers
 
 LARGE_BYTES = 16 * 1024  # of a record
-SHUT_SECONDS = 0.1  # between looks at whether a lane's lost attempt is over
+SHUT_SECONDS = 0.1  # between looks at whether a lost attempt is over, or a backlog read
 _CONNECTIONS = object()  # which transactional tools share
 
 
@@ -55,6 +56,7 @@ class Ready:
         self.backoffs = Timers()
         # Lanes with a lost attempt, each with the one call that may start all the same, if any.
         self.shut: dict[int, bytes | None] = {}
+        self.unread: Collection[int] = ()  # partitions whose backlog may have a cancel
         self._blocked: dict[bytes, dict[OpenCall, None]] = {}  # by their blockers
         self.unchecked: dict[OpenCall, None] = {}  # wait for a limit, and may have a blocker too
 
@@ -64,7 +66,7 @@ class Ready:
             self.remove(call)
         if call.state != "waiting" or not call.may_be_claimed:
             return
-        if self.shut and self._is_shut_out(call):
+        if (self.shut and self._is_shut_out(call)) or call.partition in self.unread:
             call.ready_at = max(call.ready_at, now + SHUT_SECONDS)
         rules = self._tools.get(tool := (call.tool, call.version))
         if rules is None or call.ready_at > now:

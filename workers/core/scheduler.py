@@ -39,6 +39,7 @@ from .window import Window
 MAX_KEPT_RECORD_BYTES = 2048  # of a call that waits. Its claim fetches a larger one again.
 LAST_LANE = 2**63 - 1
 ASK_AGAIN_SECONDS = 2  # while a lost attempt of a call that is reconciled may still be running
+BACKLOG_SECONDS = 3  # at most, for which a partition that was just taken waits for its backlog
 _IN_LANE = ("waiting", "running", "deferred", "held")
 
 
@@ -97,6 +98,8 @@ class Scheduler:
     def on_report(self, report: Report) -> None:
         """An attempt's next one waits until `Effects.reported` has this."""
         self._reports.append(report)
+        if report.checkpoint and (call := self._attempts.get(report.fencing_token)):
+            call.checkpoint = report.checkpoint
 
     def on_fleet(self, tools: Tools, withdrawn_at: Mapping[tuple[str, int], float]) -> None:
         self._fleet.their_tools, self._fleet.withdrawn_at = tools, withdrawn_at
@@ -124,6 +127,8 @@ class Scheduler:
     def next_batch(self, now: float) -> Batch | None:
         """If there is one, `committed` or `failed` must be called before the next."""
         self._follow_ownership()
+        if self._ready.unread:
+            self._await_backlogs(now)
         owned, self._began = self._owned, now
         batch = Batch(number=self._number + 1, epochs=[each.epoch for each in owned.values()])
         batch.released, batch.last_token = self._released, self._last_token
@@ -154,6 +159,15 @@ class Scheduler:
                 self.cache.clear()
             self._owned = self._offered
             self._fleet.poll_at, self._fleet.must_report = 0, True
+            self._ready.unread = set(self._owned)
+
+    def _await_backlogs(self, now: float) -> None:
+        """A cancel or a completion that came with no worker up must not lose to its call."""
+        self._ready.unread = {
+            number
+            for number, each in self._owned.items()
+            if each.has_backlog and now < each.taken_at + BACKLOG_SECONDS
+        }
 
     def _add_transitions(self, batch: Batch, now: float) -> None:
         for ended in self._ended:

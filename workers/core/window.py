@@ -119,6 +119,8 @@ class Window:
             call.attempts, call.failures = change.attempts, change.failures
             call.crashes, call.may_have_applied = change.crashes, change.may_have_applied
             call.state, call.ready_at, call.doubt = "waiting", now + change.delay, change.doubt
+            if change.doubt and change.call.completion:  # which has settled nothing
+                call.completion = None
             if change.quiet_in is not None:
                 call.quiet_at = max(call.quiet_at, now + change.quiet_in)
             if call in self.lanes[call.lane].front:

@@ -13,7 +13,7 @@ from ...infra.retrying import retrying
 from ...infra.telemetry import traces
 from ..core.outcomes import Dead
 from ..core.protocol import Fetch, Partition
-from .gaps import Cursor, check_for_new_topic, lost_before
+from .gaps import Cursor, check_for_new_topic, find_backlogs, lost_before
 from .group import ASK_SECONDS, Group
 from .parse import Parser, Unread
 
@@ -98,6 +98,7 @@ class Consumer:
             for name, records in fetched.items()
             if (cursor := self._cursors.get(name.partition)) and cursor.is_set
         ]
+        caught_up = await self._caught_up()
         arrivals = iter(await self._parser.read([_unread(r) for part in parts for r in part[1]]))
         horizon_ms = (time.time() - self._retention_seconds) * 1000
         fetches = []
@@ -113,7 +114,18 @@ class Consumer:
             cursor.offset = records[-1].offset + 1
             partition.appended_ms = max(partition.appended_ms, *(r.timestamp for r in records))
             fetches.append(Fetch(partition, mine, cursor.offset, partition.appended_ms, lost))
+        for partition in caught_up:
+            partition.has_backlog = False
         return fetches
+
+    async def _caught_up(self) -> list[Partition]:
+        """By the consumer's own position, which has passed any transaction's marker."""
+        consumer = self._group.consumer
+        behind = [c for c in self._cursors.values() if c.is_set and c.partition.has_backlog]
+        if not behind:
+            return []
+        async with asyncio.timeout(ASK_SECONDS):
+            return [c.partition for c in behind if await consumer.position(c.name) >= c.backlog_end]
 
     async def _set_cursors(self) -> None:
         """Read the partitions that are owned, each from its place, and pause the others."""
@@ -132,6 +144,7 @@ class Consumer:
         consumer.pause(*unset)
         ready = [cursor for cursor in self._cursors.values() if cursor.name in unset]
         await check_for_new_topic(consumer, ready)
+        await find_backlogs(consumer, [cursor for cursor in ready if cursor.partition.has_backlog])
         if not group.is_rebalancing and group.rebalances == self._rebalances:
             for cursor in ready:
                 consumer.seek(cursor.name, cursor.offset)

@@ -19,6 +19,7 @@ class Cursor:
     offset: int  # the next to fetch
     checked: tuple[int, int] | None = None  # the offset and the latest time, at the last check
     is_set: bool = False  # the consumer is at `offset`
+    backlog_end: int = 0  # the partition's end, just after it was taken
     reported: int | None = None  # to the group
 
 
@@ -33,6 +34,14 @@ async def check_for_new_topic(consumer: AIOKafkaConsumer, cursors: list[Cursor])
             log.warning("%s was made anew: partition %d is read from its start", *cursor.name)
             cursor.offset, cursor.is_set = first.offset, False
         cursor.checked = cursor.offset, cursor.partition.appended_ms
+
+
+async def find_backlogs(consumer: AIOKafkaConsumer, cursors: list[Cursor]) -> None:
+    async with asyncio.timeout(ASK_SECONDS):
+        ends = await consumer.end_offsets([each.name for each in cursors]) if cursors else {}
+    for cursor in cursors:
+        cursor.backlog_end = ends[cursor.name]
+        cursor.partition.has_backlog = cursor.offset < ends[cursor.name]
 
 
 async def lost_before(consumer: AIOKafkaConsumer, cursor: Cursor, offset: int) -> int:

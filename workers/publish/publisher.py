@@ -5,6 +5,7 @@ from collections.abc import Callable
 from uuid import UUID
 
 from ...contracts.results import encode, unicode
+from ...contracts.tokens import without_tokens
 from ...infra.kafka.connection import Connection
 from ...infra.kafka.names import Names
 from ...infra.ledger import Ledger
@@ -64,7 +65,7 @@ class Publisher:
     def progress(self, call: OpenCall, done: float | None, total: float | None, said: str) -> bytes:
         """Tell the sender, and give the same as the ledger keeps it."""
         redactor = self._redaction.redactor(call) if said else None
-        message = unicode(redactor.text(said) if redactor else said)
+        message = without_tokens(unicode(redactor.text(said) if redactor else said))
         self.notify(call, "progress", message, done=done, total=total)
         return encode({"done": done, "total": total, "message": message})
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 from ...contracts.messages import ToolSpec
 from ...contracts.redaction import Redactor, field_names
+from ...contracts.tokens import without_tokens
 from ..core.call import OpenCall
 from ..core.transition import Transition
 
@@ -50,10 +51,10 @@ class Redaction:
         return Redactor(names, *arguments, invalid=code in _UNREAD, keys=keys, shown=shown)
 
     def redact(self, change: Transition) -> None:
-        has_text = change.error or change.events or change.retrying
-        if not has_text or not self._all:
+        if not (change.error or change.events or change.retrying):
             return
-        if not (redactor := self.redactor(change.call, change.code)):
+        _mask_tokens(change)
+        if not (self._all and (redactor := self.redactor(change.call, change.code))):
             return
         error = change.error
         if error and not (error.source == "toolrail" and error.code in _OWN_ERRORS):
@@ -73,3 +74,10 @@ class Redaction:
         redactor, payload = self.redactor(change.call, change.code), change.call.payload
         assert payload
         return redactor.record(payload.record) if redactor else payload.record
+
+
+def _mask_tokens(change: Transition) -> None:
+    if (error := change.error) and (message := without_tokens(error.message)) != error.message:
+        change.error = error.model_copy(update={"message": message})
+    change.retrying = change.retrying and without_tokens(change.retrying)
+    change.events = [(kind, without_tokens(detail)) for kind, detail in change.events]

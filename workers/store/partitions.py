@@ -114,6 +114,7 @@ class Partitions:
                 taken_at=time.monotonic(),
                 next_offset=next_offset,
                 appended_ms=appended_ms,
+                has_backlog=True,
             )
             for number, epoch, next_offset, appended_ms in rows
             if self._is_mine(number)

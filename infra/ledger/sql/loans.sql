@@ -29,7 +29,8 @@ BEGIN
             AND p.position < lent.position
         ORDER BY p.position LIMIT 100
     ) AS new, LATERAL (SELECT * FROM {schema}.calls AS c WHERE {by_hash} OFFSET 0) AS c
-    WHERE c.lane IS NOT NULL;
+    WHERE c.lane IS NOT NULL
+    ORDER BY 2, 3;
     RETURN FOUND;
 END $$;
 

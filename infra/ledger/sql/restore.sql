@@ -14,6 +14,11 @@ WITH returned AS (
 UPDATE {schema}.calls SET state = 'waiting'
 WHERE toolset = $1 AND state = 'running' AND effect = 'read';
 
+-- name: doubt_deferred_calls
+-- Each may have been tried again since the backup, by an attempt that is running still.
+UPDATE {schema}.calls AS c SET quiet_at = now() + make_interval(secs => 2 * {timeout_of_c})
+WHERE toolset = $1 AND state = 'deferred';
+
 -- name: admit
 SELECT positions, known FROM {schema}.admit($1, NULL, ARRAY[]::text[], $2, ARRAY[]::{schema}.model_call[]);
 

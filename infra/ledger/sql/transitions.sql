@@ -119,7 +119,7 @@ SET state = new.state, revision = new.revision, attempts = new.attempts, failure
     applied = new.applied, result = new.result, duplicate_of = NULL,
     fingerprint = coalesce(new.fingerprint, c.fingerprint),
     doubt = new.doubt, quiet_at = greatest(c.quiet_at, clock_timestamp() + make_interval(secs => new.quiet_in)),
-    completion = CASE WHEN new.result IS NULL THEN c.completion END,
+    completion = CASE WHEN new.result IS NULL AND NOT {doubts_completion} THEN c.completion END,
     lane = CASE WHEN new.state IN ('waiting', 'deferred', 'held')
         THEN coalesce(c.lane, {schema}.lane_of(c.key, c.call_hash)) END,
     first_position = coalesce(c.first_position, CASE WHEN {steps_aside} THEN c.position END),
@@ -127,7 +127,7 @@ SET state = new.state, revision = new.revision, attempts = new.attempts, failure
     ready_at = CASE WHEN new.state = 'waiting' THEN {after_delay} END,
     due_at = CASE
         WHEN new.result IS NOT NULL THEN NULL
-        WHEN c.completion IS NOT NULL THEN c.admitted_at
+        WHEN c.completion IS NOT NULL AND NOT {doubts_completion} THEN c.admitted_at
         WHEN new.state = 'deferred' THEN {after_delay}
         WHEN new.doubt IS NOT NULL THEN NULL
         WHEN c.cancelled THEN c.admitted_at
@@ -141,6 +141,10 @@ FROM unnest(transitions) AS new
 WHERE new.state <> 'done' AND {unchanged}
 RETURNING c.call_hash, {steps_aside} OR new.state = 'deferred' AS has_news,
     c.further_keys IS NOT NULL AS has_places;
+
+-- name: doubts_completion
+-- It may have been about an earlier attempt, so the provider is asked.
+(new.knows_completion AND new.state = 'waiting' AND new.doubt IS NOT NULL);
 
 -- name: steps_aside
 new.state IN ('dead', 'held', 'awaiting');

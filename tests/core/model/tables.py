@@ -164,7 +164,7 @@ class Tables:
         return sorted(rows + self.lane(partition, lane), key=lambda row: row.position)
 
     def priority(self, row):
-        lanes = [lane for _, lane in row.own_lanes]
+        lanes = [row.lane, *(lane for _, lane in row.own_lanes[1:])]
         lent = (n for (lane, n), to in self.loans.items() if lane in lanes and to > row.position)
         return max([row.priority, *lent])
 

@@ -55,7 +55,8 @@ def _store(db, row, new):
         return
     row.result, row.finished_at = (row.result, db.now) if new.status else (None, None)
     row.lane = row.own_lane if new.state in ("waiting", "deferred", "held") else None
-    row.doubt, row.completion = new.doubt, None if new.status else row.completion
+    is_doubted = new.call.completion and new.state == "waiting" and new.doubt
+    row.doubt, row.completion = new.doubt, None if new.status or is_doubted else row.completion
     if new.quiet_in is not None:
         row.quiet_at = max(row.quiet_at or 0, db.after(new.quiet_in))
     if new.state in ("dead", "held", "awaiting"):

@@ -10,7 +10,7 @@ class Intake:
         self._worker, self._world = worker, worker.world
         self.owned = {}
         self._assigned = []
-        self._offsets = {}
+        self._offsets, self._backlog_ends = {}, {}
         self._was_fenced = self._is_taking = self._will_fetch = False
 
     def assign(self, numbers):
@@ -53,6 +53,9 @@ class Intake:
             for n, epoch, offset in rows
             if n in self._assigned
         }
+        for number, partition in taken.items():
+            self._backlog_ends[partition] = len(self._world.kafka.logs[number])
+            partition.has_backlog = True
         self._is_taking = False
         self._keep(self.owned | taken)
 
@@ -66,3 +69,4 @@ class Intake:
                 self._worker.core.on_fetch(Fetch(partition, arrivals, offset + len(records)))
                 self._worker.wake()
                 self.fetch_soon()
+            partition.has_backlog = offset + len(records) < self._backlog_ends[partition]

@@ -84,7 +84,7 @@ class Plan:
         if random.random() < 0.15:
             random.choice(sends)[1].temper = "lethal"
         sends = self._ordered(sends) if self.joint_share else sends
-        withdrawn = [(at, Word(sent)) for at, sent in sends if self._is("withdrawn")]
+        withdrawn = [(at, Word(sent)) for at, sent in sends if self._is_withdrawn(sent)]
         return sends + [(at + random.choice([0, 0.01, 0.3]), word) for at, word in withdrawn]
 
     def _ordered(self, sends):
@@ -130,8 +130,12 @@ class Plan:
             sent.not_before = 1 + at + random.choice([-1, 0.01, 0.5, 2])
         if self._is("ranked", 0.5):
             sent.priority = random.choice([-1, -1, 1])
-        sent.reports = self._is("reporting", 0.3)
+        if self._is("reporting", 0.3):
+            sent.reports, sent.seconds = True, random.choice([sent.seconds, 1.2])
         return sent
+
+    def _is_withdrawn(self, sent):
+        return self._is("withdrawn") or (sent.reports and self._random.random() < 0.4)
 
     def _is(self, oddity, share=0.15):
         return oddity in self.oddities and self._random.random() < share

@@ -46,7 +46,8 @@ class Promises:
             self._check_limit(attempt, rule, scope)
 
     def resumed(self, call):
-        if stored := self.checkpoints.get(call.id):
+        """A worker that thaws may hear of its claim after a later attempt's checkpoint."""
+        if (stored := self.checkpoints.get(call.id, 0)) < call.fencing_token:
             assert int(call.checkpoint or 0) >= stored, f"{call.id} lost its checkpoint"
 
     def landed(self, attempt):

@@ -25,9 +25,10 @@ class Provider:
     def start(self, attempt):
         """A webhook comes at once, soon, after the time-out, or never."""
         world, sent = self._world, attempt.sent
-        if sent.id in self._operations:  # it knows the idempotency key
-            if ending := self._operations[sent.id].ending:
-                self._call_back(sent, ending)
+        earlier = self._operations.get(sent.id)
+        if earlier and (earlier.ending is not DECLINED or sent.effect != "at_most_once"):
+            if earlier.ending:  # it knows the idempotency key
+                self._call_back(sent, earlier.ending)
             return
         operation = self._operations[sent.id] = Operation()
         if world.random.random() < 0.3:
@@ -41,7 +42,8 @@ class Provider:
         def end():
             operation.ending = ending
             for _ in range(world.random.choice([0, 1, 1, 1, 2])):
-                self._call_back(sent, ending)
+                delay = world.random.choice([0, 0, 0, 2 * TIMEOUT_SECONDS])
+                self._later(delay, lambda: self._call_back(sent, ending))
 
         self._later(world.random.choice([0, 0.05, 0.5, 3]), end)
 
