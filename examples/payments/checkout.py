@@ -30,8 +30,6 @@ def start_worker(closing: ExitStack) -> subprocess.Popen[bytes]:
 
 
 def main(closing: ExitStack) -> None:
-    client = closing.enter_context(BlockingClient())
-
     def webhook(event: dict[str, Any]) -> Reply:
         client.complete(event["callback"], output=event["charge"])
         return 200, None
@@ -41,6 +39,7 @@ def main(closing: ExitStack) -> None:
     os.environ["PAYMENT_PROVIDER"] = url
 
     worker, pendings = start_worker(closing), []
+    client = closing.enter_context(BlockingClient())
     for order in range(1, ORDERS + 1):
         pendings.append(client.submit("charge", {"order": order}))
         time.sleep(0.05)
