@@ -18,8 +18,9 @@ MIGRATIONS = {
     "0004_copy.sql": "066bc69b83492bf5",
     "0005_drop.sql": "ede9e87e195dcfe2",
     "0006_several_keys.sql": "a7576ad1245894e7",
+    "0007_waiting.sql": "a5a06a191a39ca03",
 }
-FUNCTIONS = 6, "62461a95050178cf"
+FUNCTIONS = 7, "bb8118e092712886"
 
 
 def test_a_migration_is_never_edited():

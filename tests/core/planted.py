@@ -85,10 +85,10 @@ def a_provider_is_believed_too_soon(patch):
     return "`applied` is false|ran twice|two writes at once|out of order"
 
 
-def an_overdue_write_is_tried_again(patch):
-    patch.setitem(lifecycle.TABLE, (Overdue, "deferred"), [lifecycle.WAITING] * 3)
+def an_overdue_write_is_not_doubted(patch):
+    patch.setitem(lifecycle.TABLE, (Overdue, "deferred"), [lifecycle.DEAD] * 3)
     patch.setitem(lifecycle.TABLE, (Deferred, "running"), [lifecycle.DEFERRED] * 3)
-    return "`applied` is false|ran twice"
+    return "`applied` is false"
 
 
 def a_cancelled_attempt_is_not_doubted(patch):
@@ -129,7 +129,7 @@ BUGS = [
     after_is_ignored,
     further_keys_are_ignored,
     a_provider_is_believed_too_soon,
-    an_overdue_write_is_tried_again,
+    an_overdue_write_is_not_doubted,
     a_cancelled_attempt_is_not_doubted,
     limits_are_per_worker,
     nothing_is_paged_out,

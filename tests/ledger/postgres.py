@@ -114,8 +114,11 @@ class Postgres:
         return set((await commit.store(self.ledger, self.db, changes)).outdated)
 
     async def take_partitions(self, worker, numbers):
-        rows = await self.fetch(self._sql.take_partitions, TOOLSET, numbers, worker)
-        return [tuple(row)[:3] for row in rows]
+        """One by one, since SQL leaves open which gets the first epoch."""
+        take = self._sql.take_partitions
+        return [
+            tuple((await self.fetch(take, TOOLSET, [n], worker))[0])[:3] for n in sorted(numbers)
+        ]
 
     async def renew_lease(self, worker):
         await self.fetch(self._sql.renew_lease, worker, TOOLSET, [], "", 0, LEASE_SECONDS, None)
