@@ -50,9 +50,7 @@ async def deciding(
 
 
 async def _was_restored(session: Session, toolset: str) -> bool:
-    """A worker that owns a partition notices by itself. An outage of Kafka stops no decision."""
-    if await session._fetch(session._ledger.sql.working_owner, toolset):
-        return False
+    """Only Kafka can tell. An outage of it stops no decision."""
     with contextlib.suppress(Unreachable):
         async with session._kafka() as kafka:
             return await was_restored(session._ledger, kafka, toolset)

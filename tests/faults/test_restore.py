@@ -190,7 +190,7 @@ async def test_nothing_is_decided_on_what_a_restored_ledger_shows(fleet, bank):
     await asked.result()
     await stop(bank)
     await restore(fleet, backup)
-    await fleet.holds("(SELECT bool_and(expires_at < now() + '8 s') FROM {schema}.workers)")
+    await fleet.sql("UPDATE {schema}.workers SET expires_at = now() + '1 hour'")  # as if renewed
     for decide in (bank.admin.deny, bank.admin.cancel):
         with pytest.raises(ToolrailError, match="Start a worker"):
             await decide("asked")

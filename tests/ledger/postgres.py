@@ -115,10 +115,8 @@ class Postgres:
 
     async def take_partitions(self, worker, numbers):
         """One by one, since SQL leaves open which gets the first epoch."""
-        take = self._sql.take_partitions
-        return [
-            tuple((await self.fetch(take, TOOLSET, [n], worker))[0])[:3] for n in sorted(numbers)
-        ]
+        take, numbers = self._sql.take_partitions, sorted(numbers)
+        return [tuple((await self.fetch(take, TOOLSET, [n], worker))[0])[:3] for n in numbers]
 
     async def renew_lease(self, worker):
         await self.fetch(self._sql.renew_lease, worker, TOOLSET, [], "", 0, LEASE_SECONDS, None)

@@ -56,10 +56,3 @@ DELETE FROM {schema}.workers WHERE id = $1;
 -- The newest comes last.
 SELECT id, tools FROM {schema}.workers
 WHERE toolset = $1 AND expires_at > now() ORDER BY started_at, id;
-
--- name: working_owner
--- One that has a partition, and has renewed its lease just now, which one in a backup has not.
-SELECT FROM {schema}.partitions AS p JOIN {schema}.workers AS w ON w.id = p.worker
-WHERE p.toolset = $1
-    AND w.expires_at - make_interval(secs => w.lease_seconds) > now() - interval '1.5 s'
-LIMIT 1;
