@@ -13,6 +13,8 @@ from toolrail.contracts.records import Malformed, read_call
 from toolrail.tools import Context, ToolError, Toolset, TryAgain
 
 OPTIONAL_FIELDS = {
+    "done",
+    "total",
     "keys",
     "duplicate_of",
     "cached",
