@@ -26,3 +26,7 @@ MAX_STORED_OUTPUT_BYTES = 16 * 1024 * 1024
 MAX_CHECKPOINT_BYTES = 64 * 1024
 # Error messages are written for a model, and tracebacks are stored for each attempt.
 MAX_MESSAGE_CHARS = 8 * 1024
+# Of one workflow, without its undos. Each is in the journal, which is stored whole for each.
+MAX_STEPS = 1000
+# Workflows inside workflows. One that calls itself three times at once makes 59,049 calls.
+MAX_WORKFLOW_DEPTH = 10

@@ -8,7 +8,7 @@ from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Fiel
 
 from .bounds import MAX_AFTER, MAX_ID_CHARS, MAX_MESSAGE_CHARS
 
-Effect = Literal["read", "transactional", "idempotent", "at_most_once"]
+Effect = Literal["read", "transactional", "idempotent", "at_most_once", "workflow"]
 Status = Literal["ok", "error", "dead", "rejected"]
 Applied = Literal["yes", "no", "unknown"]
 Priority = Literal["low", "normal", "high"]
@@ -17,6 +17,7 @@ HIGHEST_V = 2  # of a call. `Call.least_v` says which need it.
 RANKS: dict[Priority | None, int] = {"low": -1, None: 0, "normal": 0, "high": 1}
 REPEATED = "repeated"  # the error code of a model's write that repeats an unanswered one
 AFTER_MISSING = "after_missing"  # the error code of a call that names one which never came
+DIVERGED = "diverged"  # that of a workflow which no longer does what it did
 INFORMED = "The call runs without asking."
 CONFLICT = (
     "This id belongs to an earlier call with another tool, principal or arguments. "
@@ -104,6 +105,25 @@ class Completion(_Sent):
     error: Failure | None = None
 
 
+class Hold(_Sent):
+    """A workflow with keys. Its descendants may use only those, and queue among themselves."""
+
+    toolset: Id
+    id: Id
+    keys: list[str]
+    turn: Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class Parent(_Sent):
+    """The workflow that has sent a step, and is woken by its result."""
+
+    toolset: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+    id: Id
+    partition: Annotated[int, Field(ge=0, lt=2**31)]
+    depth: int
+    hold: Hold | None = None
+
+
 class Call(_Sent):
     """A request to run a tool. It is identified by its toolset, its tenant and its id."""
 
@@ -137,6 +157,11 @@ class Call(_Sent):
         default=None,
         description="Ends the deferred call that the token names, and is answered with that "
         "call's result. The record's own id and tool mean nothing. It needs v 2.",
+    )
+    step_of: Parent | None = Field(default=None, description="Only workers write it.")
+    wakes: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")] | None = Field(
+        default=None,
+        description="A workflow whose step with this id has a result. Only workers write it.",
     )
     model_turn: Id | None = Field(
         default=None,

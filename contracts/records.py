@@ -19,6 +19,8 @@ from .messages import Call, Completion
 from .names import tool_name
 from .numbers import canonical
 
+WORKERS_FIELDS = ("step_of", "wakes")
+
 
 class Malformed(ValueError):
     """A record that is no call. `call` holds what is needed to answer it, if that is readable."""
@@ -76,6 +78,8 @@ def validate_written(fields: dict[str, Any]) -> Call:
     """For a sender who can be told at once. Were `delay` ignored, its call would run now."""
     if fields.get("delay") is not None:
         raise ValueError("delay is an option of the Python client; give the time as not_before")
+    if any(fields.get(name) is not None for name in WORKERS_FIELDS):
+        raise ValueError(f"{' and '.join(WORKERS_FIELDS)} are only for workers")
     return validate_call(fields)
 
 

@@ -23,6 +23,7 @@ from ..contracts.messages import (
 from ..contracts.names import tool_name
 from ..contracts.records import earlier_calls
 from ..infra.errors import ToolrailError, Unreachable
+from ..infra.holding import HOLDING
 from ..infra.kafka.connection import KAFKA_ERRORS, Connection
 from ..infra.kafka.names import Names
 from ..infra.kafka.sending import Errors, Record
@@ -33,8 +34,10 @@ from .catalog import Catalog, Known
 from .completing import BadToken, completed, entry_for, make_completion
 from .inbox import Inbox
 from .outgoing import (
+    Misuse,
     TooNew,
     Unsendable,
+    WouldDeadlock,
     encode_call,
     encode_following,
     keys_of,
@@ -272,12 +275,13 @@ class Client:
             try:
                 if not found:
                     raise unknown_tool(call, self._catalog.entries())
-                addressed.append((call, self._address(call, found, pending, call.id in made)))
+                record = self._address(call, found, pending, call.id in made, is_awaited=not whole)
+                addressed.append((call, record))
                 sent.append(pending)
             except Unsendable as why:
                 is_new = call.id in made or call.id in new
                 result = why.result(call, found[0] if found else None, is_new=is_new)
-                if whole or isinstance(why, TooNew):
+                if whole or isinstance(why, Misuse):
                     self._withdraw(pendings)
                     raise NotSent(result) from None
                 self._unanswered.withdraw(pending._token)
@@ -302,11 +306,11 @@ class Client:
             return None
         pending = Pending(call, None)
         try:
-            record = self._address(call, found, pending, is_new)
+            record = self._address(call, found, pending, is_new, is_awaited=True)
         except Unsendable as why:
             self._unanswered.withdraw(pending._token)
             result = why.result(call, found[0], is_new=is_new)
-            if isinstance(why, TooNew):
+            if isinstance(why, Misuse):
                 raise NotSent(result) from None
             pending._settle(result)
         else:
@@ -339,7 +343,9 @@ class Client:
         finally:
             self._preparing -= 1
 
-    def _address(self, call: Call, known: Known, pending: Pending, is_generated: bool) -> Record:
+    def _address(
+        self, call: Call, known: Known, pending: Pending, is_generated: bool, *, is_awaited: bool
+    ) -> Record:
         """From here on later calls may name it, so it must be sent or withdrawn."""
         entry, reader = known
         reply = self._reply_for(pending)
@@ -351,6 +357,12 @@ class Client:
             if others := keys_of(call, arguments, other):
                 keys = tuple(dict.fromkeys(keys + others))
                 may_be_forwarded |= others[0] != route
+        if (holding := HOLDING.get()) and call.is_answered:
+            writes = entry.effect != "read"
+            if key_held := holding.blocks(self.namespace, entry.toolset, keys, writes):
+                if is_awaited:
+                    raise WouldDeadlock(key_held)
+                pending._behind = holding, str(WouldDeadlock(key_held))
         follows: Sequence[Name] = ()
         # A delayed call joins its lanes when it is due, so it is in no order with these.
         if (keys or call.after) and call.is_answered and not call.not_before:

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..contracts.messages import Call, CatalogEntry, Result
+from ..contracts.plain import plain
 from ..contracts.tokens import BAD_TOKEN, NO_SUCH_TOKEN, Token
 from ..infra.errors import ToolrailError
 from .outgoing import make_call
-from .plain import plain
 
 
 class BadToken(ToolrailError, ValueError):

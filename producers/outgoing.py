@@ -12,12 +12,12 @@ from ..contracts.jsontext import deeper_than, encode, quick_dumps
 from ..contracts.keys import KeyReader, Keys
 from ..contracts.messages import HIGHEST_V, Call, CatalogEntry, Earlier, Error, Principal, Result
 from ..contracts.names import unknown_tool_message
+from ..contracts.plain import plain
 from ..contracts.problems import InvalidArguments
-from ..contracts.records import earlier_calls, validate_call
-from .plain import plain
+from ..contracts.records import WORKERS_FIELDS, earlier_calls, validate_call
 from .unanswered import Name
 
-_FIELDS = frozenset({*Call.model_fields, "delay"})
+_FIELDS = frozenset({*Call.model_fields, "delay"}).difference(WORKERS_FIELDS)
 _PRINCIPAL_FIELDS = frozenset(Principal.model_fields)
 _SPANS = (int, float, timedelta)
 _ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
@@ -80,9 +80,21 @@ class Unsendable(Exception):
         return result
 
 
-class TooNew(Unsendable):
+class Misuse(Unsendable):
     """No fault of the call, so the client raises for it however it was sent."""
 
+
+class WouldDeadlock(Misuse):
+    def __init__(self, key: str) -> None:
+        message = (
+            f"The running tool holds the key {key}, so a call on that key can't start until the "
+            "tool has ended. Declare the tool with @toolset.workflow and use ctx.call, or submit "
+            "the call and don't wait for it."
+        )
+        super().__init__("would_deadlock", message, ever=False)
+
+
+class TooNew(Misuse):
     def __init__(self, entry: CatalogEntry) -> None:
         message = (
             "A delay, a priority, a cancel, a completion and a call that must follow another need "

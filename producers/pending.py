@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..contracts.messages import Call, CatalogEntry, Notice, Result
 from ..infra.errors import ToolrailError, Unreachable
+from ..infra.holding import HOLDING, Holding
 
 # The loop holds tasks weakly, and the inbox its calls, so nothing else may hold a task that waits.
 _awaited: set[asyncio.Future[None]] = set()
@@ -58,6 +59,7 @@ class Pending:
 
     __slots__ = (
         "__weakref__",
+        "_behind",
         "_informed",
         "_listeners",
         "_on_notice",
@@ -76,6 +78,7 @@ class Pending:
         self._route: Route | None = None
         self._token = ""  # of its reply
         self._informed = False
+        self._behind: tuple[Holding, str] | None = None  # the tool that has sent it, and why
         self._unconfirmed: BaseException | None = None
         self._result: Result | None = None
         self._listeners: list[Callable[[], object] | asyncio.Future[None]] | None = []
@@ -114,6 +117,8 @@ class Pending:
     async def result(self, *, wait: float | None = None) -> Result:
         """Wait for the result. After `wait` seconds raise StillPending; you may wait again."""
         if (listeners := self._listeners) is not None:
+            if self._behind and (tool := self._behind[0]) is HOLDING.get() and not tool.is_over:
+                raise ToolrailError(f"Call {self.id!r} was sent, and will run. {self._behind[1]}")
             listeners.append(settled := asyncio.get_running_loop().create_future())
             _awaited.add(settled)
             try:

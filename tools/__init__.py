@@ -8,10 +8,12 @@ from .limits import Limit
 from .policies import Breaker, RetryPolicy
 from .toolset import Toolset
 from .waiting import Applied, NotApplied
+from .workflows import CallFailed
 
 __all__ = [
     "Applied",
     "Breaker",
+    "CallFailed",
     "Cancelled",
     "Context",
     "Limit",

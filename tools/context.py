@@ -1,13 +1,14 @@
 """What a tool knows of the call that it runs."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, cast
 
 from ..contracts.messages import Principal
 from .checks import bounded, check_seconds
 from .waiting import NO_WAIT, Deferral, Host, checked_progress
+from .workflows import NO_WORKFLOW, Undo
 
 if TYPE_CHECKING:
     from asyncpg import Connection, Record
@@ -59,3 +60,24 @@ class Context:
         """
         progress = checked_progress(done, total, message, checkpoint)
         return self._host.report(progress) if self._host else NO_WAIT
+
+    async def call(
+        self,
+        tool: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        undo: Undo | None = None,
+        tool_version: int | None = None,
+    ) -> Any:
+        """In a workflow: run a step and return its output, or raise CallFailed."""
+        if not self._host:
+            raise TypeError(NO_WORKFLOW)
+        return await self._host.step(tool, arguments, undo, tool_version)
+
+    async def sleep(self, seconds: float | timedelta) -> None:
+        """In a workflow: wait, with its keys and with no worker."""
+        seconds = seconds.total_seconds() if isinstance(seconds, timedelta) else seconds
+        check_seconds("a sleep", seconds, zero=True)
+        if not self._host:
+            raise TypeError(NO_WORKFLOW)
+        await self._host.sleep(bounded(seconds))

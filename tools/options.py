@@ -74,7 +74,7 @@ def check_options(options: Options, spec: ToolSpec) -> None:
             raise ValueError(f"{name} must take three arguments: (principal, arguments, ctx)")
     if "reconcile" in given and not takes(given["reconcile"], 2):
         raise ValueError("reconcile must take two arguments: (ctx, arguments)")
-    if "reconcile" in given and spec.effect in ("read", "transactional"):
+    if "reconcile" in given and spec.effect in ("read", "transactional", "workflow"):
         raise ValueError(
             f"reconcile= is for an outside write; a {spec.effect} tool is never in doubt"
         )

@@ -78,6 +78,8 @@ class Tool:
         self.is_guarded = bool(
             self.authorize or self.cache or self.dedupe or self.autonomy != "auto"
         )
+        if effect == "workflow" and not (self.is_async and self.has_async_body):
+            raise ValueError("a workflow is an `async def`")
         if yields(binding.function):
             raise ValueError("a call has one result; return it instead of yielding")
 

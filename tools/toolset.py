@@ -41,6 +41,10 @@ _NEEDS_KEY = (
     'a write names the record that it changes, like key="order:{order_id}", '
     "or says key=None to run in no order"
 )
+_WORKFLOW_NEEDS_KEY = (
+    'a workflow names the records that its steps touch, like key="order:{order_id}", '
+    "or says key=None to hold none"
+)
 
 
 class Toolset:
@@ -146,9 +150,26 @@ class Toolset:
         """Declare a tool that changes the records named by `key`, which is required."""
         if key is _UNSET or _bare is not None:
             raise ValueError(f"Toolset {self.name!r}: {_NEEDS_KEY}")
-        if str(effect) == "read":
-            raise ValueError(f"Toolset {self.name!r}: 'read' is no effect of a write; use .read")
+        if str(effect) in ("read", "workflow"):
+            raise ValueError(
+                f"Toolset {self.name!r}: {effect!r} is no effect of a write; use .{effect}"
+            )
         return self._decorator(name, description, key, effect, options)
+
+    def workflow(
+        self,
+        _bare: None = None,
+        /,
+        *,
+        key: Key = _UNSET,
+        name: str | None = None,
+        description: str | None = None,
+        **options: Unpack[Options],
+    ) -> Callable[[F], F]:
+        """Declare a tool that acts only through `ctx.call`, and holds `key` throughout."""
+        if key is _UNSET or _bare is not None:
+            raise ValueError(f"Toolset {self.name!r}: {_WORKFLOW_NEEDS_KEY}")
+        return self._decorator(name, description, key, "workflow", options)
 
     def add(
         self,

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ..contracts.bounds import MAX_CHECKPOINT_BYTES, MAX_DEPTH
 from ..contracts.jsontext import deeper_than, dumps
+from .workflows import Undo
 
 _MAX_COUNT = 2**63  # so that any reader can take it
 
@@ -42,6 +43,12 @@ class Host(Protocol):
     def report(self, progress: Progress) -> Awaitable[None]: ...
 
     def defer(self, seconds: float) -> None: ...
+
+    async def step(
+        self, tool: str, arguments: Any, undo: Undo | None, version: int | None
+    ) -> Any: ...
+
+    async def sleep(self, seconds: float) -> None: ...
 
 
 class _Nothing:

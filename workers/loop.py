@@ -121,6 +121,9 @@ class Loop:
     async def on_fetches(self, fetches: list[Fetch]) -> None:
         """Returns once there is room for more."""
         for fetch in fetches:
+            if self.runner.workflows:  # one that is running here needs no mark in the ledger
+                wake = self.runner.wake
+                fetch.arrivals[:] = [a for a in fetch.arrivals if not (a.wakes and wake(a.call))]
             self.core.on_fetch(fetch)
             self._waiting_records += len(fetch.arrivals)
             self._waiting_bytes += sum(arrival.call.size for arrival in fetch.arrivals)
@@ -143,6 +146,17 @@ class Loop:
                 Report(call.call_hash, call.fencing_token, shown, progress.checkpoint)
             )
             self._has_events.set()
+
+    async def save(self, call: OpenCall, checkpoint: bytes) -> bool:
+        """Store a workflow's journal in the next batch, and say whether that took it."""
+        answers, token = self.runner.relay.answers, call.fencing_token
+        answers[token] = asyncio.get_running_loop().create_future()
+        self.core.on_report(Report(call.call_hash, token, None, checkpoint))
+        self._has_events.set()
+        try:
+            return await answers[token]
+        finally:
+            del answers[token]
 
     def on_partitions(self, owned: Mapping[int, Partition]) -> None:
         self.core.on_partitions(owned)

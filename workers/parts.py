@@ -13,6 +13,7 @@ from ..tools import Toolset
 from .core.rules import Bounds
 from .core.scheduler import Scheduler
 from .core.transition import Transition
+from .flows.post import Post
 from .intake.consumer import Consumer
 from .intake.group import Group
 from .intake.parse import Parser
@@ -94,6 +95,7 @@ class Parts:
                 notify=publisher.notify,
             ),
             relay=Relay(loop.on_progress),
+            post=Post(ledger, kafka, name, loop.save),
             sign=peers.sign,
             deps=deps,
             on_ended=loop.on_ended,

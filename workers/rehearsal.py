@@ -41,6 +41,8 @@ async def rehearse(
     tool = toolset.versions.get((call.tool, call.version))
     if refusal and refusal.error.code == "unknown_tool" and call.tool in toolset.tools:
         raise ToolrailError(f"{call.tool} has no version {call.version}.")
+    if call.effect == "workflow" and not refusal:
+        raise ToolrailError(f"{call.tool} is a workflow. Run it with the fixture toolrail_worker.")
     if refusal:
         change = next_state(call, refusal)
     else:

@@ -24,7 +24,7 @@ from ..infra.kafka.topics import all_topics
 from ..infra.ledger import Db, Ledger, Row, encoded
 from ..infra.telemetry import traces
 from .core.call import OpenCall, lane_of
-from .core.lifecycle import next_state
+from .core.lifecycle import is_settled_step, next_state
 from .core.outcomes import Dead, Outcome, Refused
 from .core.protocol import Arrival
 from .core.transition import Transition
@@ -132,6 +132,7 @@ class Restore:
         known_ms = max((row["appended_ms"] for row in progress.values()), default=0)
         async for news in self._published(max(0, known_ms - SKEW_MS)):
             await self._take(db, news, busy_at)
+        await db.execute(sql.resume_workflows, self.toolset)
         # With nothing left of the ledger, nothing says that the tools' tables went back with it.
         was_restored = any(row["epoch"] for row in progress.values())
         count, if_transactional = 0, _ROLLED_BACK if was_restored else _UNKNOWN
@@ -233,10 +234,15 @@ class Restore:
         change = Transition(*was, "waiting", news.revision, attempts, 0, 0, False)
         if result and not (call.effect == "transactional" and result.applied == "yes"):
             rules = self.peers.rules.get((call.tool, call.version))
-            letter = "held" if rules and rules.holds_key else "dead"
-            change.state = letter if result.status == "dead" else "done"  # type: ignore[assignment]
+            is_workflow = call.effect == "workflow"
+            holds = rules and rules.holds_key and not call.parent
+            letter = "held" if holds or (is_workflow and result.applied == "unknown") else "dead"
+            is_letter = result.status == "dead" and not is_settled_step(
+                call, result.applied, result.error.code if result.error else None
+            )
+            change.state = letter if is_letter else "done"  # type: ignore[assignment]
             change.result, change.error, change.applied = news.text, result.error, result.applied
-            change.may_have_applied = result.applied == "unknown"
+            change.may_have_applied = result.applied == "unknown" or (is_workflow and is_letter)
             change.finished_at = result.finished_at.timestamp()
         return change
 

@@ -8,10 +8,11 @@ from ...infra.ledger import Row
 from .cursors import read_cursor
 from .filters import CallFilter, call_filter_values
 from .session import Session
-from .story import CallSummary, Story, story_of, summary_of
+from .story import CallSummary, Story, steps_of, story_of, summary_of
 from .waits import waits_of
 
 MAX_LISTED_CALLS = 10_000  # a list is held in memory
+MAX_SHOWN_STEPS = 2000
 MAX_EVENTS = 200  # each may have a traceback, and a breaker's probes add them without end
 
 
@@ -52,12 +53,16 @@ class Calls(Session):
         self, row: Row, *, shared: tuple[str, ...] = (), details: bool = True
     ) -> Story:
         """Another call is named only if it has the `shared` columns in common with this one."""
-        ledger, waits = self._ledger, []
+        ledger, waits, steps = self._ledger, [], []
         async with self._transaction() as db:
             events = await db.fetch(ledger.sql.latest_events, row["call_hash"], MAX_EVENTS)
             if not row["result"]:
                 waits = await waits_of(ledger, db, row, shared)
+            if row["effect"] == "workflow":
+                steps = await db.fetch(ledger.sql.step_tree, row["call_hash"], MAX_SHOWN_STEPS + 1)
         story = story_of(row, events, waits, await self._redaction())
+        story.steps = steps_of(row["call_hash"], steps[:MAX_SHOWN_STEPS])
+        story.steps_omitted = len(steps) > MAX_SHOWN_STEPS
         for event in () if details else story.events:
             event.detail, event.actor = "", None
         return story

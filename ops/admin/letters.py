@@ -148,6 +148,8 @@ class Letters(Session):
         """Close a letter, and publish nothing. A resend still gets the dead result."""
         seen = await self._find(id, toolset, tenant, LETTER, revision)
         async with deciding(self, seen, by) as decision:
+            if await decision.db.fetchval(self._ledger.sql.is_awaited, seen["call_hash"]):
+                raise ToolrailError("A workflow waits to hear if it took effect. Resolve it.")
             await decision.discard()
             await decision.note("discarded")
 

@@ -190,6 +190,8 @@ def _with(record: bytes, **changes: Any) -> bytes:
 
 def _edited(row: Row, arguments: Any, specs: list[Row]) -> tuple[bytes, int]:
     """The new record, and its fingerprint."""
+    if row["effect"] == "workflow" and row["may_have_applied"]:
+        raise ToolrailError("That workflow has begun, so its arguments can't change.")
     if row["applied"] == "unknown":
         raise ToolrailError("It may have taken effect, so its arguments can't change. Resolve it.")
     known = {each["version"]: each["spec"] for each in specs if each["name"] == row["tool"]}

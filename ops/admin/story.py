@@ -1,5 +1,7 @@
 """What is told of one call: a line for a list, and its whole story."""
 
+import math
+from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
@@ -49,7 +51,17 @@ class Progress(BaseModel):
     message: str
 
 
+class Step(CallSummary):
+    steps: list["Step"] = []
+    """Its own, if it is a workflow too."""
+
+
 class Story(CallSummary):
+    parent: str | None
+    """The id of the workflow that it is a step of."""
+    steps: list[Step] = []
+    steps_omitted: bool = False
+    """The deepest of very many are left out."""
     principal: Principal | None
     arguments: Any
     original_arguments: Any
@@ -92,6 +104,7 @@ def story_of(row: Row, stored: list[Row], waits: list[Wait], redaction: Redactio
     sent = answerable(row["record"])
     return Story(
         **vars(summary_of(row)),
+        parent=sent.step_of.id if sent and sent.step_of else None,
         principal=shown.principal,
         arguments=shown.arguments,
         original_arguments=first.arguments if row["original"] else None,
@@ -104,6 +117,20 @@ def story_of(row: Row, stored: list[Row], waits: list[Wait], redaction: Redactio
         waits=waits,
         result=result,
     )
+
+
+def steps_of(call_hash: bytes, descendants: list[Row]) -> list[Step]:
+    """As a tree, in the order in which they were asked for, and then the undos."""
+    children = defaultdict[bytes, list[Step]](list)
+    for row in sorted(descendants, key=_asked_at):
+        children[row["parent"]].append(step := Step(**vars(summary_of(row))))
+        step.steps = children[row["call_hash"]]
+    return children[call_hash]
+
+
+def _asked_at(step: Row) -> tuple[float, datetime]:
+    name = step["id"].rpartition(b"/")[2]
+    return int(name) if name.isdigit() else math.inf, step["admitted_at"]
 
 
 def shown_event(row: Row, redactors: list[Redactor]) -> Event:

@@ -25,6 +25,8 @@ Reason = Literal[
     "approval",
     "delay",
     "deferred",
+    "step",
+    "sleep",
     "reconcile",
     "priority",
     "no_worker",
@@ -32,6 +34,8 @@ Reason = Literal[
     "cancel",
     "turn",
 ]
+
+MAX_NAMED_STEPS = 10
 
 _STATES = {"held": "a dead letter that holds the key until an operator decides"}
 
@@ -51,6 +55,12 @@ async def waits_of(ledger: Ledger, db: Db, call: Row, shared: tuple[str, ...]) -
     """Nothing is told of a call that differs from this one in a `shared` column."""
     columns = ("call_hash", "toolset", "partition", "tool", "version", "worker")
     (around,) = await db.fetch(ledger.sql.surroundings, *(call[each] for each in columns))
+    if call["effect"] == "workflow" and call["state"] in ("running", "deferred"):
+        if steps := await db.fetch(ledger.sql.open_steps, call["call_hash"], MAX_NAMED_STEPS):
+            return list(map(_for_step, steps))
+        if call["state"] == "deferred" and call["due_at"] > around["now"]:
+            message = "It sleeps, or its next step is on its way through Kafka."
+            return [Wait(reason="sleep", message=message, until=call["due_at"])]
     waits = list(_own(call, around))
     if call["state"] == "running" or (waits and waits[-1].reason in ("delay", "deferred")):
         return waits
@@ -74,6 +84,13 @@ async def waits_of(ledger: Ledger, db: Db, call: Row, shared: tuple[str, ...]) -
             waits.append(Wait(reason="priority", message=message, name="low"))
     message = "Nothing in the ledger holds it back. It waits for its turn on a worker."
     return waits or [Wait(reason="turn", message=message)]
+
+
+def _for_step(step: Row) -> Wait:
+    id, is_letter = step["id"].decode(), step["state"] in ("dead", "held")
+    state = "a dead letter. Resolve it, or replay it" if is_letter else step["state"]
+    message = f"It waits for its step {id} ({step['tool']}), which is {state}."
+    return Wait(reason="step", message=message, name=id)
 
 
 def _own(call: Row, around: Row) -> Iterator[Wait]:

@@ -11,7 +11,7 @@ from .terminal import print_table, say, some
 
 if TYPE_CHECKING:
     from ..admin.status import FleetStatus
-    from ..admin.story import CallSummary, Story
+    from ..admin.story import CallSummary, Step, Story
 
 MAX_VALUE_CHARS = 4000  # a screenful
 
@@ -41,6 +41,10 @@ def print_story(story: "Story") -> None:
     for label, text in _facts(story):
         if text:
             _line(f"{label:<10} {text}")
+    for text in _tree(story.steps):
+        _line(f"{'':<10} {text}")
+    if story.steps_omitted:
+        say("(the deepest steps are left out)")
     say("")
     if story.events_omitted:
         say(f"({story.events_omitted:,} older events are left out)")
@@ -54,6 +58,13 @@ def print_story(story: "Story") -> None:
             _line(f"    {line}")
 
 
+def _tree(steps: "list[Step]", indent: str = "") -> Iterator[str]:
+    for step in steps:
+        is_last = step is steps[-1]
+        yield f"{indent}{'└─' if is_last else '├─'} {step.id}  {step.tool}  {_state(step)}"
+        yield from _tree(step.steps, indent + ("   " if is_last else "│  "))
+
+
 def _facts(story: "Story") -> Iterator[tuple[str, str | None]]:
     version = f", version {story.tool_version}" if story.tool_version else ""
     roles = ", ".join(story.principal.roles) if story.principal else ""
@@ -61,6 +72,7 @@ def _facts(story: "Story") -> Iterator[tuple[str, str | None]]:
     yield "tool", f"{story.tool} of {story.toolset}{version}"
     yield from (("key", key) for key in story.keys)
     yield "asked by", (_who(story) or "no principal") + (f" ({roles})" if roles else "")
+    yield "step of", story.parent
     yield "run", story.run_id
     yield "arguments", _arguments(story.arguments)
     if story.original_arguments not in (None, story.arguments):
@@ -83,6 +95,7 @@ def _facts(story: "Story") -> Iterator[tuple[str, str | None]]:
             yield "output", "not kept"
         else:
             yield "output", _value(result.output)
+    yield "steps", str(len(story.steps)) if story.steps else None
 
 
 def print_status(fleet: "FleetStatus") -> None:

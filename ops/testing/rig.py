@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Mapping
 from datetime import timedelta
+from functools import partial
 from typing import Any, TypeVar
+from unittest import mock
 
 import asyncpg
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
@@ -11,7 +13,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_f
 from ...contracts.messages import Principal, Result
 from ...contracts.tokens import Token
 from ...producers import BlockingClient
-from ...tools import Toolset
+from ...tools import ToolError, Toolset
 from ...workers import Worker
 from ..admin import Admin, NotFound
 from .clock import Clock
@@ -75,6 +77,22 @@ class Rig:
         except TimeoutError:
             raise AssertionError("The clock can't move while a call is still running.") from None
 
+    def fail(self, tool: str, error: BaseException | None = None, *, times: int = 1) -> None:
+        """Make the next attempts of a tool raise, before its code runs: by default a ToolError."""
+        versions = [each for (name, _), each in self._toolset.versions.items() if name == tool]
+        if not versions:
+            raise ValueError(f"{tool!r} is no tool of the toolset {self._toolset.name!r}")
+        left = iter(range(times))
+
+        def invoke(real: Callable[..., Any], *arguments: Any) -> Any:
+            if next(left, None) is not None:
+                raise error or ToolError("failed_by_test", f"The test made {tool} fail.")
+            return real(*arguments)
+
+        for each in versions:
+            failing = mock.patch.object(each, "invoke", partial(invoke, each.invoke))
+            self._sandbox.undo.enter_context(failing)
+
     def check_effect(
         self,
         tool: str,
@@ -89,7 +107,7 @@ class Rig:
         """
         __tracebackhide__ = True
         found = self._toolset.tools.get(tool)
-        if found is None or found.spec.effect == "read":
+        if found is None or found.spec.effect in ("read", "workflow"):
             raise ValueError(f"{tool!r} is no write of the toolset {self._toolset.name!r}")
 
         def sender(id: str) -> Callable[[], Result]:

@@ -8,7 +8,7 @@ from pydantic import Field, TypeAdapter
 
 from ...contracts.jsontext import dumps, loads
 from ...contracts.messages import CatalogEntry, Error, Notice, Principal, Result, ToolSpec
-from ..plain import plain
+from ...contracts.plain import plain
 from .model import Answer, ToolCall, Turn
 from .run import RunStatus
 

@@ -98,7 +98,7 @@ class Admission:
             self._follow(batch, receipt, owned, now)
         for fetch in batch.progress.values():
             fetch.partition.next_offset = fetch.next_offset
-        has_news = batch.cancels or batch.completions or receipt.has_lent
+        has_news = batch.cancels or batch.completions or batch.wakes or receipt.has_lent
         self._poll_if(bool(has_news or batch.placements or receipt.set_aside))
         overtaken = [a.call for a in batch.placements if a.call.call_hash in receipt.overtaken]
         for call in overtaken:
@@ -109,6 +109,8 @@ class Admission:
         """A record about an earlier call. The ledger notes it, and the next poll finds that due."""
         if word.completion:
             batch.completions.append(word)
+        elif word.wakes:
+            batch.wakes.append(word.call.call_hash)
         elif word.cancels:
             batch.cancels.append(word)
             self._window.cancel(word.call)

@@ -23,6 +23,8 @@ class Cache:
 
     A write that shares only a further key with a read may run on another worker, so the claim of a
     read that is here also asks the ledger for the last write on its keys.
+
+    Inside a workflow's hold positions say nothing of that, so it has no cache.
     """
 
     def __init__(self) -> None:
@@ -38,12 +40,18 @@ class Cache:
 
     def get(self, call: OpenCall, now: float) -> bytes | None:
         item = self._keys.get(call.key, {}).get(call.fingerprint)
-        if item is None or item.until < now or item.version != call.version or not call.payload:
+        if (
+            call.hold
+            or item is None
+            or item.until < now
+            or item.version != call.version
+            or not call.payload
+        ):
             return None
         return item.output if item.principal == call.sent().principal else None
 
     def put(self, call: OpenCall, output: bytes, until: float, generation: int) -> None:
-        if generation != self.generation:
+        if generation != self.generation or call.hold:
             return
         items = self._keys.setdefault(call.key, {})
         self._keys.move_to_end(call.key)

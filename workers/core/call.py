@@ -16,6 +16,8 @@ State = Literal[
     "incoming", "delayed", "waiting", "running", "deferred", "awaiting", "done", "dead", "held"
 ]
 
+# The ledger refuses whatever an attempt of these does once it has been given up.
+FENCED = ("read", "transactional", "workflow")
 # The tool of a record so broken that nobody can be answered. No call can have an empty name.
 UNREADABLE = ""
 
@@ -43,6 +45,8 @@ class OpenCall:
     effect: Effect | None = None  # None if there is no such tool
     key: str | None = None
     further_keys: Keys = ()  # only the ledger knows its places in their lanes
+    parent: bytes | None = None  # the workflow that it is a step of
+    hold: bytes | None = None  # the nearest one above it that has keys
     lane: int = 0  # of its first key; see `lane_of`
     state: State = "incoming"
     position: int = 0  # 0 until the ledger has admitted it
@@ -82,7 +86,9 @@ class OpenCall:
 
     @property
     def lanes(self) -> list[int]:
-        return [self.lane, *(lane_of(key, self.call_hash) for key in self.further_keys)]
+        """Those outside any hold, by which a lost attempt shuts its keys everywhere."""
+        first = lane_of(self.key, self.call_hash) if self.hold else self.lane
+        return [first, *(lane_of(key, self.call_hash) for key in self.further_keys)]
 
     @property
     def writes(self) -> bool:
@@ -93,9 +99,14 @@ class OpenCall:
         return self.doubt is not None and self.state == "running"
 
     @property
+    def is_under_way(self) -> bool:
+        """A workflow that may have sent a step. Only its own code can end it cleanly."""
+        return self.may_have_applied and self.effect == "workflow"
+
+    @property
     def may_be_claimed(self) -> bool:
         """Otherwise the ledger has it as due, for its owner to end."""
-        return not (self.completion or (self.cancelled and not self.doubt))
+        return not (self.completion or (self.cancelled and not (self.doubt or self.is_under_way)))
 
     @property
     def passes_own_lost_attempt(self) -> bool:
@@ -104,7 +115,7 @@ class OpenCall:
     @property
     def outlives_worker(self) -> bool:
         """Whether an attempt that was given up could still come between the calls of its keys."""
-        return self.key is not None and self.effect not in ("read", "transactional")
+        return self.key is not None and self.effect not in FENCED
 
     @property
     def who(self) -> bytes | None:
@@ -121,9 +132,9 @@ class OpenCall:
         return payload.parsed
 
 
-def lane_of(key: str | None, call_hash: bytes) -> int:
+def lane_of(key: str | None, call_hash: bytes, hold: bytes | None = None) -> int:
     """A lane's name, as the ledger computes it. A call with no key has a lane to itself."""
-    name = b"\xff" + call_hash if key is None else key.encode()
+    name = b"\xff" + call_hash if key is None else (hold or b"") + key.encode()
     return int.from_bytes(hashlib.sha256(name).digest()[:8], signed=True)
 
 

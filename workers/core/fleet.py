@@ -7,7 +7,17 @@ from ...contracts.bounds import AFTER_SECONDS
 from ...contracts.messages import AFTER_MISSING, REPEATED, Error
 from .call import OpenCall
 from .lifecycle import next_state
-from .outcomes import Crashed, Dead, Outcome, Overdue, Refused, cancelled, expired, undecided
+from .outcomes import (
+    Crashed,
+    Dead,
+    Outcome,
+    Overdue,
+    Refused,
+    Resumed,
+    cancelled,
+    expired,
+    undecided,
+)
 from .protocol import Findings, Partition, Poll, Sighting
 from .ready import Ready
 from .rules import Bounds, ToolRules, Tools
@@ -175,6 +185,8 @@ def _has_come(call: OpenCall) -> bool:
 def _why_due(call: OpenCall) -> Outcome:
     if call.completion:
         return call.completion
+    if call.is_under_way and call.state in ("waiting", "deferred"):
+        return Resumed()
     if call.state == "deferred":
         return Overdue()
     if call.cancelled:

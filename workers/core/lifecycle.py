@@ -5,7 +5,8 @@ delayed      out of its lane, until its time comes
 waiting      in its lane
 running      at the front of its lane, with an attempt under way
 reconciling  the same, but its tool's `reconcile=` runs instead. The ledger has it as running.
-deferred     at the front of its lane with no attempt, until its completion or its time-out
+deferred     at the front of its lane with no attempt, until its completion or its time-out,
+             or for a workflow until a step wakes it
 awaiting     out of its lane, until someone approves it
 dead         an open dead letter
 held         one that is still in its lane, which waits for an operator
@@ -15,9 +16,9 @@ done         it has its final answer, and is in the archive
 from dataclasses import replace
 from typing import NamedTuple
 
-from ...contracts.messages import Error
+from ...contracts.messages import DIVERGED, Error
 from . import doubts
-from .call import OpenCall, State
+from .call import FENCED, OpenCall, State
 from .outcomes import (
     CANCELLED,
     Approved,
@@ -39,12 +40,16 @@ from .outcomes import (
     Placed,
     Refused,
     Replayed,
+    Resumed,
     Returned,
     Reused,
     Stopped,
+    Stuck,
+    Suspended,
     TryLater,
     Unapplied,
     Undecided,
+    Undone,
     Unstarted,
 )
 from .rules import RetryRule, ToolRules
@@ -66,7 +71,7 @@ _OPEN = "incoming delayed waiting running awaiting"
 _AT_REST = "incoming delayed waiting deferred awaiting dead held"
 # fmt: off
 _ROWS: tuple[tuple[type, str, Step, Step, Step], ...] = (
-    # outcome        from                   read, or       idempotent         at_most_once
+    # outcome        from                   read, workflow, idempotent        at_most_once
     #                                       transactional
     (Delayed,        "incoming",            DELAYED,       DELAYED,           DELAYED),
     (Placed,         "incoming delayed",    WAITING,       WAITING,           WAITING),
@@ -91,18 +96,24 @@ _ROWS: tuple[tuple[type, str, Step, Step, Step], ...] = (
     (Unapplied,      "reconciling",         WAITING,       WAITING,           WAITING),
     (Undecided,      "reconciling",         WAITING,       WAITING,           WAITING),
     (Crashed,        "reconciling",         WAITING,       WAITING,           WAITING),
+    (Suspended,      "running",             DEFERRED,      DEFERRED,          DEFERRED),
+    (Resumed,        "waiting deferred",    WAITING,       WAITING,           WAITING),
+    (Undone,         "running",             DONE,          DONE,              DONE),
+    (Stuck,          "running",             DEAD,          DEAD,              DEAD),
     (Approved,       "awaiting",            INCOMING,      INCOMING,          INCOMING),
     (Replayed,       "dead",                INCOMING,      INCOMING,          INCOMING),
     (Replayed,       "held",                WAITING,       WAITING,           WAITING),
     (Discarded,      "dead held",           DONE,          DONE,              DONE),
 )
 # fmt: on
-# Five rules come on top of it:
+# Seven rules come on top of it:
 # - A completion that has come outweighs any failure.
 # - A call that has used up its attempts is dead.
 # - So is one that is refused while it is in doubt.
 # - A call that would end in doubt waits instead, if its tool reconciles. See doubts.py.
 # - A dead call whose tool holds its key is held, if it has the key.
+# - So is a workflow that dies in doubt, since its steps may be running.
+# - A step that has failed is its workflow's to settle, and is a letter only while that must wait.
 TABLE = {(kind, was): steps for kind, states, *steps in _ROWS for was in states.split()}
 
 # From its second crash on, a call starts apart from others like it. See slots.py.
@@ -121,7 +132,7 @@ _USUAL_RETRY = RetryRule()
 def step_of(call: OpenCall, kind: type) -> Step:
     """An effect that only a later release knows is taken for at_most_once."""
     fenced, idempotent, at_most_once = TABLE[kind, "reconciling" if call.reconciles else call.state]
-    if call.effect in ("read", "transactional"):
+    if call.effect in FENCED:
         return fenced
     return idempotent if call.effect == "idempotent" else at_most_once
 
@@ -150,7 +161,24 @@ def next_state(
             new.state = "held"
         if rules.fallback:
             _suggest(new, new.error, rules.fallback)
+    if new.error and (call.parent or call.effect == "workflow"):
+        _place_letter(new)
     return new
+
+
+def is_settled_step(call: OpenCall, applied: str | None, code: str | None) -> bool:
+    """Whether its workflow may act on this failure, which must then never change."""
+    return bool(call.parent) and applied != "unknown" and code not in (DIVERGED, "rolled_back")
+
+
+def _place_letter(new: Transition) -> None:
+    call = new.call
+    if is_settled_step(call, new.applied, new.code):
+        new.state = "done"
+    elif call.effect == "workflow" and new.applied == "unknown" and new.was in (*_IN_LANE, "held"):
+        new.state = "held" if call.key is not None else "dead"
+    elif call.parent:
+        new.state = new.status = "dead"
 
 
 def _follow(call: OpenCall, outcome: Outcome, retry: RetryRule, chance: float) -> Transition:
@@ -235,6 +263,18 @@ def _fill_in(new: Transition, outcome: Outcome, retry: RetryRule, chance: float)
             new.note("overdue", _OVERDUE)
             if _goes_on(new, _OVERDUE):
                 new.retry(_OVERDUE, retry, chance)
+        case Suspended(seconds, detail):
+            new.note("undoing", detail)
+            new.wait(seconds)
+            new.attempts, new.crashes, new.defers = new.attempts - 1, 0, seconds > 0
+        case Undone(error, detail):
+            new.note(error.code, detail)
+            new.may_have_applied = False
+            new.fail("error", error)
+        case Stuck(error, applied, detail):
+            new.note(error.code, detail)
+            new.fail("dead", error)
+            new.applied = applied
         case Replayed():
             new.failures = new.crashes = 0
 

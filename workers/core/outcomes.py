@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ...contracts.messages import Error, Status
+from ...contracts.messages import Applied, Error, Status
 
 CANCELLED = "The call was cancelled."
 
@@ -164,6 +164,36 @@ class Undecided:
 
 
 @dataclass(slots=True)
+class Suspended:
+    """A workflow waits in the ledger, until a step wakes it or the time has passed."""
+
+    seconds: float
+    detail: str = ""  # of a failure that it has begun to undo
+
+
+@dataclass(slots=True)
+class Resumed:
+    """A workflow is to be run again from the top."""
+
+
+@dataclass(slots=True)
+class Undone:
+    """A workflow has failed, and none of its steps stands."""
+
+    error: Error
+    detail: str = ""
+
+
+@dataclass(slots=True)
+class Stuck:
+    """A workflow can neither go on nor be undone. None of its steps is running."""
+
+    error: Error
+    applied: Applied
+    detail: str = ""
+
+
+@dataclass(slots=True)
 class Approved:
     """An operator lets it run."""
 
@@ -198,6 +228,10 @@ Outcome = (
     | Confirmed
     | Unapplied
     | Undecided
+    | Suspended
+    | Resumed
+    | Undone
+    | Stuck
     | Approved
     | Replayed
     | Discarded
@@ -217,7 +251,7 @@ class Doubt(NamedTuple):
     failures: int = 0  # to get an answer
 
 
-_NAMES = {Returned: "ok", Refused: "error", TryLater: "try_again"}
+_NAMES = {Returned: "ok", Refused: "error", TryLater: "try_again", Undone: "error", Stuck: "dead"}
 
 
 def name_of(outcome: Outcome) -> str:

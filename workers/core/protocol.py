@@ -50,10 +50,13 @@ class Arrival:
     not_before: float | None = None  # in seconds since 1970, if that is yet to come
     cancels: bool = False  # then it is no call, but cancels the one with its hash
     completion: Completed | None = None  # likewise. A forged token gives a hash that no call has.
+    wakes: bool = False  # likewise. Its hash is a workflow's, and its id that of a step
 
     @property
     def is_call(self) -> bool:
-        return self.answer_handed_over is None and not (self.cancels or self.completion)
+        return self.answer_handed_over is None and not (
+            self.cancels or self.completion or self.wakes
+        )
 
     def route(self, routing: int) -> None:
         """Give it the partitions that it belongs in, when keys are hashed over so many."""
@@ -91,7 +94,7 @@ class Report(NamedTuple):
 
     call_hash: bytes
     fencing_token: int
-    progress: bytes  # as JSON, for operators
+    progress: bytes | None  # as JSON, for operators
     checkpoint: bytes | None
 
 
@@ -157,6 +160,7 @@ class Batch:
     model_calls: list[Arrival] = field(default_factory=list)  # their new writes, and word of old
     refusals: list[Transition] = field(default_factory=list)  # of arrivals, if they are new
     cancels: list[Arrival] = field(default_factory=list)
+    wakes: list[bytes] = field(default_factory=list)  # of workflows
     progress: dict[int, Fetch] = field(default_factory=dict)  # the last of each partition
     buckets: Sequence[BucketUpdate] = ()
     claims: list[Claim] = field(default_factory=list)

@@ -24,7 +24,7 @@ class Needs(NamedTuple):
     version: int
     tenant: str | None
     principal: str | None  # only where a limit is per principal
-    is_cached: bool  # then it needs no token
+    is_free: bool  # of limits: its output is cached, or it is a workflow that has begun
     is_large: bool
     is_isolated: bool
     priority: int
@@ -76,10 +76,11 @@ class Ready:
             call.cached = self._cache.get(call, now) is not None
         principal = call.principal if tool in self._per_principal else None
         large, isolated = call.size > LARGE_BYTES, call.crashes >= ISOLATED_CRASHES
-        needs = (*tool, call.tenant, principal, call.cached, large, isolated, call.priority)
+        is_free = call.cached or call.is_under_way
+        needs = (*tool, call.tenant, principal, is_free, large, isolated, call.priority)
         queue = self.queues.get(needs)
         if queue is None:
-            buckets = () if call.cached else buckets_of(rules.limits, call.tenant, principal)
+            buckets = () if is_free else buckets_of(rules.limits, call.tenant, principal)
             slots = _CONNECTIONS if call.effect == "transactional" else call.tool
             queue = self.queues[needs] = ReadyQueue(Needs(*needs), buckets, (slots, *buckets))
         call.queue = queue

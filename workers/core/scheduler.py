@@ -100,6 +100,7 @@ class Scheduler:
         self._reports.append(report)
         if report.checkpoint and (call := self._attempts.get(report.fencing_token)):
             call.checkpoint = report.checkpoint
+            call.may_have_applied |= call.effect == "workflow"
 
     def on_fleet(self, tools: Tools, withdrawn_at: Mapping[tuple[str, int], float]) -> None:
         self._fleet.their_tools, self._fleet.withdrawn_at = tools, withdrawn_at
@@ -210,7 +211,7 @@ class Scheduler:
             self._ready.shut |= dict.fromkeys(call.lanes, retry)
         if change.state not in ("waiting", "deferred", "held"):
             self._ready.unblock(call.call_hash, now)
-        if change.lost or call.completion or change.state == "incoming":
+        if change.lost or call.completion or change.state == "incoming" or _yields(change):
             self._fleet.poll_at = 0
         if not self._window.apply(change, now) and change.was in _IN_LANE:
             self._stale(call)
@@ -392,3 +393,7 @@ class Scheduler:
 
 def _is_replayed_write(call: OpenCall) -> bool:
     return call.revision > 0 and call.writes
+
+
+def _yields(change: Transition) -> bool:
+    return change.state == "deferred" and not change.delay

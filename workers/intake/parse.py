@@ -24,6 +24,7 @@ from ..core.call import UNREADABLE, OpenCall, Payload, lane_of
 from ..core.outcomes import Completed, Dead, Misplaced, Refused, expired, refused
 from ..core.protocol import Arrival
 from .specs import read_by_specs, refusal_for
+from .steps import refusal_of_step
 from .time_limit import VALIDATION_SECONDS, TimeLimit, TooSlow
 
 log = logging.getLogger("toolrail")
@@ -87,7 +88,9 @@ class Parser:
             read_by_specs(foreign, await self._specs(), self._toolset.tools)
         for arrival in arrivals:
             call = arrival.call
-            call.lane = lane_of(call.key, call.call_hash)
+            call.lane = lane_of(call.key, call.call_hash, call.hold)
+            if call.parent and _is_unread(arrival):
+                arrival.refusal = refusal_of_step(call, self._toolset.name)
             arrival.by_fingerprint |= call.writes and call.key is None
         return arrivals
 
@@ -98,8 +101,9 @@ class Parser:
         ]
         arrivals = await self.read(unread)
         for stored, arrival in zip(calls, arrivals, strict=True):
-            for name in ("tool", "version", "effect", "keys", "lane", "fingerprint", "payload"):
+            for name in ("tool", "version", "effect", "keys", "fingerprint", "payload"):
                 setattr(stored, name, getattr(arrival.call, name))
+            stored.lane = lane_of(stored.key, stored.call_hash, stored.hold)  # which may have ended
             arrival.call = stored
         return arrivals
 
@@ -138,6 +142,13 @@ class Parser:
             token = self._verified(sent.complete.token)
             call.call_hash = token.call_hash if token else _NO_CALL
             return Arrival(call, completion=_completed(sent.complete))
+        if sent.wakes:
+            call.call_hash = bytes.fromhex(sent.wakes)
+            return Arrival(call, wakes=True)
+        if parent := sent.step_of:
+            call.parent = identify(parent.toolset, call.tenant, parent.id)
+            if hold := parent.hold:
+                call.hold = identify(hold.toolset, call.tenant, hold.id)
         call.version = unread.version or sent.tool_version or self._lowest.get(call.tool, 0)
         deadline = sent.deadline.timestamp() if sent.deadline else None
         arrival = Arrival(call, None, deadline, False, sent.model_turn, sent.receipt)
@@ -202,7 +213,7 @@ class Parser:
 
 def _is_unread(arrival: Arrival) -> bool:
     """Whether it has arguments that are yet to be read."""
-    return not (arrival.refusal or arrival.cancels or arrival.completion)
+    return not (arrival.refusal or arrival.cancels or arrival.completion or arrival.wakes)
 
 
 def _completed(completion: Completion) -> Completed:

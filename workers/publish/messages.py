@@ -59,6 +59,10 @@ class Messages:
                     records.append(self.sender(call.sent()).record(call.id, result))
                 if change.status == "dead":
                     records.append(self._dead_letter(change, at))
+                if call.parent and (parent := call.sent().step_of):
+                    wake = encode({"v": 2, "id": call.id, "tool": "-", "wakes": call.parent.hex()})
+                    topic = self._names.calls(parent.toolset)
+                    records.append(Record(topic, parent.partition, call.id.encode(), wake))
             elif change.awaiting:
                 change.request = self._request(change, change.awaiting)
                 records.append(self.notice_to(self.sender(call.sent()), call.id, change.request))

@@ -21,6 +21,7 @@ from ...tools.callables import has_async_body, is_async, layers
 from ...tools.checks import bounded
 from ...tools.tool import Tool
 from ...tools.waiting import NO_WAIT, Progress
+from ...tools.workflows import NO_WORKFLOW, Undo
 from ..core.buckets import Reservation
 from ..core.call import OpenCall
 from ..core.lifecycle import next_state
@@ -111,6 +112,12 @@ class Attempt:
         if self.call.effect == "transactional":
             raise ValueError(_COMMITS_AT_ONCE.format("be deferred"))
         self._deferral = Deferred(seconds)
+
+    async def step(self, tool: str, arguments: Any, undo: Undo | None, version: int | None) -> Any:
+        raise TypeError(NO_WORKFLOW)
+
+    async def sleep(self, seconds: float) -> None:
+        raise TypeError(NO_WORKFLOW)
 
     def interrupt(self, why: Interruption) -> None:
         """Cancel a coroutine. A thread can only be waited for, wherever it was started."""

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...contracts.tokens import Token
+from ...infra.holding import HOLDING, Holding
 from ...infra.kafka.names import Names
 from ...infra.ledger import Db, Pool
 from ...infra.telemetry import traces
@@ -32,6 +33,7 @@ from ..core.outcomes import (
 from ..core.protocol import Ended
 from ..core.rules import ToolRules
 from ..core.transition import Transition
+from ..flows.post import Post
 from .attempt import Attempt
 from .checks import Checks
 from .connection import ToolConnection, release
@@ -39,6 +41,7 @@ from .progress import Relay
 from .reconciling import Question, as_answer
 from .spans import attempt_span, describe
 from .transaction import Transactions
+from .workflow import WorkflowAttempt
 
 log = logging.getLogger("toolrail")
 
@@ -62,12 +65,14 @@ class Runner:
     transactions: Transactions
     checks: Checks
     relay: Relay
+    post: Post
     sign: Callable[[Token], str]
     deps: Any
     on_ended: Callable[[Attempt, Ended], None]
     on_fault: Callable[[BaseException], None]
     is_closed: bool = False  # nothing more may start
     running: dict[int, Attempt] = field(default_factory=dict)  # by fencing token
+    workflows: dict[bytes, WorkflowAttempt] = field(default_factory=dict)  # of those, by hash
 
     def start(self, claims: list[tuple[OpenCall, Reservation]], generation: int | None) -> None:
         """`generation` is that of the lease under which they were claimed."""
@@ -78,10 +83,13 @@ class Runner:
         attempts, is_traced = [], traces.has_sdk()
         for call, reservation in claims:
             tool = self.toolset.versions[call.tool, call.version]
-            kind = Question if call.doubt else Attempt
-            attempt = self.running[call.fencing_token] = kind(call, tool, reservation, self.threads)
+            kind = WorkflowAttempt if call.effect == "workflow" else Attempt
+            attempt = (Question if call.doubt else kind)(call, tool, reservation, self.threads)
+            self.running[call.fencing_token] = attempt
+            if isinstance(attempt, WorkflowAttempt):
+                attempt.post, self.workflows[call.call_hash] = self.post, attempt
             attempt.lease_generation, attempt.defers_timer = generation, True
-            attempt.relay, attempt.announced = self.relay, attempt.is_question
+            attempt.relay, attempt.announced = self.relay, attempt.is_question or call.is_under_way
             attempt.task = loop.create_task(self._run(attempt, cache_generation, is_traced))
             attempts.append(attempt)
         loop.call_soon(_set_timers, attempts)
@@ -103,6 +111,11 @@ class Runner:
         if attempt := self.running.get(fencing_token):
             attempt.cancel()
 
+    def wake(self, word: OpenCall) -> bool:
+        """Say whether a workflow that is running here will look at that step."""
+        attempt = self.workflows.get(word.call_hash)
+        return bool(attempt and attempt.wake(word.id))
+
     def interrupt_all(self) -> None:
         for attempt in self.running.values():
             attempt.interrupt(_STOPPING)
@@ -110,7 +123,16 @@ class Runner:
     async def _run(self, attempt: Attempt, cache_generation: int, is_traced: bool) -> None:
         call = attempt.call
         rules = self.rules[call.tool, call.version]
+        parent = call.sent().step_of
+        holding = Holding(
+            self.names.namespace,
+            self.toolset.name,
+            call.keys,
+            call.writes,
+            parent.hold if parent else None,
+        )
         try:
+            HOLDING.set(holding)
             running_call.set((call.id, call.tool, call.attempts))
             is_traced = is_traced or bool(call.trace)
             with (
@@ -135,6 +157,9 @@ class Runner:
             until = attempt.started_at + rules.cache_seconds
             self.checks.cache.put(call, change.output, until, cache_generation)
         del self.running[change.fencing_token]
+        if self.workflows.get(call.call_hash) is attempt:
+            del self.workflows[call.call_hash]
+        holding.is_over = True
         ended = Ended(change, outcome, attempt.reservation, attempt.invoked, stored is not None)
         self.on_ended(attempt, ended)
 
@@ -179,7 +204,8 @@ class Runner:
             return Unstarted()
         if attempt.reservation.buckets and (missed := attempt.missed_start()):
             return missed
-        if ctx.deadline and ctx.deadline.timestamp() < time.time() and not attempt.is_question:
+        has_begun = attempt.is_question or attempt.call.is_under_way
+        if ctx.deadline and ctx.deadline.timestamp() < time.time() and not has_begun:
             return expired()
         connection: Any = ToolConnection(self.pool, db)
         ctx.db = db or connection  # type: ignore[assignment]

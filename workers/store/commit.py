@@ -140,6 +140,7 @@ class Committer:
             list(map(rows.transition, batch.refusals)),
             list(map(rows.model_call, batch.model_calls)),
             list(map(rows.cancel, batch.cancels)),
+            batch.wakes,
             [(number, *fetch[2:]) for number, fetch in batch.progress.items()],
             [rows.bucket_update(each, id_of(each.bucket)) for each in batch.buckets],
             batch.buckets and rows.bucket_uses(batch.claims, id_of),

@@ -95,7 +95,13 @@ def arrival(new: Arrival) -> Values:
         *(encoded(call.sent().run_id), call.trace, call.payload.record),
         *(_further(new) if call.further_keys else (None, None)),
         *(new.after or None, None if new.refusal else new.not_before, call.priority),
+        *(call.parent, call.hold, call.hold and _turn(call)),
     )
+
+
+def _turn(call: OpenCall) -> int | None:
+    parent = call.sent().step_of
+    return parent.hold.turn if parent and parent.hold else None
 
 
 def placement(new: Arrival) -> Values:
@@ -188,6 +194,8 @@ def open_call(row: Any, now: float) -> OpenCall:
         effect=row["effect"],
         key=decoded(row["key"]),
         further_keys=further_keys(row),
+        parent=row["parent"],
+        hold=row["hold"],
         lane=row["lane"] or 0,
         state=row["state"],
         position=row["position"],

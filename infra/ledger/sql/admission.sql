@@ -90,7 +90,7 @@ INSERT INTO {schema}.calls AS added (
     toolset, position, call_hash, partition, lane, tool, version, effect, key, fingerprint, id,
     tenant, principal, run_id, trace, record, by_fingerprint, deadline, due_at, state,
     fencing_token, attempts, worker, started_at, first_started_at, further_keys, further_partitions,
-    ready_at, priority
+    ready_at, priority, parent, hold, turn
 )
 SELECT toolset, c.position, c.call_hash, c.partition, c.lane, c.tool, c.version, c.effect, c.key,
     c.fingerprint, c.id, c.tenant, c.principal, c.run_id, c.trace, c.record,
@@ -101,7 +101,7 @@ SELECT toolset, c.position, c.call_hash, c.partition, c.lane, c.tool, c.version,
         WHEN c.not_before IS NULL OR c.after IS NOT NULL THEN 'incoming' ELSE 'delayed' END,
     CASE WHEN c.runs THEN c.position ELSE 0 END, c.runs::integer, CASE WHEN c.runs THEN worker END,
     CASE WHEN c.runs THEN now() END, CASE WHEN c.runs THEN now() END, c.further_keys,
-    c.further_partitions, to_timestamp(c.not_before), c.priority
+    c.further_partitions, to_timestamp(c.not_before), c.priority, c.parent, c.hold, c.turn
 FROM (SELECT new.*, new.claim_from IS NOT NULL AS runs FROM {numbered_arrivals}) AS c
 ON CONFLICT (call_hash) DO NOTHING
 RETURNING added.position, added.call_hash, added.further_keys IS NOT NULL AS has_places,

@@ -25,7 +25,7 @@ WHERE earlier.toolset = c.toolset AND earlier.partition = own.partition AND earl
         LIMIT 1
     ) OR (
         SELECT true FROM {schema}.lost_attempts AS lost
-        WHERE lost.toolset = c.toolset AND lost.lane = own.lane AND {stops_c}
+        WHERE lost.toolset = c.toolset AND lost.lane = {lost_lane} AND {stops_c}
         LIMIT 1
     )
     LIMIT 1
@@ -53,7 +53,7 @@ BEGIN
         FROM unnest(claims) AS new
         WHERE {by_hash} AND c.state = 'waiting' AND c.fencing_token = new.fencing_token
             AND c.revision = new.revision AND c.partition = ANY(owned) AND c.completion IS NULL
-            AND (c.doubt IS NOT NULL) = new.reconciles AND (new.reconciles OR NOT c.cancelled)
+            AND (c.doubt IS NOT NULL) = new.reconciles AND (new.reconciles OR NOT c.cancelled OR {is_under_way})
             AND new.call_hash <> ALL(unclaimable) AND {may_start}
         RETURNING c.call_hash, c.fencing_token, CASE WHEN new.lacks_record THEN c.record END, c.checkpoint
     )

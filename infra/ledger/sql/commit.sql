@@ -18,7 +18,7 @@
 -- name: commit_batch
 SELECT * FROM {schema}.commit_batch(
     $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20,
-    $21, $22, $23, $24, $25
+    $21, $22, $23, $24, $25, $26
 );
 
 -- name: create_commit_batch
@@ -41,6 +41,7 @@ CREATE FUNCTION {schema}.commit_batch(
     refusals {schema}.transition[],
     model_calls {schema}.model_call[],
     cancels {schema}.cancel[],
+    wakes bytea[],
     progress {schema}.progress[],
     buckets {schema}.bucket_update[],
     uses {schema}.bucket_use[],
@@ -183,6 +184,9 @@ BEGIN
     END IF;
     IF cardinality(cancels) > 0 THEN
         {store_cancels};
+    END IF;
+    IF cardinality(wakes) > 0 THEN
+        {store_wakes};
     END IF;
     IF cardinality(arrivals) > 0 OR cardinality(placements) > 0 THEN
         stored := ARRAY(

@@ -6,7 +6,7 @@ SELECT call_hash, toolset, state, tool, version, effect, id, tenant, principal, 
     code, applied, admitted_at, started_at, deadline, NULL::timestamptz AS died_at, finished_at,
     partition, lane, fencing_token, worker, ready_at, due_at, cancelled,
     original, record, result, NULL::bytea AS output, further_keys, further_partitions,
-    completion IS NOT NULL AS is_completed, doubt IS NOT NULL AS is_reconciling, report
+    completion IS NOT NULL AS is_completed, doubt IS NOT NULL AS is_reconciling, report, parent, turn
 FROM {schema}.calls
 UNION ALL
 SELECT call_hash, toolset, 'done'::text, tool, version, effect, sent_id, tenant, principal, key,
@@ -26,7 +26,8 @@ SELECT call_hash, toolset, 'done'::text, tool, version, effect, sent_id, tenant,
             revision, coalesce('"' || applied || '"', 'null'), attempts,
             to_char(told_at AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US')
         ), 'UTF8') || output || '}'),
-    CASE WHEN result IS NOT NULL THEN output END, further_keys, NULL::integer[], false, false, NULL::bytea
+    CASE WHEN result IS NOT NULL THEN output END, further_keys, NULL::integer[], false, false, NULL::bytea,
+    parent, turn
 FROM (
     SELECT *, coalesce(id, convert_to(uuid::text, 'UTF8')) AS sent_id,
         coalesce(answered_at, finished_at) AS told_at

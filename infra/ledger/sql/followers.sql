@@ -60,7 +60,7 @@ BEGIN
         ), placed AS (
             UPDATE {schema}.calls AS c
             SET state = 'waiting', position = new.position, due_at = c.deadline,
-                lane = {schema}.lane_of(c.key, c.call_hash)
+                lane = {first_lane}
             FROM new WHERE {by_hash} AND {is_outside_lanes} AND c.first_position IS NULL AND c.ready_at IS NULL
             RETURNING c.call_hash, c.partition, c.lane, c.position, c.further_keys
         ), let_go AS (

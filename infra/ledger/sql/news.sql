@@ -1,6 +1,7 @@
 -- name: store_reports
 WITH saved AS (
-    UPDATE {schema}.calls AS c SET report = new.progress, checkpoint = coalesce(new.checkpoint, c.checkpoint)
+    UPDATE {schema}.calls AS c SET report = new.progress, checkpoint = coalesce(new.checkpoint, c.checkpoint),
+        may_have_applied = c.may_have_applied OR c.effect = 'workflow'
     FROM unnest(reports) AS new
     WHERE {by_hash} AND c.state = 'running' AND c.fencing_token = new.fencing_token
     RETURNING c.fencing_token
@@ -22,7 +23,8 @@ ON CONFLICT (call_hash, digest) DO UPDATE SET due_at = excluded.due_at;
 -- name: set_cancelled
 -- It is due now, unless it must first hear from its provider.
 cancelled = true,
-due_at = CASE WHEN c.state = 'deferred' OR c.doubt IS NOT NULL THEN c.due_at ELSE c.admitted_at END;
+due_at = CASE WHEN c.effect <> 'workflow' AND (c.state = 'deferred' OR c.doubt IS NOT NULL)
+    THEN c.due_at ELSE c.admitted_at END;
 
 -- name: store_cancels
 WITH marked AS (

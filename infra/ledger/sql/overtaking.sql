@@ -26,7 +26,7 @@ coalesce(first_position, position);
 -- The call that would follow letter c, if that stood in its first place.
 FROM {every_place} AS next
 WHERE next.toolset = c.toolset AND next.partition = c.partition
-    AND next.lane = {schema}.lane_of(c.key, c.call_hash) AND next.position >= c.first_position
+    AND next.lane = {first_lane} AND next.position >= c.first_position
 ORDER BY next.position LIMIT 1;
 
 -- name: can_go_first
@@ -39,7 +39,7 @@ ORDER BY next.position LIMIT 1;
 -- any of its keys that applied or may have, unless that is `excused`, and by one in their lanes,
 -- unless that is held behind it. Each key is looked up once, however many letters it has.
 SELECT c.*, {was_redone} AS is_redone,
-    c.key IS NOT NULL AND c.effect <> 'read' AND NOT EXISTS (
+    c.key IS NOT NULL AND c.effect <> 'read' AND (c.hold IS NULL OR NOT {hold_stands}) AND NOT EXISTS (
         SELECT FROM {schema}.tools
         WHERE name = c.tool AND version = c.version AND policy -> 'commutes' = 'true'
     ) AND (
@@ -89,7 +89,7 @@ c.call_hash = ANY(ARRAY(
 -- Of the replays in `placements`, which are about to join their lanes, those that must not. The replay has
 -- already weighed the letters that were open when it was made, and may be on its way to them.
 WITH letters AS (
-    SELECT c.call_hash, c.toolset, c.partition, c.lane, c.key, new.further_keys, new.further_partitions
+    SELECT c.call_hash, c.toolset, c.partition, c.lane, c.key, c.hold, new.further_keys, new.further_partitions
     FROM unnest(placements) AS new JOIN {schema}.calls AS c ON {by_hash}
     WHERE new.revision > 0 AND c.first_died_at IS NOT NULL AND NOT c.overruled
 ), excused AS (

@@ -24,11 +24,21 @@
 -- name: history_fields
 x.toolset, x.key, x.position, x.first_position, x.call_hash, x.fingerprint, x.applied;
 
+-- name: first_lane
+{schema}.lane_of(coalesce(c.hold, '') || c.key, c.call_hash);
+
+-- name: further_lane
+{schema}.lane_of(coalesce(c.hold, '') || k.key, NULL);
+
+-- name: lost_lane
+-- A lost attempt shuts its keys inside every hold, and outside.
+CASE WHEN c.hold IS NULL THEN own.lane ELSE {schema}.lane_of(own.key, c.call_hash) END;
+
 -- name: lanes_of_c
 (
     SELECT c.key, c.partition, c.lane, true AS is_first
     UNION ALL
-    SELECT k.key, k.partition, {schema}.lane_of(k.key, NULL), false
+    SELECT k.key, k.partition, {further_lane}, false
     FROM unnest(c.further_keys, c.further_partitions) AS k (key, partition)
 ) AS own;
 
@@ -40,7 +50,7 @@ INSERT INTO {schema}.places (
     applied
 )
 SELECT c.position, c.first_position,
-    CASE WHEN c.lane IS NOT NULL THEN {schema}.lane_of(k.key, NULL) END, c.fingerprint, k.partition,
+    CASE WHEN c.lane IS NOT NULL THEN {further_lane} END, c.fingerprint, k.partition,
     c.state = 'held', c.call_hash, k.key, c.toolset, c.effect, c.applied
 FROM {schema}.calls AS c, unnest(c.further_keys, c.further_partitions) AS k (key, partition)
 WHERE c.call_hash = ANY(with_places);

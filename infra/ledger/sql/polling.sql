@@ -95,7 +95,7 @@ FROM (
         sum(size) OVER (ROWS UNBOUNDED PRECEDING) - size AS bytes
     FROM {schema}.calls AS c, LATERAL (
         SELECT c.state = 'running' AND (c.worker = worker OR coalesce((
-            SELECT w.silent AND c.effect IN ('read', 'transactional') AND (
+            SELECT w.silent AND c.effect IN ('read', 'transactional', 'workflow') AND (
                 SELECT true FROM {schema}.calls AS free WHERE free.call_hash = c.call_hash
                 FOR KEY SHARE SKIP LOCKED
             ) IS NOT NULL

@@ -1,11 +1,19 @@
 -- name: changed_since
 -- Whether a different write ran on a key of `earlier` after it, and took effect or may have.
+-- A step runs in its workflow's turn, and is no change since that workflow.
 (
     SELECT true FROM unnest(array_prepend(earlier.key, earlier.further_keys)) AS own (key) WHERE (
         SELECT true FROM {every_write} AS later
-        WHERE later.key = own.key AND later.position > earlier.position
+        WHERE later.key = own.key AND later.position > coalesce(earlier.turn, earlier.position)
             AND later.toolset = earlier.toolset
             AND later.fingerprint IS DISTINCT FROM earlier.fingerprint
+            AND (
+                SELECT x.turn IS NULL OR (
+                    (x.turn, x.position) > (coalesce(earlier.turn, earlier.position), earlier.position)
+                    AND x.turn <> earlier.position AND x.parent <> earlier.call_hash
+                )
+                FROM {schema}.every_call AS x WHERE x.call_hash = later.call_hash
+            )
         LIMIT 1
     )
     LIMIT 1
@@ -107,11 +115,12 @@ ORDER BY earlier.position LIMIT 1;
         UNION ALL
         SELECT c.position, c.effect, c.fingerprint FROM {schema}.calls AS c
         WHERE c.toolset = this.toolset AND {is_incoming} AND c.duplicate_of IS NULL AND c.key = own.key
+            AND c.hold IS NULL
         UNION ALL
         SELECT c.position, c.effect, c.fingerprint FROM (
             SELECT * FROM {schema}.calls AS c
             WHERE c.key = own.key AND c.lane IS NULL AND c.due_at IS NOT NULL OFFSET 0
-        ) AS c WHERE c.toolset = this.toolset AND c.state <> 'delayed'
+        ) AS c WHERE c.toolset = this.toolset AND c.state <> 'delayed' AND c.hold IS NULL
         UNION ALL
         SELECT c.position, c.effect, c.fingerprint FROM {schema}.places AS c
         WHERE c.key = own.key AND c.lane IS NULL AND c.applied IS NULL AND c.toolset = this.toolset

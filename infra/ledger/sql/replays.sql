@@ -1,7 +1,7 @@
 -- name: skip_reason
 -- Why letter c is unsafe to repeat in itself, given `asked`, or null.
 CASE
-    WHEN c.deadline < now() AND NOT asked.ignore_deadline THEN 'expired'
+    WHEN c.deadline < now() AND NOT asked.ignore_deadline AND NOT {is_under_way} THEN 'expired'
     WHEN c.applied = 'unknown' AND NOT asked.include_unknown AND NOT EXISTS (
         SELECT FROM {schema}.tools AS t
         WHERE t.name = c.tool AND t.version = c.version AND c.effect = 'idempotent' AND c.attempts > 0
@@ -13,6 +13,7 @@ CASE
         WHERE toolset = c.toolset AND expires_at > now()
     ) THEN 'retired'
     WHEN c.cancelled THEN 'cancelled'
+    WHEN c.parent IS NOT NULL AND c.code <> 'rolled_back' AND NOT {parent_waits} THEN 'cancelled'
 END;
 
 -- name: letters_to_replay
@@ -55,7 +56,7 @@ WHERE call_hash = $1 AND effect <> 'read';
 -- name: hold_in_first_place
 -- A write that is older than the letter which holds its key must run before that one.
 UPDATE {schema}.calls AS c
-SET state = 'held', position = first_position, lane = {schema}.lane_of(key, call_hash)
+SET state = 'held', position = first_position, lane = {first_lane}
 WHERE call_hash = ANY($1::bytea[]) AND state = 'dead' AND effect <> 'read' AND {can_go_first} AND EXISTS (
     SELECT FROM {schema}.calls
     WHERE call_hash = (SELECT next.call_hash {next_in_lane}) AND state = 'held' FOR SHARE SKIP LOCKED
@@ -67,6 +68,7 @@ UPDATE {schema}.calls AS c
 SET position = CASE WHEN state = 'held' THEN position ELSE first_position END,
     first_died_at = coalesce(first_died_at, finished_at),
     partition = partition % (SELECT partitions FROM {schema}.toolsets WHERE name = c.toolset),
+    hold = CASE WHEN {hold_stands} THEN hold END, turn = CASE WHEN {hold_stands} THEN turn END,
     cancelled = false, forced = $2, overruled = $4, deadline = CASE WHEN NOT $3 THEN deadline END
 WHERE call_hash = ANY($1::bytea[])
 RETURNING {open_call_fields}, c.toolset, NULL::bytea AS record;

@@ -1,6 +1,8 @@
 -- name: lock_oldest
-SELECT call_hash FROM {schema}.finished
+-- A workflow that is open needs its steps.
+SELECT call_hash FROM {schema}.finished AS f
 WHERE toolset = $1 AND finished_at < now() - make_interval(secs => $2)
+    AND (parent IS NULL OR (SELECT true FROM {schema}.calls WHERE call_hash = f.parent) IS NULL)
 ORDER BY finished_at LIMIT $3 FOR UPDATE SKIP LOCKED;
 
 -- name: prune

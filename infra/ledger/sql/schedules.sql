@@ -49,7 +49,8 @@ UPDATE {schema}.schedules SET is_paused = false, next_at = $3 WHERE toolset = $1
 WITH moved AS (
     UPDATE {schema}.calls AS c
     SET due_at = c.due_at - passed, ready_at = c.ready_at - passed, quiet_at = c.quiet_at - passed,
-        deadline = c.deadline - passed
+        deadline = c.deadline - passed,
+        admitted_at = CASE WHEN c.effect = 'workflow' THEN c.admitted_at - passed ELSE c.admitted_at END
     FROM make_interval(secs => $2) AS passed
     WHERE c.toolset = $1 AND c.result IS NULL
     RETURNING c.partition, c.lane

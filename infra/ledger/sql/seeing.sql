@@ -82,7 +82,7 @@ WHERE c.call_hash = $1 ORDER BY ahead.position;
 -- Until when call $1 may have to wait for a lost attempt, on each of its keys.
 SELECT own.key, max(lost.ends_by) AS until
 FROM {schema}.calls AS c, LATERAL {lanes_of_c}, {schema}.lost_attempts AS lost
-WHERE c.call_hash = $1 AND lost.toolset = c.toolset AND lost.lane = own.lane
+WHERE c.call_hash = $1 AND lost.toolset = c.toolset AND lost.lane = {lost_lane}
     AND {stops_c} AND lost.ends_by > now()
 GROUP BY own.key ORDER BY own.key;
 

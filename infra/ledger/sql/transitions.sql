@@ -71,7 +71,7 @@ INSERT INTO {schema}.finished AS f (
     position, first_position, fingerprint, admitted_at, started_at, deadline, died_at, finished_at,
     answered_at, version, revision, attempts, may_have_applied, by_fingerprint, call_hash, toolset,
     tool, effect, code, applied, id, uuid, tenant, principal, key, run_id, record, arguments,
-    original, result, output, further_keys
+    original, result, output, further_keys, parent, turn
 )
 SELECT * FROM ended
 RETURNING f.call_hash, f.further_keys IS NOT NULL AS has_places;
@@ -87,7 +87,7 @@ FROM {schema}.finished AS f WHERE f.call_hash = ANY(with_places);
 -- name: end_calls
 DELETE FROM {schema}.calls AS c USING unnest(transitions) AS new
 WHERE new.state = 'done' AND {unchanged}
-RETURNING c.position, c.first_position, coalesce(new.fingerprint, c.fingerprint), c.admitted_at,
+RETURNING c.position, coalesce(c.turn, c.first_position), coalesce(new.fingerprint, c.fingerprint), c.admitted_at,
     c.started_at, c.deadline, CASE WHEN new.revision = c.revision THEN c.finished_at END,
     greatest(coalesce(to_timestamp(new.finished_at), clock_timestamp()), {earliest_finish}),
     CASE WHEN to_timestamp(new.finished_at) < {earliest_finish} THEN to_timestamp(new.finished_at) END,
@@ -96,7 +96,7 @@ RETURNING c.position, c.first_position, coalesce(new.fingerprint, c.fingerprint)
     new.code, new.applied, CASE WHEN NOT {id_is_uuid} THEN c.id END,
     CASE WHEN {id_is_uuid} THEN encode(c.id, 'escape')::uuid END, c.tenant, c.principal, c.key, c.run_id,
     CASE WHEN new.arguments IS NULL THEN c.record END, new.arguments, c.original, new.result,
-    new.output, c.further_keys;
+    new.output, c.further_keys, c.parent, c.turn;
 
 -- name: id_is_uuid
 -- Just as PostgreSQL would write it. A regular expression would take several times as long.
@@ -121,14 +121,16 @@ SET state = new.state, revision = new.revision, attempts = new.attempts, failure
     doubt = new.doubt, quiet_at = greatest(c.quiet_at, clock_timestamp() + make_interval(secs => new.quiet_in)),
     completion = CASE WHEN new.result IS NULL AND NOT {doubts_completion} THEN c.completion END,
     lane = CASE WHEN new.state IN ('waiting', 'deferred', 'held')
-        THEN coalesce(c.lane, {schema}.lane_of(c.key, c.call_hash)) END,
+        THEN coalesce(c.lane, {first_lane}) END,
     first_position = coalesce(c.first_position, CASE WHEN {steps_aside} THEN c.position END),
     by_fingerprint = c.by_fingerprint OR {steps_aside},
     ready_at = CASE WHEN new.state = 'waiting' THEN {after_delay} END,
     due_at = CASE
         WHEN new.result IS NOT NULL THEN NULL
         WHEN c.completion IS NOT NULL AND NOT {doubts_completion} THEN c.admitted_at
+        WHEN c.effect = 'workflow' AND new.state = 'deferred' AND c.due_at = c.admitted_at THEN c.due_at
         WHEN new.state = 'deferred' THEN {after_delay}
+        WHEN c.effect = 'workflow' AND new.may_have_applied THEN NULL
         WHEN new.doubt IS NOT NULL THEN NULL
         WHEN c.cancelled THEN c.admitted_at
         WHEN new.state = 'incoming' THEN NULL

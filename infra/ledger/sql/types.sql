@@ -39,7 +39,8 @@ CREATE TYPE {schema}.arrival AS (
     call_hash bytea, partition integer, lane bigint, claim_from bigint, tool text, version integer,
     effect text, key bytea, fingerprint bigint, by_fingerprint boolean, deadline float8, id bytea,
     tenant bytea, principal bytea, run_id bytea, trace text, record bytea, further_keys bytea[],
-    further_partitions integer[], after bytea[], not_before float8, priority smallint
+    further_partitions integer[], after bytea[], not_before float8, priority smallint,
+    parent bytea, hold bytea, turn bigint
 );
 CREATE TYPE {schema}.report AS (call_hash bytea, fencing_token bigint, progress bytea, checkpoint bytea);
 CREATE TYPE {schema}.completion AS (call_hash bytea, completion bytea, record bytea);
@@ -81,7 +82,7 @@ CREATE TYPE {schema}.open_call AS (
     fencing_token bigint, fingerprint bigint, cancelled boolean, forced boolean, trace text,
     size integer, admitted_in float8, first_started_in float8, ready_in float8, id bytea,
     duplicate_of bytea, further_keys bytea[], started_in float8, quiet_in float8, priority smallint,
-    completion bytea, doubt bytea, record bytea
+    completion bytea, doubt bytea, parent bytea, hold bytea, record bytea
 );
 CREATE TYPE {schema}.sighting AS (call {schema}.open_call, is_orphan boolean, was_isolated boolean);
 CREATE TYPE {schema}.lost_attempt AS (fencing_token bigint, lane bigint, retry bytea, worker bigint);
@@ -100,7 +101,7 @@ date_part('epoch', c.admitted_at - now()) AS admitted_in,
 date_part('epoch', c.first_started_at - now()) AS first_started_in,
 date_part('epoch', c.ready_at - now()) AS ready_in, c.id, c.duplicate_of, c.further_keys,
 date_part('epoch', c.started_at - now()) AS started_in, date_part('epoch', c.quiet_at - now()) AS quiet_in,
-{priority_of_c} AS priority, c.completion, c.doubt;
+{priority_of_c} AS priority, c.completion, c.doubt, c.parent, c.hold;
 
 -- name: as_open_call
 (SELECT ROW(f.*)::{schema}.open_call FROM (SELECT {open_call_fields}, c.record) AS f);
