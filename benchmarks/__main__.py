@@ -23,10 +23,11 @@ from .rig import THIS, Checkout, fresh_stack
 from .scaling import scaling
 from .systems import SYSTEMS
 from .waiting import priorities, progress, waiting
+from .workflows import long_workflows, workflows
 
 COMPARED = {each.__name__: each for each in (rates, sizes, takeover, memory, history)}
 PLANNED = {each.__name__: each for each in (peers, tune, costs, growth, pairs, waiting, progress)}
-PLANNED |= COMPARED
+PLANNED |= {each.__name__: each for each in (workflows, long_workflows)} | COMPARED
 FIXED = scaling, recovery, limits, bounds, letters, priorities
 MEASURES = PLANNED | {each.__name__: each for each in FIXED}
 ROUNDS, SECONDS = 3, 3

@@ -20,6 +20,7 @@ class Work:
     reads: float = 0
     ms: int = 0
     pairs: float = 0  # the share of calls with a second key
+    is_flow: bool = False  # each call is a workflow of three such steps
 
 
 WORKS = {
@@ -29,8 +30,9 @@ WORKS = {
     "mixed": Work("200 keys, 80% reads, 20 ms tools", keys=200, reads=0.8, ms=20),
     "one_key": Work("No-op writes on one key", keys=1),
 }
-# Only toolrail can run these.
-PAIR_WORKS = {
+# Not every system can run these.
+MORE_WORKS = {
+    "flows": Work("Workflows of three no-op writes", is_flow=True),
     "pairs": Work("No-op writes, 30% of them on two keys", pairs=0.3),
     "lone_pair": Work("One write on two keys at a time", pairs=1),
 }
@@ -42,6 +44,7 @@ class Call(NamedTuple):
     write: bool
     ms: int
     other: int | None = None  # a second key
+    is_flow: bool = False
 
 
 async def tool(n, ms):
@@ -57,7 +60,7 @@ def calls(work):
     draw = random.Random(0).random
     for n in itertools.count():
         other = int(draw() * work.keys) if work.pairs and draw() < work.pairs else None
-        yield Call(n, int(draw() * work.keys), draw() >= work.reads, work.ms, other)
+        yield Call(n, int(draw() * work.keys), draw() >= work.reads, work.ms, other, work.is_flow)
 
 
 def out_of_order(answered):

@@ -16,7 +16,7 @@ from toolrail.infra.stack.files import locked
 from toolrail.infra.stack.processes import kill_tree, tail
 from toolrail.infra.stack.programs import cache
 
-from .load import PAIR_WORKS, WORKS
+from .load import MORE_WORKS, WORKS
 from .pgbouncer import PgBouncer
 from .redis import Redis
 from .rig import THIS, Rig
@@ -110,7 +110,7 @@ class System:
 
 
 class Toolrail(System):
-    title, package, ordered = "toolrail", "toolrail", (*WORKS, *PAIR_WORKS)
+    title, package, ordered = "toolrail", "toolrail", (*WORKS, *MORE_WORKS)
     target = "benchmarks.toolset:bench"
 
     def __init__(self, stack, checkout=THIS, setup=""):

@@ -3,7 +3,7 @@
 import json
 import sys
 
-from ..load import PAIR_WORKS, WORKS, sample
+from ..load import MORE_WORKS, WORKS, sample
 
 # Of a sample's time. A first warm-up also lets workers start and connections open.
 FIRST_WARM_UP, WARM_UP = 0.4, 0.1
@@ -17,7 +17,7 @@ async def take_samples(prepare):
         work, seconds, knobs = order["work"], order["seconds"], order["knobs"]
         options = {
             "send": await prepare(work, **knobs),
-            "work": (WORKS | PAIR_WORKS)[work],
+            "work": (WORKS | MORE_WORKS)[work],
             "batch": knobs.get("batch", 1),
             "ordered": order["ordered"],
         }

@@ -1,4 +1,4 @@
-"""DBOS: a client enqueues, and workers run a workflow that is the tool itself, with no step."""
+"""DBOS: a client enqueues, and workers run a workflow that is the tool itself, or has three steps."""
 
 import asyncio
 import contextlib
@@ -22,6 +22,15 @@ QUEUE = "calls"
 @DBOS.workflow(name="run")
 async def run(key, n, ms):
     return await tool(n, ms)
+
+
+step = DBOS.step(name="step")(tool)
+
+
+@DBOS.workflow(name="flow")
+async def flow(key, n, ms):
+    outputs = [await step(n, ms) for _ in range(3)]
+    return n, outputs[0][1], outputs[-1][2]
 
 
 async def serve():
@@ -49,7 +58,7 @@ async def call():
 
         async def send(calls):
             [call] = calls
-            options = {"queue_name": QUEUE, "workflow_name": "run"}
+            options = {"queue_name": QUEUE, "workflow_name": "flow" if call.is_flow else "run"}
             if keyed:
                 options["queue_partition_key"] = str(call.key)
             async with turns[call.key]:

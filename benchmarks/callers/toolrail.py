@@ -9,6 +9,8 @@ from . import take_samples
 
 def request(call):
     arguments = {"key": call.key, "n": call.n, "ms": call.ms}
+    if call.is_flow:
+        return {"tool": "flow", "arguments": arguments}
     if call.other is not None:
         return {"tool": "timed_pair", "arguments": arguments | {"other": call.other}}
     return {"tool": "timed_write" if call.write else "timed_read", "arguments": arguments}

@@ -1,5 +1,6 @@
 """A travel provider on loopback that misbehaves as real ones do."""
 
+import itertools
 import json
 import threading
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ class Provider:
         self.fares = {"F1": 8900, "F2": 12400}
         self.hotels = {"H1": 21000}
         self.bookings: dict[str, dict[str, Any]] = {}  # by idempotency key
+        self.cancelled: set[str] = set()
+        self._numbers = itertools.count(1)
         self.charges: dict[str, dict[str, Any]] = {}  # by idempotency key
         self.payment_requests = 0
         self.searches_overlapped = False
@@ -31,14 +34,20 @@ class Provider:
 
     def book(self, request: dict[str, Any], key: str) -> Reply:
         self.fares.pop("F1", None)  # somebody else was quicker
-        if request["fare_id"] not in self.fares or request["hotel_id"] not in self.hotels:
+        if not (cents := (self.fares | self.hotels | {"car": 4000}).get(request["offer"])):
             return 410, None
-        cents = self.fares[request["fare_id"]] + self.hotels[request["hotel_id"]]
-        new = {"booking_id": f"B{len(self.bookings) + 1}", "cents": cents}
+        new = {"booking_id": f"B{next(self._numbers)}", "cents": cents}
         return 200, self.bookings.setdefault(key, new)
 
+    def cancel(self, request: dict[str, Any], key: str) -> Reply:
+        self.cancelled.add(request["booking_id"])
+        return 200, None
+
     def pay(self, request: dict[str, Any], key: str) -> Reply:
-        if request not in self.bookings.values():
+        ids = set(request["booking_id"].split("+")) - self.cancelled
+        if request["cents"] != sum(
+            b["cents"] for b in self.bookings.values() if b["booking_id"] in ids
+        ):
             return 410, None
         self.payment_requests += 1
         receipt = self.charges.setdefault(key, {"receipt": f"R{len(self.charges) + 1}"} | request)
@@ -60,7 +69,8 @@ class Provider:
 @contextmanager
 def serving(provider: Provider) -> Iterator[str]:
     """Give the provider's URL."""
-    routes = {f"/{name}": getattr(provider, name) for name in ("flights", "rooms", "book", "pay")}
+    names = "flights", "rooms", "book", "cancel", "pay"
+    routes = {f"/{name}": getattr(provider, name) for name in names}
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:

@@ -1,5 +1,6 @@
 """The travel tools. TRAVEL_PROVIDER is the provider's URL."""
 
+import asyncio
 import json
 import os
 from datetime import date
@@ -48,21 +49,58 @@ def search_hotels(ctx: Context, city: str, day: date) -> Any:
     return post(ctx, "/rooms", city=city, day=day)
 
 
-@travel.write(
+def reserve(ctx: Context, offer: str) -> Any:
+    if booking := post(ctx, "/book", offer=offer):
+        return booking
+    raise ToolError("gone", f"{offer} is no longer offered. Search again.")
+
+
+@travel.write(key="fare:{fare_id}", effect="idempotent")
+def book_flight(ctx: Context, fare_id: str) -> Any:
+    """Reserve a seat."""
+    return reserve(ctx, fare_id)
+
+
+@travel.write(key="hotel:{hotel_id}", effect="idempotent")
+def book_hotel(ctx: Context, hotel_id: str) -> Any:
+    """Reserve a room."""
+    return reserve(ctx, hotel_id)
+
+
+@travel.write(key="traveller:{principal.id}", effect="idempotent")
+def book_car(ctx: Context) -> Any:
+    """Reserve a car."""
+    return reserve(ctx, "car")
+
+
+@travel.write(key="traveller:{principal.id}", effect="idempotent")
+def cancel_booking(ctx: Context, booking_id: str) -> None:
+    """Give up one reservation."""
+    post(ctx, "/cancel", booking_id=booking_id)
+
+
+def cancellation(booking: dict[str, Any]) -> Any:
+    return {"tool": "cancel_booking", "arguments": {"booking_id": booking["booking_id"]}}
+
+
+@travel.workflow(
     key=["traveller:{principal.id}", "fare:{fare_id}", "hotel:{hotel_id}"],
-    effect="idempotent",
-    version=2,  # a tool's keys change only with its version
+    version=3,  # a tool's keys and its effect change only with its version
 )
-def book_trip(ctx: Context, fare_id: str, hotel_id: str) -> Any:
-    """Reserve a fare and a room together. Charges nothing, and gives the total to pay.
+async def book_trip(ctx: Context, fare_id: str, hotel_id: str) -> Any:
+    """Reserve a flight, a room and a car, or none. Charges nothing, and gives the total to pay.
 
     Args:
         fare_id: From search_flights.
         hotel_id: From search_hotels.
     """
-    if booking := post(ctx, "/book", fare_id=fare_id, hotel_id=hotel_id):
-        return booking
-    raise ToolError("gone", "That fare or room is no longer offered. Search again.")
+    parts = await asyncio.gather(
+        ctx.call("book_flight", {"fare_id": fare_id}, undo=cancellation),
+        ctx.call("book_hotel", {"hotel_id": hotel_id}, undo=cancellation),
+        ctx.call("book_car", undo=cancellation),
+    )
+    ids = sorted(part["booking_id"] for part in parts)
+    return {"booking_id": "+".join(ids), "cents": sum(part["cents"] for part in parts)}
 
 
 def describe(principal: Any, arguments: dict[str, Any], ctx: Context) -> str:

@@ -13,6 +13,7 @@ from toolrail.producers import Agent, Client, Notice, Result, Run, ToolrailError
 from toolrail.workers import Worker
 
 REQUEST = "Book and pay for the cheapest flight and hotel in Lisbon on 1 May 2030."
+TOOLS = "search_flights", "search_hotels", "book_trip", "pay_booking"  # and not the steps
 
 
 async def main(model: str | None) -> None:
@@ -22,7 +23,7 @@ async def main(model: str | None) -> None:
             answer = await asyncio.to_thread(input, f"{notice.preview!r}? [y/N] ")
             await (admin.approve if answer.lower() in ("y", "yes") else admin.deny)(notice.id)
 
-        agent = Agent(model=model or Planner(), client=client, tools=travel.tools, decide=decide)
+        agent = Agent(model=model or Planner(), client=client, tools=TOOLS, decide=decide)
         async for event in agent.stream(REQUEST, principal={"id": "u-1"}):
             match event:
                 case Result():
@@ -42,4 +43,5 @@ with serving(provider) as os.environ["TRAVEL_PROVIDER"]:
     except ToolrailError as error:
         parser.exit(1, f"{error}\n")
 print("searches overlapped:", provider.searches_overlapped)
+print(f"reservations: {len(provider.bookings)}, given up: {len(provider.cancelled)}")
 print(f"payment requests: {provider.payment_requests}, charges: {len(provider.charges)}")

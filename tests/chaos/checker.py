@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from tests.chaos import bank, psp
+from tests.chaos import bank, psp, sagas
 
 AT_MOST_ONCE = ("charge", "charge_in_thread")
 IDEMPOTENT = ("push", "push_in_thread", "limited")
@@ -91,10 +91,11 @@ class _Judge:
         yield from bank.violations(
             self.history.books, self.calls, self.final, self.history.restores
         )
-        yield from psp.violations(
-            self.history.payments, self.calls, self.final, bool(self.history.restores)
-        )
-        judged = (*bank.TOOLS, *psp.TOOLS)
+        for judge in psp, sagas:
+            yield from judge.violations(
+                self.history.payments, self.calls, self.final, bool(self.history.restores)
+            )
+        judged = (*bank.TOOLS, *psp.TOOLS, *sagas.TOOLS)
         self.calls = {id: call for id, call in self.calls.items() if call["tool"] not in judged}
         for id in self.calls.keys() & self.final.keys():
             yield from (f"{id}: {text}" for text in self.an_id_acts_once(id))

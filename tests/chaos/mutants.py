@@ -75,6 +75,16 @@ MUTANTS = {
     "a provider is believed too soon": Mutant(
         [("workers/core/doubts.py", "if answer.early_by:", "if False:")], []
     ),
+    "a workflow undoes while steps run": Mutant(
+        [
+            (
+                "workers/flows/flow.py",
+                "await steps.finish([step.name for step in self.function.calls])",
+                "self.function.asked = [s for s in self.function.calls if s.name in steps.results]",
+            )
+        ],
+        [],
+    ),
     "a lost attempt frees its key": Mutant(
         [
             (

@@ -5,12 +5,14 @@ import contextlib
 import time
 from datetime import UTC, datetime, timedelta
 
+from tests.chaos import sagas
 from tests.chaos.load import until_sent
 from tests.chaos.psp import Books
-from toolrail.producers import StillPending
+from toolrail.producers import StillPending, ToolrailError
 
-CALLS_PER_PAYMENT, PAYMENTS_PER_ORDER = 25, 2
+CALLS_PER_PAYMENT, PAYMENTS_PER_ORDER = 15, 2
 WAYS = ("charged", "charged", "declined", "dropped", "unanswered", "late")
+STEPS = ("refused", "plain", "plain", "plain", "slow", "dropped")
 OUTCOMES = {"charged": {}, "declined": {"error": {"code": "declined", "message": "No."}}}
 
 
@@ -27,7 +29,7 @@ class Payer:
                 await asyncio.sleep(0.05)
             call = self._draw(f"p{first}", 1 + len(firsts) // PAYMENTS_PER_ORDER)
             [pending] = await until_sent(lambda call=call: self._client.submit_many([call]))
-            self._webhooks[call["id"]] = self._random.choice([0, 1, 1, 2])
+            self._webhooks[call["id"]] = self._random.choice([0, 1, 1, 2]) * (call["tool"] == "pay")
             if self._random.random() < 0.15:
                 await asyncio.sleep(self._random.choice([0, 0.1]))
                 await until_sent(pending.cancel)
@@ -43,6 +45,18 @@ class Payer:
                         self._webhooks[id] -= 1
                         await until_sent(lambda each=each: self._complete(each))
 
+    async def replay_steps(self, admin):
+        """They are idempotent, so those in doubt may run again. Their workflows wait for that."""
+        while True:
+            await asyncio.sleep(0.5)
+            for tool in sagas.TOOLS:
+                with contextlib.suppress(ToolrailError):
+                    async for letter in admin.dead_letters(tool=tool):
+                        if letter.applied == "unknown":
+                            await admin.replay_one(
+                                letter.id, include_unknown=True, include_overtaken=True
+                            )
+
     async def _complete(self, entry):
         with contextlib.suppress(StillPending):
             await self._client.complete(entry.detail, wait=0, **OUTCOMES[entry.kind])
@@ -56,6 +70,10 @@ class Payer:
             "arguments": arguments | {"seconds": random.choice([0, 0.3, 1.5])},
             "priority": random.choice(["low", "normal", "high"]),
         }
+        if random.random() < 0.4:
+            ways = [[random.choice(STEPS), random.choice(STEPS[1:])] for _ in range(3)]
+            saga = {"order": arguments["order"], "ways": ways, "gathers": random.random() < 0.3}
+            return call | {"tool": "saga", "arguments": saga}
         if random.random() < 0.2:
             call["not_before"] = datetime.now(UTC) + timedelta(seconds=random.uniform(0, 3))
         return call

@@ -75,6 +75,7 @@ async def play(
         running = tasks.create_task(agents)
         sending = tasks.create_task(load.send(pace.allowed))
         paying, calling_back = map(tasks.create_task, (payer.send(), payer.call_back()))
+        replaying = tasks.create_task(payer.replay_steps(admin))
         if operated:
             operating = tasks.create_task(operator.work())
         for name in plan:
@@ -89,6 +90,7 @@ async def play(
         unanswered = await load.unanswered(quiet_seconds)
         await converge(fleet, quiet_seconds)
         calling_back.cancel()
+        replaying.cancel()
         if operated:
             operating.cancel()
     await converge(fleet, quiet_seconds)  # its last replay
@@ -130,10 +132,11 @@ class Pace:
 
 async def converge(fleet, seconds):
     """Wait for the calls that no client waits for. The checker says if any never ends."""
-    ids = {call["id"] for call in await read_calls(fleet)}
+    ids = {call["id"] for call in await read_calls(fleet) if "step_of" not in call}
     left = """SELECT (SELECT count(*) FROM {schema}.outbox)
         + (SELECT count(*) FROM {schema}.resends WHERE due_at IS NOT NULL)
-        + $1 - (SELECT count(*) FROM {schema}.every_call WHERE finished_at IS NOT NULL)"""
+        + $1 - (SELECT count(*) FROM {schema}.every_call
+            WHERE finished_at IS NOT NULL AND parent IS NULL)"""
     give_up_at = time.monotonic() + seconds
     while (await fleet.sql(left, len(ids)))[0][0] and time.monotonic() < give_up_at:
         await asyncio.sleep(0.1)
@@ -141,7 +144,7 @@ async def converge(fleet, seconds):
 
 async def read_calls(fleet):
     records = await fleet.dump("chaos.calls")
-    return [each for each in records if not (each.get("cancel") or each.get("complete"))]
+    return [each for each in records if not each.keys() & {"cancel", "complete", "wakes"}]
 
 
 async def record(fleet, inflict, unanswered, operator):

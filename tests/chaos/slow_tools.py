@@ -1,4 +1,4 @@
-"""Tools that defer, reconcile, keep checkpoints and run on a schedule."""
+"""Tools that defer, reconcile, keep checkpoints, run on a schedule and call other tools."""
 
 import asyncio
 import os
@@ -53,7 +53,35 @@ async def tick(ctx: Context) -> None:
     books().add(ctx.call_id, "charged")
 
 
+async def move(ctx: Context, order: int, saga: str, n: int, way: str, kind: str) -> None:
+    """The provider ignores a repeat."""
+    if way == "refused":
+        raise ToolError("refused", "No.")
+    await asyncio.sleep(0.4 if way == "slow" else 0)
+    books().add(saga, kind, n)
+    if way == "dropped" and ctx.attempt == 1:
+        raise ConnectionError
+
+
+async def saga(ctx: Context, order: int, ways: list[list[str]], gathers: bool) -> None:
+    async def step(n):
+        take, give_back = (
+            {"order": order, "saga": ctx.call_id, "n": n, "way": way, "kind": kind}
+            for way, kind in zip(ways[n], ("take", "give_back"), strict=True)
+        )
+        await ctx.call("take", take, undo={"tool": "give_back", "arguments": give_back})
+
+    if gathers:
+        await asyncio.gather(*map(step, range(len(ways))))
+    for n in () if gathers else range(len(ways)):
+        await step(n)
+        await ctx.sleep(0.3 * (n == 1))
+
+
 def add_to(toolset):
+    toolset.workflow(key="saga-{order}")(saga)
+    for name in ("take", "give_back"):
+        toolset.write(name=name, key="saga-{order}", effect="idempotent", retry=RETRY)(move)
     toolset.write(key="order-{order}", reconcile=ask, retry=RETRY, timeout=TIMEOUT)(pay)
     toolset.write(key="order-{order}", effect="idempotent", retry=RETRY, heartbeat=10)(export)
     toolset.write(key=None)(tick)

@@ -1,10 +1,11 @@
 """Bugs to plant in the core, each with what the simulation must then say."""
 
 from tests.core.simulation.calls import Sent
-from toolrail.workers.core import doubts, lifecycle
+from toolrail.workers.core import doubts, fleet, lifecycle
+from toolrail.workers.core.admission import Admission
 from toolrail.workers.core.cache import Cache
 from toolrail.workers.core.limits import Limits
-from toolrail.workers.core.outcomes import Deferred, Failed, Overdue, Stopped
+from toolrail.workers.core.outcomes import Completed, Deferred, Failed, Overdue, Stopped, cancelled
 from toolrail.workers.core.protocol import BucketUpdate
 from toolrail.workers.core.scheduler import Scheduler
 from toolrail.workers.core.window import Window
@@ -96,6 +97,16 @@ def a_cancelled_attempt_is_not_doubted(patch):
     return "`applied` is false"
 
 
+def a_wake_is_dropped(patch):
+    after(patch, Admission, "_pass_on", lambda _, admission, batch, word: batch.wakes.clear())
+    return "never ends"
+
+
+def a_workflow_ends_when_it_is_woken(patch):
+    patch.setattr(fleet, "Resumed", lambda: Completed(None, cancelled().error))
+    return "outlives its workflow|half undone"
+
+
 def limits_are_per_worker(patch):
     after(patch, Limits, "updates", lambda updates, *_: _assume_anything(updates))
     return "over the limit"
@@ -131,6 +142,8 @@ BUGS = [
     a_provider_is_believed_too_soon,
     an_overdue_write_is_not_doubted,
     a_cancelled_attempt_is_not_doubted,
+    a_wake_is_dropped,
+    a_workflow_ends_when_it_is_woken,
     limits_are_per_worker,
     nothing_is_paged_out,
     a_timer_stays_in_the_past,

@@ -73,6 +73,8 @@ def test_no_other_outcome_can_come_in_a_state(effect):
     allowed |= {(type(outcome), "running") for outcome in UNCLEAN}
     allowed |= {(kind, "running") for kind in (o.Stopped, o.Deferred, o.CompletedEarly)}
     allowed |= {(o.Delayed, "incoming"), (o.Placed, "incoming"), (o.Placed, "delayed")}
+    allowed |= {(kind, "running") for kind in (o.Suspended, o.Undone, o.Stuck)}
+    allowed |= {(o.Resumed, "waiting"), (o.Resumed, "deferred")}
     allowed |= {(o.Claimed, "waiting"), (o.Overdue, "deferred")}
     for kind in (*get_args(o.Outcome), o.Delayed, o.Placed, o.Claimed):
         for state in get_args(State):
@@ -207,3 +209,18 @@ def test_each_answer_of_a_provider_leads_where_it_should(outcome, if_unapplied):
     assert (no.code, no.doubt, no.may_have_applied) == (if_unapplied, None, False)
     assert hear(o.Undecided("Pending.")).state == "waiting"
     assert hear(o.Undecided("Pending."), failures=2).applied == "unknown"
+
+
+@pytest.mark.parametrize("outcome", [o.Failed(""), o.Crashed(True), UNREADABLE, o.expired()])
+def test_a_workflow_that_dies_midway_holds_its_keys(outcome):
+    new = after(outcome, "workflow", may_have_applied=True, failures=2)
+    assert (*said(new), new.lost) == ("held", "dead", "unknown", False)
+
+
+def test_a_failed_step_is_a_letter_only_if_it_is_in_doubt_and_holds_no_key():
+    holding = tool("t", "at_most_once", holds_key=True, retry=RetryRule(1))
+    news = [
+        after(outcome, "at_most_once", rules=holding, parent=b"w")
+        for outcome in (o.TryLater(""), o.Failed(""), o.Stopped())
+    ]
+    assert list(map(said, news)) == [("done", "dead", "no"), *[("dead", "dead", "unknown")] * 2]

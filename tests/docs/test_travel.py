@@ -10,10 +10,11 @@ async def test_the_trip_is_booked_and_charged_once(fleet):
         sys.executable, ROOT / "examples/travel/trip.py", env=fleet.env(), stdin=PIPE, stdout=PIPE
     )
     printed = (await process.communicate(b"y\n"))[0].decode()
-    assert "'Charge $334.00 for booking B1'? [y/N]" in printed
+    assert "'Charge $374.00 for booking B3+B4+B5'? [y/N]" in printed
     assert printed.index("book_trip gone") < printed.rindex("search_flights")
-    assert printed.splitlines()[-3:] == [
+    assert printed.splitlines()[-4:] == [
         "done 'Booked. Your receipt is R1.'",
         "searches overlapped: True",
+        "reservations: 5, given up: 2",
         "payment requests: 2, charges: 1",
     ]

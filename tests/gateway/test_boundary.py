@@ -13,13 +13,15 @@ BODIES = {
     "submit_call": {"id": "private-done", "tool": "echo", "principal": {"tenant": "acme"}},
     "submit_batch": {"calls": [{"id": "private-done", "tool": "echo"}]},
     "resolve_dead_letter": {"applied": False},
+    "complete_call": {"token": "guess"},
+    "cancel_calls": {"toolset": "till"},
     "pause": {"toolset": "till"},
     "resume": {"toolset": "till"},
     "repartition": {"partitions": 3},
 }
 # Written out, so that a route whose role changes by mistake fails here.
 NEEDS = {
-    "submit": {"submit_call", "submit_batch"},
+    "submit": {"submit_call", "submit_batch", "complete_call"},
     "approve": {"list_approvals", "approve_call", "deny_call"},
     "any": {"get_result", "follow_call", "list_calls", "get_story", "list_tools"},
 }
@@ -36,7 +38,7 @@ async def routes(front):
     paths = (await front.anyone.get("/openapi.json")).json()["paths"]
     assert {path for path in paths if not path.startswith("/v1/")} == {*OPEN, "/metrics"}
     return [
-        (method, path.format(toolset="till", id=f"private-{id}"), operation)
+        (method, path.format(toolset="till", id=f"private-{id}", name="nightly"), operation)
         for path in paths.keys() - OPEN
         for method, operation in paths[path].items()
         for id in (("done", "dead", "asks") if "{id}" in path else ("",))
@@ -64,7 +66,7 @@ async def test_no_route_works_without_a_valid_token(front, routes):
     revoked = await front.key(*ROLES)
     assert (await revoked.get("/v1/tools")).status_code == 200
     await front.keys.revoke(revoked.key.id)
-    assert len({operation["operationId"] for *_, operation in routes}) == 26
+    assert len({operation["operationId"] for *_, operation in routes}) == 31
     for http in (front.anyone, revoked, front.holding("trk_guess"), front.holding("a.b.c")):
         for route in routes:
             response, _ = await ask(http, *route)
@@ -100,7 +102,7 @@ async def test_no_route_shows_or_changes_anothers_calls(front, routes, roles, wh
             response, text = await ask(stranger, *route, **query)
             assert response.status_code < 500
             assert "acme-" not in text, route[:2]
-            if route[1].startswith("/v1/fleet"):
+            if route[1].startswith(("/v1/fleet", "/v1/schedules")):
                 assert response.status_code == 403
     assert await ledger(front) == before
 

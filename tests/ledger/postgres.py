@@ -15,7 +15,7 @@ import asyncpg
 from tests.core.model.commit import TOO_LATE
 from tests.core.model.leases import LEASE_SECONDS
 from tests.core.model.tables import GRACE_SECONDS, OFFSET, TIMEOUT_SECONDS
-from tests.core.simulation.calls import TOOLS, TOOLSET
+from tests.core.simulation.calls import CHECKOUT, TOOLS, TOOLSET
 from toolrail.infra.kafka.names import Names
 from toolrail.infra.ledger import Ledger
 from toolrail.infra.ledger.migrate import migrate
@@ -80,7 +80,7 @@ class Postgres:
         await self.fetch(self._sql.add_toolset, TOOLSET, partitions)
         await self.fetch(self._sql.add_partitions, TOOLSET, partitions)
         policy = json.dumps({"timeout": TIMEOUT_SECONDS})
-        tools = [(rules.name, 1, rules.effect, b"", policy) for rules in TOOLS]
+        tools = [(rules.name, 1, rules.effect, b"", policy) for rules in (*TOOLS, CHECKOUT)]
         await self.fetch(self._sql.save_tools, TOOLSET, *zip(*tools, strict=True))
         await self.fetch("SELECT setval('{schema}.numbers', 1, false)")
 

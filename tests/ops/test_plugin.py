@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.support.checkout import Shop
 from toolrail.producers import Client, ToolrailError
 from toolrail.tools import Context, ToolError, Toolset, TryAgain
 
@@ -155,3 +156,16 @@ def test_a_test_completes_calls_and_moves_the_clock(toolrail_worker, toolrail_ca
     worker.advance(86_400)
     assert sorted(ran) == ["daily", "daily", "delayed"]
     assert worker.complete(forgotten.id, error={"code": "declined"}).applied == "no"
+
+
+def test_a_test_runs_a_workflow_and_makes_a_step_fail(toolrail_worker, toolrail_call):
+    shop = Shop(None)
+    with pytest.raises(ToolrailError, match="toolrail_worker"):
+        toolrail_call(shop.toolset, "checkout", {"order": "A"})
+    worker = toolrail_worker(shop.toolset)
+    worker.fail("ship")
+    assert worker.call("checkout", {"order": "A"}).error.code == "failed_by_test"
+    assert shop.did == ["reserve", "charge", "refund", "release"]
+    pending = worker.client.submit("checkout", {"order": "A", "pause": 3600})
+    worker.advance(3600)
+    assert pending.result(wait=60).status == "ok"

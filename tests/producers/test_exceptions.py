@@ -6,12 +6,15 @@ import pickle
 
 import pytest
 
-from toolrail.contracts import Result
+from toolrail.contracts.messages import Error, Result
 from toolrail.tools import ToolError
 
 PACKAGES = "contracts", "ops", "producers", "tools", "tools.mcp", "tools.shop", "workers"
 REFUSED = Result(id="c-1", toolset=None, tool="t", status="error", finished_at="2030-01-01T00:00Z")
+FAILED = REFUSED.model_copy(update={"error": Error(code="forbidden", message="No.")})
 MADE = {
+    "BadToken": lambda kind: kind(),
+    "CallFailed": lambda kind: kind(FAILED),
     "NotSent": lambda kind: kind(REFUSED),
     "RunBusy": lambda kind: kind(),
     "SendFailed": lambda kind: kind("c-1", TimeoutError("late")),

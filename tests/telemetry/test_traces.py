@@ -103,3 +103,12 @@ async def test_a_bad_trace_context_is_ignored(fleet, tools):
         await fleet.send("kit", {"id": str(number), "tool": "look"}, headers=headers)
     results = await fleet.results(len(cases))
     assert [results[str(n)]["output"] for n in range(len(cases))] == [seen for _, seen in cases]
+
+
+async def test_a_workflows_steps_are_its_child_spans(fleet):
+    with collector() as got:
+        worker = await fleet.worker(KIT, env={"OTEL_EXPORTER_OTLP_ENDPOINT": got.url})
+        assert (await (await fleet.client()).call("flow", id="w")).status == "ok"
+        assert await worker.stop() == 0
+    ids = {span.span_id: attributes(span).get("messaging.message.id") for _, span in got.spans}
+    assert {ids.get(s.parent_span_id) for _, s in got.spans if ids[s.span_id] == "w/1"} == {"w"}

@@ -17,3 +17,8 @@ def flaky(ctx: Context, card: str) -> str:
     if ctx.attempt == 1:
         raise OSError(card)
     return f"output of {card}"
+
+
+@kit.workflow(key=None)
+async def flow(ctx: Context) -> None:
+    await ctx.call("flaky", {"card": "4242"})

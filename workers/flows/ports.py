@@ -38,8 +38,6 @@ class Port(Protocol):
     def now(self) -> float:
         """Seconds since the workflow's admission."""
 
-    def id_of(self, name: str) -> str: ...
-
     def prepare(self, name: str, tool: str, arguments: Any, version: int | None) -> Outgoing:
         """Raises ValueError for a call that can't be sent."""
 

@@ -17,7 +17,10 @@ def admit(db, worker, batch, receipt):
             db.resends[call.call_hash] = False
             continue
         row = db.calls[call.call_hash] = Row(
-            **{name: getattr(call, name) for name in ("call_hash", "id", "tenant")},
+            **{
+                name: getattr(call, name)
+                for name in ("call_hash", "id", "tenant", "parent", "hold")
+            },
             **_read_from(arrival),
             record=call.payload.record,
             position=position,

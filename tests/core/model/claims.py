@@ -5,11 +5,10 @@ from toolrail.workers.core.protocol import Grant
 
 
 def may_start(db, row, claim_from):
-    lanes = [lane for _, lane in row.own_lanes]
     own = row.call_hash if row.passes_own_lost_attempt else b""
     return not (
         conflicts(db, row, claim_from)
-        or any(each.lane in lanes and each.retry != own for each in db.lost_attempts)
+        or any(each.lane in row.lost_lanes and each.retry != own for each in db.lost_attempts)
         or db.pauses & {"", row.tool}
     )
 
@@ -46,7 +45,7 @@ def claim(db, worker, owned, claims, unclaimable, refused_buckets):
             and row.revision == call.revision
             and row.partition in owned
             and bool(row.doubt) == bool(call.doubt)
-            and not (row.completion or (row.cancelled and not row.doubt))
+            and not (row.completion or (row.cancelled and not (row.doubt or row.is_under_way)))
             and call.call_hash not in unclaimable
             and refused_buckets.isdisjoint(reservation.buckets)
             and may_start(db, row, claim_from)

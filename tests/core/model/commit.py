@@ -7,7 +7,7 @@ from .claims import bucket_state, claim, reserve
 from .followers import follow, wake_followers, woken_followers
 from .later_writes import last_write
 from .loans import lend
-from .news import store_cancels, store_completions, store_reports
+from .news import store_cancels, store_completions, store_reports, store_wakes
 from .reading import look_around, next_lanes, page_of_lane
 from .tables import OFFSET
 from .transitions import store_transitions
@@ -38,6 +38,7 @@ def commit(db, worker, batch):
     resent = admit(db, worker, batch, receipt)
     store_transitions(db, [each for each in batch.refusals if each.call.call_hash not in resent])
     store_cancels(db, batch.cancels)
+    store_wakes(db, batch.wakes)
     stored = {each.call.call_hash for each in batch.arrivals + batch.placements}
     wake_followers(db, stored)
     receipt.joined = follow(db, owned, batch.most_followers) if has_followers else []

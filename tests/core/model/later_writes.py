@@ -3,7 +3,7 @@
 
 def is_overtaken(db, letter, replayed_at):
     """Letters in doubt that were open at `replayed_at` have been weighed by the operator."""
-    if letter.key is None or not letter.writes:
+    if letter.key is None or not letter.writes or letter.hold:
         return False
     for applied in (_applied_on(db, [key]) for key in letter.keys):
         kept = [row.position for row in applied if row.state == "done" and not row.first_position]
@@ -33,7 +33,7 @@ def repeated_by(db, this, model_turn):
         for row in db.calls.values()
         if set(row.keys) & set(this.keys) and row.writes
         if row.state not in ("dead", "delayed")
-        and not row.duplicate_of
+        and not (row.duplicate_of or row.hold)
         and row.position < this.position
     ]
     for earlier in sorted(equal, key=lambda row: row.position):

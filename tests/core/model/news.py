@@ -1,4 +1,4 @@
-"""Reports, completions and cancels."""
+"""Reports, completions, cancels and wakes."""
 
 
 def store_reports(db, reports):
@@ -7,6 +7,7 @@ def store_reports(db, reports):
         row = db.calls.get(call_hash)
         if row and (row.state, row.fencing_token) == ("running", token):
             row.checkpoint = checkpoint or row.checkpoint
+            row.may_have_applied |= row.effect == "workflow"
             stored.add(token)
     return stored
 
@@ -25,8 +26,14 @@ def store_cancels(db, cancels):
             set_cancelled(db, row)
 
 
+def store_wakes(db, hashes):
+    for row in filter(None, map(db.calls.get, hashes)):
+        if row.is_under_way and row.state in ("running", "deferred"):
+            row.due_at = row.admitted_at
+
+
 def set_cancelled(db, row):
     db.version += 1
     row.cancelled = True
-    if not (row.state == "deferred" or row.doubt):
+    if row.effect == "workflow" or not (row.state == "deferred" or row.doubt):
         row.due_at = row.admitted_at

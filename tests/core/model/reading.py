@@ -60,7 +60,10 @@ def _first(db, rows, poll):
 def _sightings(db, worker, poll):
     size = 0
     for row in filter(None, map(db.calls.get, sorted(poll.watched))):
-        lease, is_fenced = db.workers.get(row.worker), row.effect in ("read", "transactional")
+        lease, is_fenced = (
+            db.workers.get(row.worker),
+            row.effect in ("read", "transactional", "workflow"),
+        )
         is_lost = row.worker == worker or not lease or (lease.silent and is_fenced)
         is_orphan = row.state == "running" and is_lost
         needs_record = is_orphan or row.state == "waiting"

@@ -19,7 +19,7 @@ _AS_THEY_ARE = (
     *("call_hash", "id", "partition", "tool", "tenant", "version", "effect", "key", "state"),
     *("position", "fencing_token", "revision", "attempts", "failures", "crashes", "cancelled"),
     *("may_have_applied", "forced", "fingerprint", "duplicate_of", "further_keys"),
-    *("completion", "doubt"),
+    *("completion", "doubt", "parent", "hold"),
 )
 
 
@@ -39,6 +39,8 @@ class Row:
     further_partitions: tuple
     fingerprint: int | None
     admitted_at: float
+    parent: bytes | None = None
+    hold: bytes | None = None
     state: str = "incoming"
     lane: int | None = None
     first_position: int | None = None
@@ -72,7 +74,7 @@ class Row:
 
     @property
     def own_lane(self):
-        return lane_of(self.key, self.call_hash)
+        return lane_of(self.key, self.call_hash, self.hold)
 
     @property
     def keys(self):
@@ -82,7 +84,16 @@ class Row:
     def own_lanes(self):
         """With their partitions, the first key's first."""
         further = zip(self.further_partitions, self.further_keys, strict=True)
-        return [(self.partition, self.own_lane), *((n, lane_of(key, b"")) for n, key in further)]
+        lanes = ((n, lane_of(key, b"", self.hold)) for n, key in further)
+        return [(self.partition, self.own_lane), *lanes]
+
+    @property
+    def lost_lanes(self):
+        return [lane_of(key, self.call_hash) for key in self.keys or [None]]
+
+    @property
+    def is_under_way(self):
+        return self.effect == "workflow" and self.may_have_applied
 
     @property
     def passes_own_lost_attempt(self):

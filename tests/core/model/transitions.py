@@ -67,7 +67,7 @@ def _store(db, row, new):
         row.approved = False
     if new.lost:
         retry = row.call_hash if row.passes_own_lost_attempt else None
-        for _, lane in row.own_lanes:
+        for lane in row.lost_lanes:
             lost = LostAttempt(row.fencing_token, lane, retry, row.worker)
             db.lost_attempts[lost] = round(row.started_at + TIMEOUT_SECONDS + GRACE_SECONDS, 6)
 
@@ -77,6 +77,10 @@ def _due_at(row, after_delay):
         return None
     if row.completion:
         return row.admitted_at
+    if row.effect == "workflow" and row.state == "deferred" and row.due_at == row.admitted_at:
+        return row.due_at
+    if row.is_under_way and row.state != "deferred":
+        return None
     if row.state == "deferred" or row.doubt:
         return None if row.state == "waiting" else after_delay
     if row.cancelled:

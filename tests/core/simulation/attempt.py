@@ -37,7 +37,10 @@ class Attempt:
         self.sent = world.sent[call.call_hash]
         self._rules = worker.tools[call.tool, call.version]
         self.fencing_token = call.fencing_token
-        self.step = Step(call.id, call.revision, call.position)
+        turn = (
+            world.db.find(call.hold).position + call.position / 1e6 if call.hold else call.position
+        )
+        self.step = Step(call.id, call.revision, turn)
         self.began_at = None  # as the tool was due to, which a freeze can put off
         self._generations = lease_generation, worker.core.cache.generation
         self._invoked = self._is_over = self._is_cancelled = False

@@ -43,6 +43,7 @@ TOOLS = [
     tool("post", "transactional", holds_key=True, limits=(SEATS,)),
     tool("novel", "idempotent"),  # some workers lack it
 ]
+CHECKOUT = tool("checkout", "workflow", limits=(RATE,))
 
 
 @dataclass(eq=False)
@@ -66,6 +67,8 @@ class Sent:
     not_before: float | None = None
     priority: int = 0
     reports: bool = False  # its tool stores a checkpoint, and so hears of a cancel
+    steps: tuple = ()  # of a workflow, each with its undo
+    parent: "Sent | None" = None
 
     @cached_property
     def call_hash(self):
@@ -85,6 +88,10 @@ class Sent:
     @property
     def keys(self):
         return () if self.key is None else (self.key, *self.further_keys)
+
+    @property
+    def hold(self):
+        return self.parent.call_hash if self.parent and self.parent.keys else None
 
     @property
     def effect(self):
@@ -117,7 +124,9 @@ class Sent:
             effect=self.effect,
             key=self.key,
             further_keys=self.further_keys,
-            lane=lane_of(self.key, self.call_hash),
+            parent=self.parent and self.parent.call_hash,
+            hold=self.hold,
+            lane=lane_of(self.key, self.call_hash, self.hold),
             fingerprint=self.fingerprint,
             size=len(self.record),
             priority=self.priority,
@@ -144,14 +153,16 @@ class Sent:
 
 @dataclass(eq=False)
 class Word:
-    """The completion of a call, or else its cancel."""
+    """The completion of a call, the wake of a workflow, or else a cancel."""
 
     about: Sent
     completion: Completed | None = None
+    wakes: bool = False
 
     def home(self, partitions):
         return self.about.home(partitions)
 
     def arrival(self, partition, now):
         call = self.about.arrival(partition, now).call
-        return Arrival(call, cancels=not self.completion, completion=self.completion)
+        cancels = not (self.completion or self.wakes)
+        return Arrival(call, cancels=cancels, completion=self.completion, wakes=self.wakes)

@@ -28,15 +28,19 @@ def act(world, step):
 
 
 def free_keys(world):
-    """A letter that holds its key waits for an operator, however long."""
-    for row in [row for row in world.db.calls.values() if row.state == "held"]:
+    """A letter that holds its key, or keeps a workflow, waits for an operator, however long."""
+    for row in [
+        row for row in world.db.calls.values() if row.state == "held" or (row.parent and row.result)
+    ]:
         _decide(world, world.random.choice(["replay", "resolve", "discard"]), row)
 
 
 def _decide(world, step, row):
     sent, arguments = world.sent[row.call_hash], ()
-    if step == "replay":
+    if step == "replay" or (sent.steps and row.result):
         return _replay(world, [row])
+    if step == "discard" and row.parent:
+        return  # it is refused
     if step == "resolve":
         if any(each.sent is sent for w in world.live() for each in w.attempts.values()):
             return  # nobody can tell yet
@@ -47,6 +51,9 @@ def _decide(world, step, row):
 
 
 def _replay(world, rows):
-    if hashes := [row.call_hash for row in rows if row.revision < 2]:
+    rows = [
+        r for r in rows if (r.applied == "unknown" if r.effect == "workflow" else r.revision < 2)
+    ]
+    if hashes := [row.call_hash for row in rows]:
         has_repeats = any(world.sent[each].model_turn for each in hashes)
         world.step(decisions.replay, hashes, has_repeats or world.random.random() < 0.3)

@@ -6,14 +6,14 @@ from dataclasses import replace
 from toolrail.workers.core.rules import Bounds
 
 from ..model.tables import TIMEOUT_SECONDS
-from .calls import CIRCLE, NEVER_SENT, TOOLS, Sent, Word
+from .calls import CHECKOUT, CIRCLE, NEVER_SENT, TOOLS, Sent, Word
 from .faults import FAULTS
 from .operator import STEPS
 
 TEMPERS = ("flaky", "broken", "busy", "refusing", "forbidden", "invalid", "misplaced")
 ODDITIES = ("deadline", "slow", "large", "keyless", "misrouted", "resent", "repeated")
 TEMPERS += ("deferring", "dropping")
-ODDITIES += ("dangling", "delayed", "ranked", "reporting", "withdrawn")
+ODDITIES += ("dangling", "delayed", "ranked", "reporting", "withdrawn", "workflow")
 CACHED_AND_WRITES = [rules for rules in TOOLS if rules.name in ("recall", "push", "book")]
 
 
@@ -72,11 +72,13 @@ class Plan:
         for number in range(count):
             at = random.choice(bursts)
             sent = self._call(f"c{number}", at)
+            if self._is("workflow", 0.1):
+                self._make_workflow(sent)
             sends.append((at, sent))
             later = at + random.choice([0, 0.01, 0.3, 2])
             if self._is("resent"):
                 sends.append((later, sent))
-            elif self._is("repeated") and sent.effect != "read":
+            elif self._is("repeated") and sent.effect not in ("read", "workflow"):
                 sent.model_turn = "first"
                 sends.append((later, replace(sent, id=f"r{number}", model_turn="2", repeats=sent)))
         for _, sent in random.sample(sends, self.ambushes):
@@ -133,6 +135,17 @@ class Plan:
         if self._is("reporting", 0.3):
             sent.reports, sent.seconds = True, random.choice([sent.seconds, 1.2])
         return sent
+
+    def _make_workflow(self, sent):
+        def step(name):
+            each = self._call(f"{sent.id}/{name}", 0)
+            keys = self._random.sample(sent.keys, self._random.randint(0, len(sent.keys)))
+            key, *further = (keys if sent.keys else each.keys) or [None]
+            own = {"key": key, "further_keys": tuple(further), "deadline": None, "not_before": None}
+            return replace(each, **own, tenant=sent.tenant, parent=sent)
+
+        sent.rules, sent.temper = CHECKOUT, "fine"
+        sent.steps = [(step(n), step(f"undo-{n}")) for n in range(self._random.randint(1, 3))]
 
     def _is_withdrawn(self, sent):
         return self._is("withdrawn") or (sent.reports and self._random.random() < 0.4)

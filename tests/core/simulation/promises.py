@@ -47,7 +47,7 @@ class Promises:
 
     def resumed(self, call):
         """A worker that thaws may hear of its claim after a later attempt's checkpoint."""
-        if (stored := self.checkpoints.get(call.id, 0)) < call.fencing_token:
+        if 0 < (stored := self.checkpoints.get(call.id, 0)) < call.fencing_token:
             assert int(call.checkpoint or 0) >= stored, f"{call.id} lost its checkpoint"
 
     def landed(self, attempt):
@@ -82,6 +82,9 @@ class Promises:
     def claimed(self, row):
         earlier = [each.id for each in conflicts(self._world.db, row)]
         assert not earlier, f"out of order: {row.id} was claimed before {earlier}"
+        assert not row.parent or row.parent in self._world.db.calls, (
+            f"{row.id} outlives its workflow"
+        )
 
     def check_followers(self):
         db = self._world.db
@@ -113,10 +116,13 @@ class Promises:
             is_stranded = NEVER_SENT in sent.after
             assert not (is_stranded and row.attempts and not row.revision), f"{row.id} ran anyway"
             assert row.code != "after_missing" or self._follows_nothing(sent), row.id
+            if sent.steps:
+                self._check_workflow(sent, row.applied)
             is_lethal = sent.temper == "lethal"
             if not (is_lethal or self._world.has_lost_workers):
                 assert not row.crashes, f"{row.id} was taken for crashed, and no worker was lost"
-        for result in self.results.values():
+        workflows = {sent.id for sent in self._world.sent.values() if sent.steps}
+        for result in (each for each in self.results.values() if each.id not in workflows):
             applied = any(revision <= result.revision for revision in self.writes[result.id])
             assert result.applied != ("no" if applied else "yes"), f"`applied` is false: {result}"
         self._check_outputs()
@@ -125,10 +131,18 @@ class Promises:
                 [
                     s
                     for s in dict.fromkeys(log)
-                    if isinstance(s, Sent) and not (s.after or s.not_before)
+                    if isinstance(s, Sent) and not (s.after or s.not_before or s.hold)
                 ]
             )
         self._check_order(self._world.plan.in_order)
+
+    def _check_workflow(self, sent, applied):
+        writes = [(step, undo) for step, undo in sent.steps if step.effect != "read"]
+        done = [bool(self.writes[step.id]) for step, _ in writes]
+        undone = [self._world.db.find(undo.call_hash) is not None for _, undo in writes]
+        if self._world.db.find(sent.call_hash).code is None:
+            assert all(done) and not any(undone), f"{sent.id} is ok, and not whole"  # noqa: PT018
+        assert applied != "no" or done == undone, f"{sent.id} is half undone"
 
     def _follows_nothing(self, sent):
         """Behind a stranded call that came later, it may be taken for one of an endless chain."""

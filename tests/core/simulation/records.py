@@ -4,7 +4,7 @@ import zlib
 from collections import defaultdict
 from typing import NamedTuple
 
-BESIDE = 0.001  # between ranks, where positions have no room
+BESIDE = 1e-9  # between ranks, where positions have no room
 
 
 class Step(NamedTuple):

@@ -9,6 +9,7 @@ from .attempt import Attempt
 from .intake import Intake
 from .lease import RENEW_SECONDS, Lease
 from .link import Link
+from .workflow import WorkflowAttempt
 
 DRAIN_SECONDS = 1.5
 # Rounds of the loop with no rest and no change to any call. Paging a whole backlog takes fewer.
@@ -92,7 +93,8 @@ class Worker:
         world.promises.check_memory(self)
         self.publish(effects.stored + effects.refusals)
         for call, reservation in effects.start:
-            self.attempts[call.fencing_token] = Attempt(self, call, reservation, generation)
+            kind = WorkflowAttempt if call.effect == "workflow" else Attempt
+            self.attempts[call.fencing_token] = kind(self, call, reservation, generation)
         for attempt in filter(None, map(self.attempts.get, effects.cancel)):
             attempt.cancel()
         for token, is_stored in effects.reported:

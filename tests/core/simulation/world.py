@@ -11,7 +11,7 @@ from ..model.leases import declare_silent, revoke_lease
 from ..model.tables import OFFSET, PartitionRow, Tables
 from ..model.transitions import store_transitions
 from . import operator
-from .calls import Sent
+from .calls import CHECKOUT, Sent, Word
 from .clock import Clock
 from .faults import FAULTS
 from .kafka import Kafka
@@ -34,10 +34,13 @@ class World:
         self._trace, self._steps = trace, steps
         self.random, self.clock = Random(seed), Clock()
         self.plan = plan or Plan(self.random)
-        self.tools = {(rules.name, 1): rules for rules in self.plan.tools}
+        self.tools = {(rules.name, 1): rules for rules in (*self.plan.tools, CHECKOUT)}
         self.db = Tables([PartitionRow() for _ in range(self.plan.partitions)])
         self.kafka, self.promises = Kafka(self, self.plan.partitions), Promises(self)
         self.sent = {sent.call_hash: sent for _, sent in self.plan.sends if isinstance(sent, Sent)}
+        steps = [each for sent in self.sent.values() for pair in sent.steps for each in pair]
+        self.sent |= {each.call_hash: each for each in steps}
+        self._parents = {each.id: each.parent for each in steps}
         self.provider = Provider(self)
         self.workers = {}
         self.has_lost_workers = False
@@ -100,6 +103,8 @@ class World:
     def publish(self, result):
         self.promises.published(result)
         self.db.outbox.pop(result, None)
+        if parent := self._parents.get(result.id):
+            self.kafka.append(Word(parent, wakes=True))
 
     def tend_followers(self):
         partitions = zip(self.db.partitions, self.kafka.logs, strict=True)
