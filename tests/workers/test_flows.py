@@ -1,4 +1,4 @@
-"""Seeded workflows in the real flows/, with no servers. An attempt may be lost at any of its steps."""
+"""Seeded workflows in the real flows/, with no servers. An attempt may be lost at any step."""
 
 import asyncio
 import contextlib
@@ -86,7 +86,8 @@ class World:
             self.flow = Flow(steps.Steps(self, journal, past, 15), 0)
             outcome = await self.flow.run(lambda: run(self.flow.function, program))
             if isinstance(outcome, Returned | Undone | Stuck):
-                assert not self.move(), "a step outlives its workflow"
+                left = {*self.calls, *(call.name for call in self.unread)} - self.results.keys()
+                assert not left, "a step outlives its workflow"
                 return outcome
             while not (isinstance(outcome, Interrupted) or self.is_woken or self.move()):
                 assert outcome.seconds < steps.LOOK_AGAIN_SECONDS, "a wake is lost"

@@ -3,10 +3,8 @@
 from ..model.commit import TOO_LATE
 
 _OF_BATCH = "released returned_permits transitions placements arrivals model_calls refusals buckets"
-_OF_BATCH += (
-    " claims pages scans poll marks entered cached queued reports completions"
-_OF_BATCH += " cancels wakes"
-)
+_OF_BATCH += " claims pages scans poll marks entered cached queued reports completions cancels"
+_OF_BATCH += " wakes"
 _OF_RECEIPT = "outdated known set_aside overtaken blocked refused_buckets joined blockers has_lent"
 _OF_FINDINGS = "changed due incoming watched"
 PARTS = f"{_OF_BATCH} {_OF_RECEIPT} {_OF_FINDINGS}".split()
