@@ -1,9 +1,10 @@
 """What a tool knows of the call that it runs."""
 
+import asyncio
 from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 from ..contracts.messages import Principal
 from .checks import bounded, check_seconds
@@ -71,7 +72,7 @@ class Context:
     ) -> Any:
         """In a workflow: run a step and return its output, or raise CallFailed."""
         if not self._host:
-            raise TypeError(NO_WORKFLOW)
+            await _no_workflow()
         return await self._host.step(tool, arguments, undo, tool_version)
 
     async def sleep(self, seconds: float | timedelta) -> None:
@@ -79,5 +80,10 @@ class Context:
         seconds = seconds.total_seconds() if isinstance(seconds, timedelta) else seconds
         check_seconds("a sleep", seconds, zero=True)
         if not self._host:
-            raise TypeError(NO_WORKFLOW)
+            await _no_workflow()
         await self._host.sleep(bounded(seconds))
+
+
+async def _no_workflow() -> NoReturn:
+    await asyncio.sleep(0)  # or a loop that outlives its attempt would never let others run
+    raise TypeError(NO_WORKFLOW)

@@ -249,7 +249,10 @@ class Restore:
     async def _in_doubt(self, db: Db, *, reads: bool) -> AsyncIterator[list[OpenCall]]:
         """The writes that still have no outcome, or the reads that would now see too much."""
         query, after = self.ledger.sql.calls_in_doubt, b""
-        while found := await db.fetch(query, self.toolset, after, PAGE_CALLS, reads):
+        # A workflow's steps in another toolset are not back in the ledger until that catches up.
+        topics = filter(Names(self.ledger.namespace).is_calls, await all_topics(self.kafka))
+        is_alone = len(list(topics)) == 1
+        while found := await db.fetch(query, self.toolset, after, PAGE_CALLS, reads, is_alone):
             yield rows.open_calls(found, time.monotonic())
             after = max(row["call_hash"] for row in found)
 

@@ -1,4 +1,4 @@
-"""DBOS: a client enqueues, and workers run a workflow that is the tool itself, or has three steps."""
+"""DBOS: a client enqueues, and workers run a workflow that is the tool or has three steps."""
 
 import asyncio
 import contextlib

@@ -12,6 +12,9 @@ class Names:
     def calls(self, toolset: str) -> str:
         return f"{self.namespace}.{toolset}.calls"
 
+    def is_calls(self, topic: str) -> bool:
+        return topic.startswith(f"{self.namespace}.") and topic.endswith(".calls")
+
     def marks(self, toolset: str) -> str:
         return f"{self.namespace}.{toolset}.marks"
 

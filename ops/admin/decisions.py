@@ -21,6 +21,12 @@ class Deciding(Decision):
         values = [self.call.call_hash], kind, unicode(detail).encode(), self.by
         await self.db.execute(self._ledger.sql.add_decisions, *values)
 
+    async def check_steps(self) -> None:
+        """Closing a workflow frees its keys, on which its steps must not act any more."""
+        if steps := await self.db.fetch(self._ledger.sql.open_steps, self.call.call_hash, 1):
+            step = printable(steps[0]["id"].decode())
+            raise ToolrailError(f"Its step {step} is still open. Settle that first.")
+
 
 class AlreadyDecided(ToolrailError):
     def __init__(self) -> None:

@@ -133,6 +133,7 @@ class Letters(Session):
         if seen["tool"] == UNREADABLE:
             raise ToolrailError("That record has nobody to answer. Discard it instead.")
         async with deciding(self, seen, by) as decision:
+            await decision.check_steps()
             await decision.resolve(returned if applied else None)
             await decision.note("resolved", "It took effect." if applied else "It had no effect.")
 
@@ -150,6 +151,7 @@ class Letters(Session):
         async with deciding(self, seen, by) as decision:
             if await decision.db.fetchval(self._ledger.sql.is_awaited, seen["call_hash"]):
                 raise ToolrailError("A workflow waits to hear if it took effect. Resolve it.")
+            await decision.check_steps()
             await decision.discard()
             await decision.note("discarded")
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 
+from tests.support.backup import restore
 from tests.support.fleet import until
 from toolrail.tools import Context, RetryPolicy, Toolset
 
@@ -59,6 +60,13 @@ class Shop:
     async def restart(self):
         await self.worker.__aexit__(None, None, None)
         self.worker = await self.fleet.serve(self.toolset)
+
+    async def go_back(self, backup):
+        await self.worker.__aexit__(None, None, None)
+        await restore(self.fleet, backup)
+        self.worker = await self.fleet.serve(self.toolset)
+        await self.fleet.holds("EXISTS (SELECT FROM {schema}.calls)")
+        await self.fleet.sql("DELETE FROM {schema}.lost_attempts")  # its process lives on
 
     async def checkout(self, id="w", **arguments):
         return await self.client.submit("checkout", {"order": "A"} | arguments, id=id)

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections import Counter
+from collections import Counter, defaultdict
 from random import Random
 
 import pytest
@@ -96,22 +96,16 @@ class World:
 
 
 def draw(random, names, depth=0):
-    kinds = ["call"] * (1 + 3 * depth) + [
-        "sleep",
-        "each",
-        "each",
-        "gather",
-        "group",
-        "first",
-        "try",
-    ]
+    kinds = ["call"] * (1 + 3 * depth)
+    kinds += ["sleep", "each", "each", "gather", "group", "first", "try", "locked"]
     kind = random.choice(kinds if depth else ["each", "gather"]) if depth < 3 else "call"
-    if kind in ("call", "sleep"):
+    if kind in ("call", "sleep", "locked"):
         return kind, next(names)
     return kind, [draw(random, names, depth + 1) for _ in range(random.randint(1, 3))]
 
 
 async def run(ctx, program):
+    ctx.locks = defaultdict(asyncio.Lock)
     try:
         await perform(ctx, *program)
     except* CallFailed:
@@ -122,6 +116,9 @@ async def run(ctx, program):
 async def perform(ctx, kind, what):
     if kind == "call":
         await ctx.call("do", {"what": what}, {"tool": "undo", "arguments": {"what": what}}, None)
+    elif kind == "locked":
+        async with ctx.locks[what % 2]:
+            await perform(ctx, "call", what)
     elif kind == "sleep":
         await ctx.sleep(10)
     elif kind == "gather":
@@ -182,3 +179,17 @@ async def test_results_that_are_told_in_another_order_are_caught(monkeypatch):
     monkeypatch.setattr(function.Function, "__init__", forgetful)
     with pytest.raises(AssertionError, match="does not do what it did before"):
         await play_all(range(1500))
+
+
+async def test_a_function_that_catches_everything_can_be_stopped(monkeypatch):
+    monkeypatch.setattr(function, "UNWIND_SECONDS", 0.01)
+    flow, is_stubborn = Flow(steps.Steps(World(0), Journal(), Past(), 15), 0), True
+
+    async def stubborn():
+        while is_stubborn:
+            with contextlib.suppress(BaseException):
+                await flow.function.sleep(10)
+
+    await flow.run(stubborn)
+    is_stubborn = False
+    assert flow.function._task.cancel()

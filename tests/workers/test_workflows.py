@@ -1,10 +1,11 @@
 """A workflow's steps act once, in its hold, and are undone in reverse if it fails."""
 
 import asyncio
+import contextlib
 
 import pytest
 
-from tests.support.backup import back_up, restore
+from tests.support.backup import back_up
 from tests.support.checkout import Shop
 from tests.support.fleet import until
 from tests.support.payments import said
@@ -334,12 +335,91 @@ async def test_after_a_restore_it_goes_on_from_the_steps_that_kafka_knows(shop, 
     backup = await back_up(fleet)
     pending = await shop.checkout()
     await shop.reach("w/2", "deferred")
-    await shop.worker.__aexit__(None, None, None)
-    await restore(fleet, backup)
-    await fleet.serve(shop.toolset)
+    await shop.go_back(backup)
     await shop.client.complete(shop.tokens["charge"])
-    await fleet.sql("DELETE FROM {schema}.lost_attempts")  # the first worker's process lives on
     assert (said(await pending.result()), shop.did) == (SHIPPED, [*FORWARD, "ship"])
+
+
+async def test_a_sleep_that_a_restore_has_lost_is_not_slept_again(shop, fleet):
+    shop.troubles["ship"] += ["defer"]
+    await shop.open()
+    backup = await back_up(fleet)
+    pending = await shop.checkout(pause=3600)
+    await shop.reach("w/2", "done")
+    await fleet.holds("(SELECT max(due_at) < now() + '3599.9 s' FROM {schema}.calls)")
+    await shop.pass_time(3600)
+    await shop.reach("w/4", "deferred")
+    await shop.go_back(backup)
+    await shop.client.complete(shop.tokens["ship"], output="ship done")
+    assert (said(await pending.result()), shop.did) == (SHIPPED, [*FORWARD, "ship"])
+
+
+async def test_after_a_restore_it_is_held_if_another_toolset_may_have_steps(shop, fleet):
+    other = Toolset("other", partitions=1)
+    shop.add("mail", other)
+    shop.troubles["charge"] += ["defer"]
+    await fleet.serve(other)
+    await shop.open()
+    backup = await back_up(fleet)
+    pending = await shop.checkout()
+    await shop.reach("w/2", "deferred")
+    await shop.go_back(backup)
+    assert said(await pending.result()) == ("dead", "outcome_unknown", "unknown")
+    await shop.reach("w", "held")
+    with pytest.raises(ToolrailError, match="w/2 is still open"):
+        await shop.admin.resolve("w", applied=False)
+    await shop.client.complete(shop.tokens["charge"])
+    await shop.admin.replay_one("w", include_unknown=True)
+    await shop.reach("w", "done")
+    assert shop.did == [*FORWARD, "ship"]
+
+
+async def test_an_undo_has_the_values_that_it_had_at_its_step(shop):
+    async def loops(ctx: Context):
+        shared = {}
+        for order in "AB":
+            shared["order"] = order
+            await ctx.call("reserve", shared, undo={"tool": "release", "arguments": shared})
+            await ctx.call("charge", shared, undo=lambda _: {"tool": "refund", "arguments": shared})
+        raise GONE
+
+    shop.flow(loops, key=["order:A", "order:B"])
+    await shop.open()
+    assert (await shop.client.call("loops")).applied == "no"
+    assert shop.did[4:] == ["refund B", "release B", *BACK]
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [("x" * 700_000, ("ok", 700_000, "yes")), (object(), ("error", "output_omitted", "no"))],
+    ids=["large", "not JSON"],
+)
+async def test_it_gets_a_step_s_whole_output_or_an_error(shop, output, expected):
+    shop.toolset.read(name="export", key=None)(lambda: output)
+
+    @shop.flow
+    async def measures(ctx: Context):
+        return len(await ctx.call("export"))
+
+    await shop.open()
+    assert said(await shop.client.call("measures")) == expected
+
+
+async def test_it_waits_for_an_inner_workflow_that_is_not_undone(shop):
+    @shop.flow
+    async def outer(ctx: Context):
+        with contextlib.suppress(CallFailed):
+            await ctx.call("checkout", {"order": "A"})
+        await shop.step(ctx, "note")
+
+    shop.troubles["ship"] += [GONE]
+    shop.troubles["refund"] += [GONE]
+    await shop.open()
+    pending = await shop.client.submit("outer", id="w")
+    await shop.reach("w/1", "dead")
+    await shop.admin.replay()
+    assert (await pending.result()).status == "ok"
+    assert shop.did == [*FORWARD, "release", "refund", "note"]
 
 
 async def test_steps_are_kept_while_it_is_open(shop, fleet):

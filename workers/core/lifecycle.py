@@ -168,7 +168,7 @@ def next_state(
 
 def is_settled_step(call: OpenCall, applied: str | None, code: str | None) -> bool:
     """Whether its workflow may act on this failure, which must then never change."""
-    return bool(call.parent) and applied != "unknown" and code not in (DIVERGED, "rolled_back")
+    return bool(call.parent) and applied in ("no", None) and code not in (DIVERGED, "rolled_back")
 
 
 def _place_letter(new: Transition) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable
 
 from ...contracts.messages import DIVERGED, Applied, Error, Result
 from ...contracts.results import unicode
-from ...tools.workflows import checked_undo
 from ..core.outcomes import Outcome, Refused, Returned, Stuck, Suspended, Undone, cancelled
 from .function import Function, Step
 from .ports import Leave
@@ -79,21 +78,16 @@ class Flow:
         steps, undos, result = self.steps, self._journal.undos, self.steps.results[step.name]
         if result.status != "ok":
             return "was left half done."
-        if not step.undo:
+        if not (undo := step.settle_undo(steps)):
             return "has no undo."
+        if isinstance(undo, Exception):
+            return f"has an undo that can't be sent ({type(undo).__name__})."
         for number in itertools.count(1):
             name = f"undo-{step.number}" + (f".{number}" if number > 1 else "")
-            try:
-                undo = checked_undo(step.undo(result.output) if callable(step.undo) else step.undo)
-                call = steps.port.prepare(
-                    name, undo["tool"], undo.get("arguments"), undo.get("tool_version")
-                )
-            except Exception as error:
-                return f"has an undo that can't be sent ({type(error).__name__})."
             if name not in undos:
                 undos[name] = self._revision
                 await steps.port.save(self._journal)
-            await steps.send([call])
+            await steps.send([undo._replace(name=name)])
             await steps.finish([name])
             undone = steps.results[name]
             if not undone.error:

@@ -1,20 +1,23 @@
 """Running a workflow's function: first through what the journal says that it did, and then on."""
 
 import asyncio
+import copy
 import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...contracts.bounds import MAX_STEPS
-from ...contracts.messages import Error
-from ...tools.workflows import CallFailed, Undo, checked_undo
+from ...contracts.messages import Error, Result
+from ...tools import ToolError
+from ...tools.workflows import CallFailed, Undo, UndoCall, checked_undo
 from ..core.outcomes import Outcome, Refused
 from .ports import Outgoing
 from .steps import Steps
 
 # Turns of the event loop, in which tasks that were told of results come to their next steps.
 SETTLING_TURNS = 10
+UNWIND_SECONDS = 1  # for a function that is stopped to leave its `finally` blocks
 
 _TOO_MANY = Refused(
     Error(
@@ -28,13 +31,22 @@ _TOO_MANY = Refused(
 class Step:
     number: int
     call: Outgoing | None  # None for a sleep
-    undo: Undo | None = None
+    undo: Outgoing | Callable[[Any], UndoCall] | Exception | None = None
     seconds: float = 0
     told: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
     @property
     def name(self) -> str:
         return str(self.number)
+
+    def settle_undo(self, steps: Steps) -> Outgoing | Exception | None:
+        """As soon as there is an output, since the variables that it reads may change."""
+        if callable(self.undo):
+            try:
+                self.undo = _prepared(steps, self.undo(_output(steps.results[self.name])))
+            except Exception as error:
+                self.undo = error
+        return self.undo
 
 
 class Function:
@@ -44,12 +56,16 @@ class Function:
         self.difference: str | None = None  # from what was stored
         self._stored = {*self._journal.steps, *map(int, filter(str.isdigit, steps.past.digests))}
         self._last_stored = max(self._stored, default=0)
+        self._last_saved = max(self._journal.steps, default=0)  # less, after a restore
         self._round, self._stored_rounds = 0, len(self._journal.rounds)
         self._new: list[Step] = []  # yet to be started by this attempt
         self._untold: dict[int, Step] = {}  # started, and the function has not heard of their end
+        self._blocked: list[asyncio.Future[None]] = []
         self._cancelled: set[int] = set()
         self._outcome: Outcome | None = None
+        self._lost_sleeps: set[int] = set()  # which a restore has taken from the journal
         self._is_over = self._has_tasks = False
+        self._late_asks = 0
 
     @property
     def calls(self) -> list[Step]:
@@ -59,21 +75,23 @@ class Function:
     # What the function asks for
 
     async def call(self, tool: str, arguments: Any, undo: Undo | None, version: int | None) -> Any:
-        if undo is not None and not callable(undo):
-            checked_undo(undo)
-        number = len(self.asked) + 1
-        call = self._steps.port.prepare(str(number), tool, arguments, version)
-        await self._ask(Step(number, call, undo))
-        result = self._steps.results[call.name]
-        if result.status != "ok":
+        steps, number = self._steps, len(self.asked) + 1
+        step = Step(number, steps.port.prepare(str(number), tool, arguments, version))
+        step.undo = undo if undo is None or callable(undo) else _prepared(steps, undo)
+        await self._ask(step)
+        if (result := steps.results[step.name]).status != "ok":
             raise CallFailed(result)
-        return result.model_copy(deep=True).output if callable(undo) else result.output
+        step.settle_undo(steps)
+        return _output(result)
 
     async def sleep(self, seconds: float) -> None:
         await self._ask(Step(len(self.asked) + 1, None, seconds=seconds))
 
     async def _ask(self, step: Step) -> None:
         if self._is_over:
+            self._late_asks += 1
+            if self._late_asks > MAX_STEPS:  # it is in a loop that catches everything
+                await asyncio.Future()
             raise asyncio.CancelledError
         self._has_tasks |= asyncio.current_task() is not self._task
         self._steps.news.set()
@@ -85,11 +103,16 @@ class Function:
             if not self.difference and self._is_told_at_once(step):
                 return
             self._new.append(step)
+        self._blocked.append(step.told)
         await step.told
 
     def _differs(self, step: Step) -> str | None:
         stored = self._journal.steps.get(step.number) or self._steps.past.digests.get(step.name)
         now = f"a call of {step.call.tool}" if step.call else "a sleep"
+        if stored is None and not step.call and step.number < self._last_stored:
+            self._lost_sleeps.add(step.number)
+            self._journal.steps[step.number] = self._steps.port.now() + step.seconds
+            return None
         if stored is None:
             is_early = self._round < self._stored_rounds and not self._journal.failure
             return f"It asks for step {step.number}, {now}, too early." if is_early else None
@@ -100,9 +123,8 @@ class Function:
 
     def _is_told_at_once(self, step: Step) -> bool:
         """As most steps are when it is run again, which then needs no turn of the event loop."""
-        if self._round == self._stored_rounds or (
-            step.call and step.name not in self._steps.results
-        ):
+        is_unread = step.call and step.name not in self._steps.results
+        if self._has_tasks or is_unread or self._round == self._stored_rounds:
             return False
         is_next = self._journal.rounds[self._round] == (step.number, [step.number])
         self._round += is_next
@@ -129,20 +151,17 @@ class Function:
             return self._outcome
         finally:
             self._is_over = True
-            for step in self.asked:
-                step.told.cancel()
+            for told in self._blocked:
+                told.cancel()
             if self._task.cancel():
-                await asyncio.wait([self._task])
+                await asyncio.wait([self._task], timeout=UNWIND_SECONDS)
 
     async def _repeat(self) -> None:
         steps, waiting = self._steps, dict[int, Step]()
         while self._round < self._stored_rounds and not (self._outcome or self.difference):
             count, numbers = self._journal.rounds[self._round]
             if len(self.asked) < count:
-                steps.news.clear()
-                await steps.pause(steps.leave_at - steps.port.now())
-                if not steps.news.is_set():
-                    self.difference = f"It no longer comes to its stored step {count}."
+                await self._await_step(count)
                 continue
             waiting.update((step.number, step) for step in self._new)
             self._new.clear()
@@ -152,12 +171,22 @@ class Function:
             self._round += 1
             await self._tell(ended)
         self._new[:0] = waiting.values()
+        # It had asked for these before it heard of any further result.
+        while len(self.asked) < self._last_saved and not (self._outcome or self.difference):
+            await self._await_step(self._last_saved)
+
+    async def _await_step(self, number: int) -> None:
+        steps = self._steps
+        steps.news.clear()
+        await steps.pause(steps.leave_at - steps.port.now())
+        if not steps.news.is_set():
+            self.difference = f"It no longer comes to its stored step {number}."
 
     async def _go_on(self) -> None:
         steps, journal = self._steps, self._journal
         while True:
             steps.news.clear()
-            if self._outcome and self._has_tasks:
+            if self._has_tasks and (self._outcome or self._new):
                 await self._settle()
             if self.difference:
                 return
@@ -175,8 +204,17 @@ class Function:
                 numbers = [self._untold.pop(step.number).number for step in ended]
                 journal.rounds.append((len(self.asked), numbers))
                 await self._tell(ended)
-            elif not await self.pass_cancel_on():
+            elif not (self._end_lost_sleep() or await self.pass_cancel_on()):
                 await self._wait(min(map(float, sleeps), default=math.inf))
+
+    def _end_lost_sleep(self) -> bool:
+        """If only sleeps keep it from a step that it is known to have sent, the first was over."""
+        lost = self._lost_sleeps.intersection(self._untold)
+        is_behind = len(self.asked) < self._last_stored
+        if not lost or not is_behind or any(step.call for step in self._untold.values()):
+            return False
+        self._journal.steps[min(lost, key=lambda n: float(self._journal.steps[n]))] = 0.0
+        return True
 
     @property
     def _has_failed(self) -> bool:
@@ -225,3 +263,16 @@ class Function:
             await self._steps.wait([s.name for s in self._untold.values() if s.call], until)
         else:  # its own code is running
             await self._steps.news.wait()
+
+
+def _prepared(steps: Steps, undo: Any) -> Outgoing:
+    call = checked_undo(undo)
+    return steps.port.prepare("undo", call["tool"], call.get("arguments"), call.get("tool_version"))
+
+
+def _output(result: Result) -> Any:
+    """A copy, which the function may change."""
+    if result.output_omitted:
+        message = f"The step {result.id} ({result.tool}) succeeded, but its output was not kept."
+        raise ToolError("output_omitted", message)
+    return copy.deepcopy(result.output)

@@ -18,7 +18,7 @@ from ...contracts.keys import KeyReader, partition_for
 from ...contracts.messages import CONFLICT, Call, Error, Result
 from ...contracts.plain import plain
 from ...contracts.records import call_digest, identify, read_call, validate_call
-from ...contracts.results import stored_result
+from ...contracts.results import stored_output, stored_result
 from ...contracts.stored import StoredSpec
 from ...infra.kafka.connection import Connection
 from ...infra.kafka.names import Names
@@ -176,7 +176,7 @@ class Line:
             if (row := rows.get(call_hash)) and row["parent"] != self._call.call_hash:
                 results[name] = self._conflict(name)
             elif row and row["result"]:
-                results[name] = _result(row["result"])
+                results[name] = _result(row["result"], row["output"])
         return results
 
     def _record(self, call: Outgoing, **more: Any) -> bytes:
@@ -230,8 +230,9 @@ def _digest(call: Call) -> str:
     return call_digest(call.model_copy(update={"principal": None}), b"")[:12]
 
 
-def _result(text: bytes) -> Result:
-    return Result.model_validate(stored_result(text))
+def _result(text: bytes, large_output: bytes | None = None) -> Result:
+    whole = {"output": stored_output(large_output), "output_omitted": False} if large_output else {}
+    return Result.model_validate(stored_result(text) | whole)
 
 
 @contextlib.contextmanager

@@ -105,6 +105,8 @@ class Parser:
                 setattr(stored, name, getattr(arrival.call, name))
             stored.lane = lane_of(stored.key, stored.call_hash, stored.hold)  # which may have ended
             arrival.call = stored
+            if stored.is_under_way and arrival.refusal == expired():
+                arrival.refusal = None
         return arrivals
 
     def arguments(self, call: OpenCall, tool: Tool) -> dict[str, Any] | Refused | Dead | Misplaced:

@@ -37,11 +37,11 @@ WHERE call_hash = ANY($1::bytea[]) FOR UPDATE;
 -- name: calls_in_doubt
 -- The next $3 after hash $2: writes with no result, or with $4 the reads that a later write has passed.
 -- A deferred call still awaits its completion, and one whose time has not come can't have run.
--- A workflow goes on.
+-- With $5 a workflow goes on.
 SELECT {open_call_fields}, c.record FROM (
     SELECT * FROM {schema}.calls AS earlier
     WHERE call_hash > $2 AND toolset = $1 AND result IS NULL
-        AND (effect = 'workflow' AND lane IS NOT NULL) IS NOT TRUE
+        AND ($5 AND effect = 'workflow' AND lane IS NOT NULL) IS NOT TRUE
         AND state <> 'deferred' AND (lane IS NULL AND ready_at > now()) IS NOT TRUE
         AND CASE WHEN $4 THEN {changed_since} ELSE effect IS DISTINCT FROM 'read' END
     ORDER BY call_hash LIMIT $3 FOR UPDATE OF earlier

@@ -3,9 +3,11 @@ SELECT * FROM {schema}.store_transitions($1, $2, $3, $4);
 
 -- name: unchanged
 -- An outcome is stored only by this compare-and-set, which needs no epoch. A failure yields to a
--- completion that it did not know of: the call stays as it is, and is due.
+-- completion that it did not know of: the call stays as it is, and is due. So does a workflow's
+-- crash to a first step that it did not know of.
 {by_hash} AND c.state = new.was AND c.fencing_token = new.fencing_token
-AND c.revision = new.was_revision AND (c.completion IS NULL OR new.code IS NULL OR new.knows_completion);
+AND c.revision = new.was_revision AND (c.completion IS NULL OR new.code IS NULL OR new.knows_completion)
+AND (new.crashes <= c.crashes OR new.may_have_applied OR {is_under_way} IS NOT TRUE);
 
 -- name: create_store_transitions
 -- The part of a batch that a transactional tool and an operator also use, in their own transactions.

@@ -18,13 +18,14 @@ WHERE t.name = $1 ORDER BY t.version = $2 DESC NULLS LAST, t.version LIMIT 1;
 SELECT NULL::bytea AS id, NULL AS toolset, cancelled AS is_open, NULL::bytea AS result, NULL::bytea AS record
 FROM {schema}.calls WHERE call_hash = $1
 UNION ALL
-SELECT id, toolset, state <> 'done', CASE WHEN state = 'done' AND octet_length(result) <= $3 THEN result END,
+SELECT id, toolset, state <> 'done',
+    CASE WHEN state = 'done' AND octet_length(result) <= $3 AND output IS NULL THEN result END,
     CASE WHEN id <> ALL($2::bytea[]) THEN coalesce(original, record) END
 FROM {schema}.every_call WHERE parent = $1;
 
 -- name: step_results
 -- Of the steps $1 that have ended for good. With no parent, some other call has the id.
-SELECT call_hash, parent, CASE WHEN state = 'done' THEN result END AS result
+SELECT call_hash, parent, CASE WHEN state = 'done' THEN result END AS result, output
 FROM {schema}.every_call WHERE call_hash = ANY($1::bytea[]);
 
 -- name: step_tree
@@ -56,5 +57,5 @@ SELECT {parent_waits} FROM {schema}.calls AS c WHERE c.call_hash = $1;
 -- After a restore each goes on from the steps that Kafka knows of, which act once.
 UPDATE {schema}.calls
 SET may_have_applied = true, due_at = admitted_at,
-    state = CASE WHEN state = 'running' THEN 'waiting' ELSE state END
+    state = CASE WHEN state IN ('running', 'deferred') THEN 'waiting' ELSE state END
 WHERE toolset = $1 AND effect = 'workflow' AND result IS NULL AND lane IS NOT NULL;

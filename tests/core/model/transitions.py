@@ -31,6 +31,8 @@ def store_transitions(db, changes):
     for new in changes:
         row, expected = db.calls.get(new.call.call_hash), (new.was, new.fencing_token)
         yields = row and row.completion and new.code and not new.call.completion
+        is_unaware = row and row.is_under_way and not new.may_have_applied
+        yields = yields or (is_unaware and new.crashes > row.crashes)
         is_same = row and (row.state, row.fencing_token) == expected
         if is_same and row.revision == new.was_revision and not yields:
             _store(db, row, new)
