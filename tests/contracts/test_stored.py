@@ -19,8 +19,9 @@ MIGRATIONS = {
     "0005_drop.sql": "ede9e87e195dcfe2",
     "0006_several_keys.sql": "a7576ad1245894e7",
     "0007_waiting.sql": "a5a06a191a39ca03",
+    "0008_workflows.sql": "b522bcfb86d71568",
 }
-FUNCTIONS = 7, "bb8118e092712886"
+FUNCTIONS = 8, "2ddd40940317d75c"
 
 
 def test_a_migration_is_never_edited():
