@@ -78,7 +78,7 @@ def after_is_ignored(patch):
 
 def further_keys_are_ignored(patch):
     after(patch, Sent, "arrival", lambda new, *_: setattr(new.call, "further_keys", ()))
-    return "two writes at once|one by one"
+    return "two writes at once|while a write ran|one by one"
 
 
 def a_provider_is_believed_too_soon(patch):

@@ -30,6 +30,9 @@ class Plan:
         self.tempers, self.oddities = self._some(TEMPERS), self._some(ODDITIES)
         self.keys = random.choice([1, 3, 10, 30, 60])
         self.joint_share = random.choice([0, 0.1, 0.3, 0.9])  # of calls with several keys
+        if self.tools is CACHED_AND_WRITES and random.random() < 0.6:  # so that reads find it stale
+            self.keys, self.joint_share, self.workers, self.partitions = 4, 0.3, 3, 4
+            self.tempers = self.oddities = self.faults = self.steps = []
         self.in_order = []  # the calls of the one sender that keeps an order on all keys
         self.sends = self._sends(random.choice([15, 40, 100]))  # times and calls
 
