@@ -1,14 +1,16 @@
 """An operator's decisions, as transitions. They are stored by the code that stores a batch's."""
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Iterable
 
 from ..contracts.messages import Error
-from ..infra.kafka.connection import Connection
+from ..infra.kafka.connection import CONNECT_SECONDS, KAFKA_ERRORS, Connection
 from ..infra.kafka.names import Names
 from ..infra.kafka.topics import partition_counts
 from ..infra.ledger import Db, Ledger, Row
+from ..infra.settings import Settings
 from .core.call import OpenCall
 from .core.lifecycle import next_state
 from .core.outcomes import Approved, Discarded, Outcome, Replayed, Returned, cancelled, refused
@@ -91,14 +93,44 @@ class Replayer:
             await db.execute(self._ledger.sql.add_following_replays, *zip(*pairs, strict=True))
 
 
-async def was_restored(ledger: Ledger, kafka: Connection, toolset: str) -> bool:
-    """Whether the ledger has lost commits, and no worker has noticed yet."""
-    topic = Names(ledger.namespace).marks(toolset)
-    if not await partition_counts(kafka, [topic]):
-        return False
-    epochs = await MarkReader(kafka, topic).latest()
-    async with ledger.transaction() as db:
-        return await is_behind(ledger, db, toolset, epochs)
+class RestoreCheck:
+    """It keeps its connection, since making one would take most of a decision's time."""
+
+    def __init__(self, ledger: Ledger, settings: Settings) -> None:
+        self._ledger, self._settings = ledger, settings
+        self._kafka: Connection | None = None
+        self._readers: dict[str, MarkReader] = {}
+        self._turn = asyncio.Lock()
+
+    async def was_restored(self, toolset: str) -> bool:
+        """Whether the ledger has lost commits, and no worker has noticed yet.
+
+        Only Kafka can tell, and an outage of it stops no decision.
+        """
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS), self._turn:
+                epochs = await self._marked_epochs(Names(self._ledger.namespace).marks(toolset))
+        except KAFKA_ERRORS:
+            return False
+        async with self._ledger.transaction() as db:
+            return await is_behind(self._ledger, db, toolset, epochs)
+
+    async def _marked_epochs(self, topic: str) -> dict[int, int]:
+        try:
+            if not self._kafka:
+                self._kafka = Connection(self._settings)
+                await self._kafka.start()
+            if not await partition_counts(self._kafka, [topic]):
+                return {}
+            return await self._readers.setdefault(topic, MarkReader(self._kafka, topic)).latest()
+        except BaseException:
+            await self.close()
+            raise
+
+    async def close(self) -> None:
+        kafka, self._kafka, self._readers = self._kafka, None, {}
+        if kafka:
+            await kafka.stop()
 
 
 async def _store(ledger: Ledger, db: Db, changes: list[Transition]) -> None:

@@ -11,7 +11,7 @@ from .core.call import answerable as answerable
 from .core.rules import BreakerRule as BreakerRule
 from .decisions import Decision as Decision
 from .decisions import Replayer as Replayer
-from .decisions import was_restored as was_restored
+from .decisions import RestoreCheck as RestoreCheck
 from .policies import limits_in as limits_in
 from .publish.catalog import Catalog as Catalog
 from .publish.catalog import changes as changes

@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator
 
 from ...contracts.jsontext import printable
 from ...contracts.results import unicode
-from ...infra.errors import ToolrailError, Unreachable
+from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
-from ...workers.door import Decision, was_restored
+from ...workers.door import Decision
 from .session import Session
 
 
@@ -39,7 +39,9 @@ async def deciding(
 ) -> AsyncIterator[Deciding]:
     """Refuses if the call has changed since it was `seen`."""
     ledger, redaction = session._ledger, await session._redaction()
-    if await _was_restored(session, seen["toolset"]):
+    with ledger.explained():
+        was_restored = await session._restores.was_restored(seen["toolset"])
+    if was_restored:
         raise ToolrailError(
             "The ledger has lost commits, so that call may have gone further than it shows. "
             f"Start a worker of {seen['toolset']} first. Nothing was changed."
@@ -53,14 +55,6 @@ async def deciding(
         decision = Deciding(ledger, db, rows[0], redaction)
         decision.by = actor(by)
         yield decision
-
-
-async def _was_restored(session: Session, toolset: str) -> bool:
-    """Only Kafka can tell. An outage of it stops no decision."""
-    with contextlib.suppress(Unreachable):
-        async with session._kafka() as kafka:
-            return await was_restored(session._ledger, kafka, toolset)
-    return False
 
 
 def actor(by: str | None) -> str:

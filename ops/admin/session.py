@@ -17,7 +17,7 @@ from ...infra.ledger import Db, Ledger, Row
 from ...infra.ledger.database import POOL_SIZE
 from ...infra.ledger.migrate import migrate, version
 from ...infra.settings import Settings
-from ...workers.door import Redaction
+from ...workers.door import Redaction, RestoreCheck
 
 TIMEOUT_SECONDS = 60  # a list whose filters match little reads the whole archive
 LETTER = ("dead", "held")
@@ -48,6 +48,8 @@ class Session:
         async with contextlib.AsyncExitStack() as stack:
             await stack.enter_async_context(self._ledger)
             await self._require_ledger()
+            self._restores = RestoreCheck(self._ledger, self._settings)
+            stack.push_async_callback(self._restores.close)
             self._exit = stack.pop_all()
         return self
 
