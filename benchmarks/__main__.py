@@ -16,6 +16,7 @@ from .fleet import limits, recovery, takeover
 from .history import history
 from .letters import letters
 from .load import WORKS
+from .own_database import own_writes, relay
 from .pairs import pairs
 from .peers import peers, tune
 from .rates import rates
@@ -27,7 +28,9 @@ from .workflows import long_workflows, workflows
 
 COMPARED = {each.__name__: each for each in (rates, sizes, takeover, memory, history)}
 PLANNED = {each.__name__: each for each in (peers, tune, costs, growth, pairs, waiting, progress)}
-PLANNED |= {each.__name__: each for each in (workflows, long_workflows)} | COMPARED
+PLANNED |= {
+    each.__name__: each for each in (workflows, long_workflows, own_writes, relay)
+} | COMPARED
 FIXED = scaling, recovery, limits, bounds, letters, priorities
 MEASURES = PLANNED | {each.__name__: each for each in FIXED}
 ROUNDS, SECONDS = 3, 3

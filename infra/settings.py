@@ -1,6 +1,7 @@
 """Settings, from keyword arguments or TOOLRAIL_* variables."""
 
 import logging
+import os
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -60,6 +61,11 @@ class Settings(BaseSettings):
             )
             raise ToolrailError("; ".join(problems)) from None
 
+    @classmethod
+    def namespace_of(cls, given: str | None) -> str:
+        """As `load` would find it, without reading every setting each time."""
+        return _checked_namespace(given, os.environ.get("TOOLRAIL_NAMESPACE"))
+
     @property
     def kafka_servers(self) -> list[str]:
         servers = self.kafka or self._local.kafka
@@ -87,6 +93,11 @@ class Settings(BaseSettings):
             )
         _say_once(self.home, addresses.kafka)
         return addresses
+
+
+@cache
+def _checked_namespace(given: str | None, variable: str | None) -> str:
+    return Settings.load(namespace=given).namespace
 
 
 @cache

@@ -45,6 +45,8 @@ class Inbox:
                 missed_one = error and error.code == AFTER_MISSING and error.source == "toolrail"
                 self._unanswered.answered(token, missed_one=bool(missed_one))
                 if not (pending := self._find(token)):
+                    if result and result.status == "rejected" and error:  # or nobody would know
+                        log.error("call %r was rejected: %s", result.id, error.message)
                     continue
                 result = result or unreadable(pending.id, pending._tool)
                 if result.informed is not None and not pending._informed:

@@ -110,7 +110,7 @@ def unknown_tool(call: Call, entries: Iterable[CatalogEntry]) -> Unsendable:
     return Unsendable("unknown_tool", message, ever=False)
 
 
-def encode_call(call: Call, reply: dict[str, Any]) -> tuple[bytes, Any]:
+def encode_call(call: Call, reply: dict[str, Any] | None) -> tuple[bytes, Any]:
     """Give the record, and the arguments as JSON's own types. Raises Unsendable."""
     fields = {name: value for name, value in vars(call).items() if value is not None}
     fields["v"], fields["reply"] = call.least_v, reply

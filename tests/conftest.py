@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.fleet import Fleet
+from tests.support.own import Own
 from toolrail.infra.stack import Stack
 from toolrail.tools import Toolset
 
@@ -38,6 +39,13 @@ def stack():
 async def fleet(stack, tmp_path):
     async with Fleet(stack.running() or stack.up(), tmp_path) as fleet:
         yield fleet
+
+
+@pytest.fixture
+async def own(fleet):
+    """A second database, as the user's own."""
+    async with Own(fleet) as own:
+        yield own
 
 
 @pytest.fixture

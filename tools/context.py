@@ -26,7 +26,7 @@ class Context:
     deps: Any = None
     """What the toolset's lifespan opened."""
     db: "Connection[Record]" = cast(Any, None)  # noqa: RUF009
-    """A connection to the ledger's database. A transactional tool writes through it."""
+    """On the toolset's database, or the ledger's. A transactional tool writes through it."""
     idempotency_key: str = ""
     """The same for every attempt of a call, and after a replay."""
     fencing_token: int = 0

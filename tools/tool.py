@@ -23,6 +23,8 @@ Key = str | Sequence[str] | None  # a template, or several
 class Tool:
     """A mistake in the declaration raises ValueError."""
 
+    commits_apart = False  # from its result, in its toolset's own database
+
     def __init__(
         self,
         binding: Binding,
@@ -57,6 +59,7 @@ class Tool:
         spec.tags = _names("tags", options.get("tags", ()))
         spec.view = _names("view", options.get("view", ()))
         self.spec = spec
+        self.has_several_keys = len(templates) > 1 or self._keys.has_lists
         self.function = binding.function
         self.is_async = is_async(binding.function)
         self.has_async_body = has_async_body(binding.function)

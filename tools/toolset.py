@@ -41,6 +41,10 @@ _NEEDS_KEY = (
     'a write names the record that it changes, like key="order:{order_id}", '
     "or says key=None to run in no order"
 )
+_NEEDS_CONTEXT = (
+    "a transactional tool writes through ctx.db, and this takes no ctx; if it writes some other "
+    'way, its effect is "idempotent" or "at_most_once"'
+)
 _WORKFLOW_NEEDS_KEY = (
     'a workflow names the records that its steps touch, like key="order:{order_id}", '
     "or says key=None to hold none"
@@ -51,7 +55,8 @@ class Toolset:
     """Tools that touch the same records. A mistake in a declaration raises ValueError at once.
 
     `lifespan` gives an async context manager, or is an async generator function. Its value becomes
-    `ctx.deps`. It takes no argument, or the asyncpg pool on the ledger's database.
+    `ctx.deps`. It takes no argument, or the asyncpg pool behind `ctx.db`. That is on the
+    PostgreSQL whose URL is `database`, or else on the ledger's.
     """
 
     def __init__(
@@ -61,6 +66,7 @@ class Toolset:
         lifespan: Lifespan | None = None,
         partitions: int = 12,
         require_principal: bool = False,
+        database: str | None = None,
     ) -> None:
         if not isinstance(name, str) or not _NAME.fullmatch(name):
             raise ValueError(
@@ -74,7 +80,10 @@ class Toolset:
             or not (takes(lifespan, 0) or takes(lifespan, 1))
         ):
             raise ValueError(f"{_LIFESPAN}, which may take one argument: the database pool")
+        if database is not None and not (isinstance(database, str) and "://" in database):
+            raise ValueError("database must be a URL like postgresql://USER:PASSWORD@HOST/DATABASE")
         self.name = name
+        self.database = database
         self.partitions = partitions
         self.require_principal = require_principal
         self._lifespan = lifespan
@@ -235,6 +244,8 @@ class Toolset:
                     raise ValueError("a tool is a function, and options go by keyword: key=...")
                 hints = Hints(function, scope)
                 _check_decorators(function, hints)
+                if effect == "transactional" and not hints.context:
+                    raise ValueError(_NEEDS_CONTEXT)
                 tool = Tool(
                     HintsBinding(function, hints),
                     toolset=self.name,
@@ -271,6 +282,7 @@ class Toolset:
         for limit in tool.limits:
             if (first := limits.setdefault(limit.name, limit)) != limit:
                 raise ValueError(f"{limit} and {first} share a name; use one Limit, or rename one")
+        tool.commits_apart = bool(self.database) and tool.spec.effect == "transactional"
         self._versions[name, version] = tool
         self._tools[name] = min(self._tools.get(name, tool), tool, key=lambda t: t.spec.version)
 

@@ -17,5 +17,6 @@ from .publish.catalog import Catalog as Catalog
 from .publish.catalog import changes as changes
 from .publish.redaction import Redaction as Redaction
 from .rehearsal import rehearse as rehearse
+from .run.db_use import NOTE_SECONDS as NOTE_SECONDS
 from .run.output import encode_output as encode_output
 from .schedules import fire_due as fire_due

@@ -3,11 +3,12 @@
 import random
 from collections.abc import Callable
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 from ..infra.kafka.connection import Connection
 from ..infra.kafka.names import Names
-from ..infra.ledger import Db, Ledger, Pool
+from ..infra.ledger import Db, Ledger, OwnDatabase, Pool
 from ..infra.settings import WorkerSettings
 from ..tools import Toolset
 from .core.rules import Bounds
@@ -27,6 +28,8 @@ from .publish.publisher import Publisher
 from .publish.redaction import Redaction
 from .restore import Restore
 from .run.checks import Checks
+from .run.db_use import DbUse
+from .run.own_transaction import OwnTransactions
 from .run.progress import Relay
 from .run.runner import Runner
 from .run.transaction import Transactions
@@ -44,6 +47,7 @@ class Parts:
         *,
         worker: int,
         ledger: Ledger,
+        own: OwnDatabase | None,
         kafka: Connection,
         pool: Pool,
         threads: Executor,
@@ -79,6 +83,7 @@ class Parts:
         self.consumer = Consumer(
             self.group, parser, lambda: loop.partitions.owned, settings.retention_seconds
         )
+        kind = partial(OwnTransactions, toolset=name) if own else Transactions
         loop.runner = Runner(
             names=Names(settings.namespace),
             toolset=toolset,
@@ -87,7 +92,9 @@ class Parts:
             lease_generation=self.lease.generation,
             pool=pool,
             threads=threads,
-            transactions=Transactions(ledger=ledger, pool=pool, store=self._store_with_tool),
+            transactions=kind(
+                database=own or ledger, pool=pool, uses=DbUse(ledger), store=self._store_with_tool
+            ),
             checks=Checks(
                 ledger=ledger,
                 cache=core.cache,

@@ -18,7 +18,7 @@ def policy_of(tool: Tool) -> dict[str, Any]:
         "idempotency_window": tool.idempotency_window,
         "timeout": tool.timeout,
         "commutes": tool.commutes,
-        "reconciles": bool(tool.reconcile),
+        "reconciles": bool(tool.reconcile) or tool.commits_apart,
     }
 
 
@@ -50,5 +50,5 @@ def rules_of(tool: Tool) -> ToolRules:
         fallback=tool.fallback,
         cache_seconds=tool.cache,
         timeout=tool.timeout,
-        reconciles=bool(tool.reconcile),
+        reconciles=bool(tool.reconcile) or tool.commits_apart,
     )

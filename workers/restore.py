@@ -137,9 +137,7 @@ class Restore:
         was_restored = any(row["epoch"] for row in progress.values())
         count, if_transactional = 0, _ROLLED_BACK if was_restored else _UNKNOWN
         async for writes in self._in_doubt(db, reads=False):
-            outcomes = [
-                if_transactional if w.effect == "transactional" else _UNKNOWN for w in writes
-            ]
+            outcomes = [if_transactional if self._goes_back(w) else _UNKNOWN for w in writes]
             await self._end(db, writes, outcomes)
             await self._suspect(db, writes, busy_at)
             count += len(writes)
@@ -148,6 +146,11 @@ class Restore:
         await db.execute(sql.add_partitions, self.toolset, max(epochs) + 1)
         await db.execute(sql.set_routing, self.toolset, routing)
         log.error("%d writes of %s are in doubt. See `toolrail dlq summary`.", count, self.toolset)
+
+    def _goes_back(self, call: OpenCall) -> bool:
+        """Whether its writes are in the ledger's database."""
+        rules = self.peers.rules.get((call.tool, call.version))
+        return call.effect == "transactional" and not (rules and rules.reconciles)
 
     async def _unread(self, progress: dict[int, Row]) -> AsyncIterator[list[ConsumerRecord]]:
         topic = Names(self.ledger.namespace).calls(self.toolset)
@@ -232,7 +235,7 @@ class Restore:
         attempts = max(call.attempts, result.attempts if result else 0)
         was = call, call.state, call.fencing_token, call.revision
         change = Transition(*was, "waiting", news.revision, attempts, 0, 0, False)
-        if result and not (call.effect == "transactional" and result.applied == "yes"):
+        if result and not (self._goes_back(call) and result.applied == "yes"):
             rules = self.peers.rules.get((call.tool, call.version))
             is_workflow = call.effect == "workflow"
             holds = rules and rules.holds_key and not call.parent
@@ -268,7 +271,12 @@ class Restore:
 
     async def _suspect(self, db: Db, calls: list[OpenCall], busy_at: dict[int, float]) -> None:
         """Any worker that was busy lately may be running any of these calls."""
-        writes = (call for call in calls if call.outlives_worker)
+        writes = (
+            call
+            for call in calls
+            if call.outlives_worker
+            or (call.effect == "transactional" and not self._goes_back(call))
+        )
         lanes = [(lane_of(key, b""), c.tool, c.version) for c in writes for key in c.keys]
         workers = {worker: at for worker, at in busy_at.items() if not has_died(worker)}
         if lanes and workers:

@@ -1,4 +1,4 @@
-"""Slow chores: the catalog, schedules, bounding waits, and tallying and pruning."""
+"""Chores: the catalog, schedules, the feed, bounding waits, and tallying and pruning."""
 
 import asyncio
 import logging
@@ -11,8 +11,10 @@ from ..infra.kafka.connection import KAFKA_ERRORS, Connection
 from ..infra.ledger import DB_ERRORS, Ledger
 from .peers import Peers
 from .publish.catalog import Catalog
+from .publish.feed import Feed
 from .schedules import Schedules, fire_due
 from .store.followers import tend_followers
+from .store.own_upkeep import OwnUpkeep
 from .store.retention import prune
 from .store.tallies import tally
 
@@ -20,6 +22,7 @@ log = logging.getLogger("toolrail")
 
 WATCH_SECONDS = 1
 SCHEDULE_SECONDS = 0.05  # the least between two looks
+FEED_SECONDS = 0.05
 TOPICS_SECONDS = 5
 REPUBLISH_SECONDS = 300  # mends a catalog that was lost, or written out of turn
 TALLY_SECONDS = 5
@@ -36,6 +39,8 @@ class Upkeep:
     catalog: Catalog
     schedules: Schedules
     peers: Peers
+    feed: Feed
+    own: OwnUpkeep | None
     keep_seconds: float
     _workers: tuple[int, ...] = ()
     _republish_at: float = 0
@@ -43,6 +48,9 @@ class Upkeep:
     async def run(self) -> None:
         pruning = min(PRUNE_SECONDS, self.keep_seconds)
         await asyncio.gather(
+            self._tend_own_database(),
+            _every(WATCH_SECONDS, "look for the feed's topic", self._look_for_feed),
+            _every(FEED_SECONDS, "send the feed", self._send_feed),
             _every(WATCH_SECONDS, "keep the catalog current", self._keep_catalog),
             _every(WATCH_SECONDS, "look after calls that follow others", self._tend_followers),
             _every(SCHEDULE_SECONDS, "fire the schedules", self._fire_schedules),
@@ -50,6 +58,10 @@ class Upkeep:
             _every(TALLY_SECONDS, "tally the finished calls", lambda: tally(self.ledger)),
             _every(pruning, "prune the ledger", self._prune),
         )
+
+    @property
+    def _is_newest(self) -> bool:
+        return self._workers[-1:] == (self.worker,)
 
     async def _keep_catalog(self) -> None:
         """The newest worker speaks for the toolset, so a deploy and a rollback both show."""
@@ -67,8 +79,25 @@ class Upkeep:
             await fire_due(self.ledger, self.kafka, self.toolset)
 
     async def _tend_followers(self) -> None:
-        if self._workers[-1:] == (self.worker,):
+        if self._is_newest:
             await tend_followers(self.ledger, self.kafka, self.toolset)
+
+    async def _look_for_feed(self) -> None:
+        if self._is_newest:
+            await self.feed.look_for_topic()
+
+    async def _send_feed(self) -> None:
+        if self.feed.is_followed and self._is_newest:
+            await self.feed.send_all()
+        else:
+            await asyncio.sleep(WATCH_SECONDS / 2)
+
+    async def _tend_own_database(self) -> None:
+        if own := self.own:
+            await asyncio.gather(
+                _every(WATCH_SECONDS, "end lost workers' transactions", own.end_lost_transactions),
+                _every(PRUNE_SECONDS, "prune the toolset's database", own.prune),
+            )
 
     async def _prune(self) -> None:
         await prune(self.ledger, self.toolset, self.keep_seconds)

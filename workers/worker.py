@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 from ..infra.errors import ToolrailError
-from ..infra.kafka.connection import Connection
-from ..infra.ledger import Ledger
+from ..infra.kafka.connection import KAFKA_ERRORS, Connection
+from ..infra.ledger import DB_ERRORS, Ledger, OwnDatabase
 from ..infra.ledger.migrate import migrate
 from ..infra.settings import WorkerSettings
 from ..tools import Toolset
@@ -21,7 +21,9 @@ from .observe.monitor import monitored
 from .observe.watchdog import Watchdog
 from .parts import Parts
 from .publish.catalog import Catalog
+from .publish.feed import Feed
 from .schedules import Schedules
+from .store.own_upkeep import OwnUpkeep
 from .upkeep import Upkeep
 
 log = logging.getLogger("toolrail")
@@ -76,23 +78,30 @@ class Worker:
             instruments = stack.enter_context(monitored(settings.metrics_host, port, health))
             metrics = Metrics(instruments, toolset)
         kafka = Connection(settings)
-        ledger = Ledger(
-            settings.postgres_url,
-            settings.namespace,
-            label=f"toolrail:{self._id}",
-            timeout_seconds=max(settings.lease_seconds, MIN_TIMEOUT_SECONDS),
-        )
+        session: dict[str, Any] = {
+            "namespace": settings.namespace,
+            "label": f"toolrail:{self._id}",
+            "timeout_seconds": max(settings.lease_seconds, MIN_TIMEOUT_SECONDS),
+        }
+        ledger = Ledger(settings.postgres_url, **session)
         await stack.enter_async_context(ledger)
         await stack.enter_async_context(kafka)
         await migrate(ledger, create=settings.create)
         catalog = Catalog(toolset, settings, ledger, kafka)
         with kafka.explained():
             await catalog.ensure_topics()  # before the lifespan, which may open a client
-        pool = await ledger.pool(settings.connections)
+        own = OwnDatabase(toolset.database, **session) if toolset.database else None
+        if own:
+            await stack.enter_async_context(own)
+            await own.migrate(create=settings.create)
+        pool = await (own or ledger).pool(settings.connections)
         stack.callback(pool.terminate)
         deps = await stack.enter_async_context(toolset.open(pool, namespace=settings.namespace))
         with ledger.explained(), kafka.explained():
             await catalog.register()
+            feed = Feed(ledger, kafka, settings, toolset)
+            await feed.look_for_topic()  # before any call can end
+        stack.push_async_callback(_finish, feed)
         threads = ThreadPoolExecutor(settings.slots * len(toolset.tools), "toolrail-tool")
         stack.callback(threads.shutdown, wait=False)
         parts = self._parts = health.parts = Parts(
@@ -100,6 +109,7 @@ class Worker:
             settings,
             worker=self._id,
             ledger=ledger,
+            own=own,
             kafka=kafka,
             pool=pool,
             threads=threads,
@@ -116,6 +126,8 @@ class Worker:
             catalog=catalog,
             schedules=self._schedules,
             peers=parts.peers,
+            feed=feed,
+            own=OwnUpkeep(ledger, own, toolset.name, settings.lease_seconds) if own else None,
             # A resend that was in time may wait in Kafka for as long as the retention.
             keep_seconds=settings.id_memory_seconds + settings.retention_seconds,
         )
@@ -141,6 +153,7 @@ class Worker:
         self._spawn(stack, parts.group.expel_lost_members())
         self._spawn(stack, loop.publisher.run())
         self._spawn(stack, loop.runner.transactions.watch_locks())
+        self._spawn(stack, loop.runner.transactions.uses.run())
         looping = self._spawn(stack, loop.run())
         stack.push_async_callback(self._drain, parts, looping)
 
@@ -198,6 +211,14 @@ class Worker:
         self._health.failed = True
         if not self._fault.done():
             self._fault.set_result(error)
+
+
+async def _finish(feed: Feed) -> None:
+    """Or the last worker's last results would wait for the next."""
+    with contextlib.suppress(*DB_ERRORS, *KAFKA_ERRORS):
+        async with asyncio.timeout(FLUSH_SECONDS):
+            await feed.send_all()
+    await feed.close()
 
 
 def _is_flushed(parts: Parts) -> bool:

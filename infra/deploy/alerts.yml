@@ -87,6 +87,13 @@ groups:
         annotations:
           summary: "The worker at {{ $labels.instance }} is not ready: {{ $labels.reason }}."
 
+      - alert: ToolrailEnqueuedCallsWait
+        expr: max by (job, state) (toolrail_enqueued_oldest_seconds{state!="sent"}) > 300
+        labels: {severity: critical}
+        annotations:
+          summary: "Enqueued calls have not been sent for 5 minutes. They are {{ $labels.state }}."
+          description: Run `toolrail doctor --database URL`.
+
       - alert: ToolrailGatewayErrors
         expr: |
           sum by (job) (rate(toolrail_http_requests_total{status=~"5.."}[5m]))

@@ -1,4 +1,4 @@
-# The shop and a gateway on one machine, for a trial: no TLS, no ACLs and one copy of the data.
+# The shop, a relay and a gateway on one machine, for a trial: no TLS, no ACLs and one copy of the data.
 #   export POSTGRES_PASSWORD=$(openssl rand -hex 16)  # keep it: the database remembers the first
 #   docker compose -f infra/deploy/compose.yml up
 name: toolrail
@@ -75,6 +75,9 @@ services:
   migrate:
     <<: *toolrail
     command: [migrate]
+    environment:
+      <<: *settings
+      TOOLRAIL_DATABASE: &own postgresql://toolrail:${POSTGRES_PASSWORD}@postgres:5432/toolrail
     depends_on:
       postgres: {condition: service_healthy}
 
@@ -87,6 +90,13 @@ services:
       TOOLRAIL_METRICS_PORT: 8000
     deploy:
       replicas: 2
+
+  relay:
+    <<: *serving
+    command: [relay, --metrics-port, "8000"]
+    environment:
+      <<: *settings
+      TOOLRAIL_DATABASE: *own
 
   gateway:
     <<: *serving

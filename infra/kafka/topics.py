@@ -72,6 +72,12 @@ def toolset_topics(
     return [_topic(names.calls(toolset), partitions, configs), marks, *shared_topics(names)]
 
 
+def follower_topics(names: Names, toolsets: Iterable[str]) -> list[NewTopic]:
+    """Those of a FastStream application: for the records that it can't read, and the feeds."""
+    feeds = [_topic(names.feed(each), REPLY_PARTITIONS, _BY_AGE) for each in toolsets]
+    return [_topic(names.set_aside, 1, _BY_AGE | {"retention.ms": str(30 * 86_400_000)}), *feeds]
+
+
 def replicate(topics: Iterable[NewTopic], copies: int) -> None:
     """Ask for so many copies, of which two must confirm a record if that leaves one to spare."""
     for topic in topics:

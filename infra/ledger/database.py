@@ -1,14 +1,14 @@
-"""Connections to the ledger's database."""
+"""Connections to PostgreSQL."""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import asyncpg
 
 from ..errors import Unreachable
-from .failures import explain
+from .failures import LEDGER_SOURCE, explain
 from .queries import Queries
 from .times import use_nearest_times
 
@@ -27,8 +27,10 @@ POOL_SIZE = 3  # for all but the batches, the lease and the tools
 _UNPREPARED: dict[str, Any] = {"statement_cache_size": 0}
 
 
-class Ledger:
-    """One namespace's ledger. `label` is the connections' application_name."""
+class Database:
+    """One namespace's schema in a database. `label` is the connections' application_name."""
+
+    source: str  # of its URL, for messages
 
     def __init__(self, url: str, namespace: str, *, label: str, timeout_seconds: float) -> None:
         """A transaction that takes more than `timeout_seconds` is ended, on both sides."""
@@ -43,7 +45,7 @@ class Ledger:
         idle_ms = str(int(timeout_seconds * 1000))
         self.settings = self.sql.settings.replace("$idle_ms", idle_ms)
 
-    async def __aenter__(self) -> "Ledger":
+    async def __aenter__(self) -> Self:
         with self.explained():
             await self._look_at_session()
             self._pool = await self.pool(
@@ -93,10 +95,10 @@ class Ledger:
             raise
         except (*DB_ERRORS, ValueError, OverflowError) as error:
             if not hasattr(self, "_pool"):  # the cause may quote a URL that it could not read
-                raise Unreachable(explain(error)) from None
+                raise Unreachable(explain(error, self.source)) from None
             if isinstance(error, ValueError | OverflowError) and not isinstance(error, OSError):
                 raise
-            raise Unreachable(explain(error)) from error
+            raise Unreachable(explain(error, self.source)) from error
 
     async def _look_at_session(self) -> None:
         """A pooler greets its client with a process id of its own making."""
@@ -112,6 +114,10 @@ class Ledger:
     def _options(self, name: str) -> dict[str, Any]:
         options = {"timeout": CONNECT_SECONDS, "server_settings": {"application_name": name}}
         return options | _UNPREPARED if self.pooled else options
+
+
+class Ledger(Database):
+    source = LEDGER_SOURCE
 
 
 def terminate(db: Db) -> None:

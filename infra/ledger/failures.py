@@ -4,26 +4,29 @@ import ssl
 
 import asyncpg
 
+LEDGER_SOURCE = "TOOLRAIL_POSTGRES"
 
-def explain(error: BaseException) -> str:
-    reason, advice = str(error) or "no answer in time", "Check TOOLRAIL_POSTGRES"
+
+def explain(error: BaseException, source: str) -> str:
+    reason, advice = str(error) or "no answer in time", f"Check {source}"
     match error:
         case ssl.SSLCertVerificationError():
             reason = f"its certificate is not trusted: {error.verify_message}"
-            advice = "Check the host and sslrootcert in TOOLRAIL_POSTGRES"
+            advice = f"Check the host and sslrootcert in {source}"
         case ssl.SSLError() | FileNotFoundError() | PermissionError():
-            advice = "Check the host, sslrootcert, sslcert and sslkey in TOOLRAIL_POSTGRES"
+            advice = f"Check the host, sslrootcert, sslcert and sslkey in {source}"
         case asyncpg.InsufficientPrivilegeError():
             advice = "docs/deploy.md lists the grants that a role needs"
         case asyncpg.InvalidAuthorizationSpecificationError():
-            advice = "Check the user, password and sslmode in TOOLRAIL_POSTGRES"
+            advice = f"Check the user, password and sslmode in {source}"
         case asyncpg.ClientConfigurationError() if reason.startswith(("`ssl", "root certificate")):
             pass
         case ValueError() | OverflowError():
             return (
-                "TOOLRAIL_POSTGRES must look like postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+                f"{source[0].upper()}{source[1:]} must look like "
+                "postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
                 "with any of @ : / ? # % in the password percent-encoded."
             )
-        case _:
+        case _ if source == LEDGER_SOURCE:
             advice += ", or run `toolrail up`"
     return f"Can't use PostgreSQL ({reason}). {advice}."

@@ -15,6 +15,7 @@ from ...contracts.redaction import MASK
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
 from ...infra.ledger.times import FIRST
+from ...workers.door import NOTE_SECONDS
 from .session import Session, as_bytes
 from .views import shown_call
 
@@ -63,6 +64,8 @@ class ToolStats(BaseModel):
     decisions: list[Count]
     sequences: list[Sequence]
     arguments: list[Spread]
+    never_uses_db: bool
+    """It is transactional, and none of its successes has run a statement on `ctx.db`."""
 
 
 class Period(BaseModel):
@@ -87,13 +90,15 @@ class Stats(Session):
         sequences = _grouped(await self._read(sql.tool_sequences, *newest, TOP), "tool")
         wanted = list(outcomes), SAMPLE_CALLS, MAX_SAMPLE_BYTES
         samples = _grouped(await self._read(sql.argument_samples, *newest, *wanted), "tool")
-        redaction = await self._redaction()
+        redaction, since = await self._redaction(), max(whose[0], FIRST + timedelta(days=1))
+        misdeclared = {name for (name,) in await self._fetch(sql.never_use_db, since, NOTE_SECONDS)}
         found = [
             ToolStats(
                 tool=name,
                 **_figures(rows),
                 sequences=[Sequence(**each) for each in sequences[name]],
                 arguments=_spreads(shown_call(r, redaction).arguments for r in samples[name]),
+                never_uses_db=name in misdeclared,
             )
             for name, rows in outcomes.items()
         ]

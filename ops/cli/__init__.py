@@ -18,6 +18,7 @@ from . import (
     init,
     keys,
     mcp,
+    relay,
     runs,
     schedules,
     seeing,
@@ -38,7 +39,7 @@ app = typer.Typer(
 
 _PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
     "Start": {"demo": demo.demo, "init": init.init, "up": stack.up, "down": stack.down},
-    "Serve": {"worker": worker.worker, "serve": serve.serve, "mcp": mcp.mcp},
+    "Serve": {"worker": worker.worker, "relay": relay.relay, "serve": serve.serve, "mcp": mcp.mcp},
     "Send calls": {"call": calls.call, "submit": submit.submit, "chat": chat.chat},
     "See and measure": {
         "status": seeing.status,

@@ -61,3 +61,10 @@ Code = Annotated[str | None, typer.Option("--code", help="Only with this error c
 Since = Annotated[datetime | None, _time("--since", "From then on: 2h, or a date.")]
 Until = Annotated[datetime | None, _time("--until", "Before then.")]
 By = Annotated[str | None, typer.Option("--by", help="Who decides. Your user name unless given.")]
+Create = Annotated[
+    bool | None, typer.Option(help="Create missing topics and tables.", show_default="create")
+]
+Database = Annotated[
+    str | None,
+    typer.Option(metavar="URL", envvar="TOOLRAIL_DATABASE", help="Your own PostgreSQL database."),
+]

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from ..wording import never_uses_db
 from .options import Since, Tenant, Tool
 from .terminal import JsonFlag, print_json, print_table, say, tell
 from .using import with_admin
@@ -22,6 +23,8 @@ def stats(
     else:
         headings = "tool", "calls", "ok", "p50", "p95", "stepped in", "most common errors"
         print_table(headings, map(_line, found))
+        for each in (each for each in found if each.never_uses_db):
+            say(f"\n{never_uses_db(each.tool)}")
         if tool:
             _print_details(found[0])
 

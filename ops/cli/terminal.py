@@ -21,7 +21,7 @@ from ...infra.telemetry.logs import JsonFormatter, TextFormatter
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 # A log collector reads these commands. A person reads the others, also through a pipe.
-_SERVICES = {"worker", "serve", "mcp"}
+_SERVICES = {"worker", "relay", "serve", "mcp"}
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)

@@ -13,6 +13,7 @@ import typer
 from ...infra.errors import ToolrailError
 from ...infra.settings import WorkerSettings
 from ...infra.telemetry.export import flush_traces
+from .options import Create
 from .reloader import Reloader
 from .supervisor import LIFELINE_VARIABLE, Supervisor
 from .target import Target, load_toolset
@@ -33,9 +34,7 @@ def worker(
     processes: Annotated[
         int | None, typer.Option(min=1, help="Run this many processes, and restart any that dies.")
     ] = None,
-    create: Annotated[
-        bool | None, typer.Option(help="Create missing topics and tables.", show_default="create")
-    ] = None,
+    create: Create = None,
     metrics_port: Annotated[
         int | None,
         typer.Option(

@@ -1,15 +1,23 @@
 """The checks of PostgreSQL."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
 
 from ...infra.errors import ToolrailError
-from ...infra.ledger import Db, Ledger, Row
+from ...infra.ledger import Database, Db, Ledger, OwnDatabase, Row
 from ...infra.ledger.migrate import migrations, version
 from ...infra.settings import Settings
 from .finding import Finding
 
 TIMEOUT_SECONDS = 10
+UNSENT_SECONDS = 60
+_OWN_TABLES = ["applied", "enqueued", "relay_lease"]
+_STUCK = {
+    "new": ("are not being sent", "Start `toolrail relay`."),
+    "waiting": ("wait for their tools", "Deploy those tools."),
+    "set_aside": ("are set aside", "The column `problem` of the table `enqueued` says why."),
+}
 _CREATED = re.compile(r"CREATE (?:TABLE|VIEW|SEQUENCE) \{schema\}\.(\w+)")
 
 
@@ -30,9 +38,47 @@ async def check_postgres(settings: Settings) -> tuple[list[Finding], set[str]]:
     return findings, {row[0] for row in rows}
 
 
-def _connection(ledger: Ledger, facts: Row) -> Finding:
+async def check_own_database(url: str, settings: Settings) -> list[Finding]:
+    findings: list[Finding] = []
+    own = OwnDatabase(
+        url, settings.namespace, label="toolrail:doctor", timeout_seconds=TIMEOUT_SECONDS
+    )
+    try:
+        with own.explained():
+            async with own, own.transaction() as db:
+                (facts,) = await db.fetch(own.sql.server_facts)
+                findings += [_connection(own, facts), *_durability(facts)]
+                findings += [each async for each in _own_tables(own, db)]
+    except ToolrailError as error:
+        findings.append(Finding("failed", "postgres", str(error)))
+    return [replace(each, check="database") for each in findings]
+
+
+async def _own_tables(own: OwnDatabase, db: Db) -> AsyncIterator[Finding]:
+    if not (found := await own.version(db)):
+        fix = "Run `toolrail migrate --database URL`."
+        yield Finding("failed", "schema", f"{own.schema} lacks toolrail's tables", fix)
+    elif ungranted := await _ungranted(own, db, _OWN_TABLES):
+        yield ungranted
+    else:
+        yield Finding("ok", "schema", f"{own.schema} is at version {found}")
+        await db.execute(own.sql.allow_scans)
+        for state, count, oldest_seconds in await db.fetch(own.sql.count_enqueued):
+            if state in _STUCK and (state != "new" or oldest_seconds > UNSENT_SECONDS):
+                what, fix = _STUCK[state]
+                yield Finding("warning", "schema", f"{count:,} enqueued calls {what}", fix)
+
+
+async def _ungranted(database: Database, db: Db, tables: list[str]) -> Finding | None:
+    if rows := await db.fetch(database.sql.ungranted, database.schema, tables):
+        message = f"this role lacks rights on {', '.join(row[0] for row in rows)}"
+        return Finding("failed", "schema", message, "Give it the grants of docs/deploy.md.")
+    return None
+
+
+def _connection(ledger: Database, facts: Row) -> Finding:
     if facts["read_only"]:
-        fix = "Point TOOLRAIL_POSTGRES at the primary."
+        fix = f"Point {ledger.source} at the primary."
         return Finding("failed", "postgres", "the database is read-only", fix)
     if facts["application_name"] != ledger.label:
         message = "application_name is changed on its way, so a frozen worker keeps its locks"
@@ -66,10 +112,8 @@ async def _schema(ledger: Ledger, db: Db) -> Finding:
     if found < wanted:
         message = f"{ledger.schema} is at version {found}, and this release needs {wanted}"
         return Finding("failed", "schema", message, "Run `toolrail migrate`.")
-    tables = _CREATED.findall("".join(scripts.values()))
-    if rows := await db.fetch(ledger.sql.ungranted, ledger.schema, tables):
-        message = f"this role lacks rights on {', '.join(row[0] for row in rows)}"
-        return Finding("failed", "schema", message, "Give it the grants of docs/deploy.md.")
+    if ungranted := await _ungranted(ledger, db, _CREATED.findall("".join(scripts.values()))):
+        return ungranted
     if found > wanted:
         message = f"{ledger.schema} is at version {found}, and this release knows {wanted}"
         return Finding("warning", "schema", message, "Finish the upgrade of toolrail.")

@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,12 +20,29 @@ if TYPE_CHECKING:
 __all__ = ["toolrail_call", "toolrail_worker"]
 
 
+@pytest.fixture(scope="session")
+def _toolrail_db_use() -> Iterator[set[tuple[str, bool]]]:
+    """Transactional tools that have succeeded, each with whether it has used `ctx.db` then."""
+    from ..wording import never_uses_db
+
+    seen = set[tuple[str, bool]]()
+    yield seen
+    for tool in sorted({tool for tool, _ in seen if (tool, True) not in seen}):
+        warnings.warn(never_uses_db(tool), stacklevel=1)
+
+
 @pytest.fixture
-def toolrail_call() -> "Callable[..., Result]":
+def toolrail_call(_toolrail_db_use: set[tuple[str, bool]]) -> "Callable[..., Result]":
     """Run one call through a worker's validation and authorization, with no servers."""
     from .single import run_one
 
-    return run_one
+    def call(toolset: "Toolset", *arguments: Any, **options: Any) -> "Result":
+        result = run_one(toolset, *arguments, **options)
+        if result.status == "ok" and toolset.tools[result.tool].spec.effect == "transactional":
+            _toolrail_db_use.add((result.tool, False))
+        return result
+
+    return call
 
 
 @pytest.fixture(scope="session")
@@ -46,7 +64,10 @@ def _toolrail_stack() -> "Iterator[Addresses]":
 
 @pytest.fixture
 def toolrail_worker(
-    _toolrail_stack: "Addresses", monkeypatch: pytest.MonkeyPatch, tmp_path: Path
+    _toolrail_stack: "Addresses",
+    _toolrail_db_use: set[tuple[str, bool]],
+    monkeypatch: pytest.MonkeyPatch,
+    tmp_path: Path,
 ) -> "Iterator[Callable[..., Rig]]":
     """Start a worker for a toolset, in a new namespace and a new database on the local stack."""
     from .rig import Rig
@@ -62,6 +83,8 @@ def toolrail_worker(
         sandbox.open()
 
         def start(toolset: "Toolset", **settings: Any) -> Rig:
-            return Rig(sandbox, toolset, settings)
+            rig = Rig(sandbox, toolset, settings)
+            sandbox.undo.callback(lambda: _toolrail_db_use.update(rig._db_use()))
+            return rig
 
         yield start

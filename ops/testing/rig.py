@@ -28,7 +28,11 @@ WAIT_SECONDS = 60
 class Rig:
     def __init__(self, sandbox: Sandbox, toolset: Toolset, settings: dict[str, Any]) -> None:
         self._sandbox, self._toolset = sandbox, toolset
-        sandbox.enter(Worker(toolset, **{"drain_seconds": 1} | settings))
+        # Unless the test names one, its own database is the test's too, and never production.
+        database = settings.pop("database", None) if toolset.database else None
+        self._database = database or sandbox.postgres
+        with mock.patch.object(toolset, "database", toolset.database and self._database):
+            self._worker = sandbox.enter(Worker(toolset, **{"drain_seconds": 1} | settings))
         self._admin = sandbox.enter(Admin())
         self.client = sandbox.undo.enter_context(BlockingClient())
         self._clock = Clock(self._admin, toolset.name)
@@ -44,7 +48,7 @@ class Rig:
         """Run one statement in the database that `ctx.db` uses."""
 
         async def fetch() -> list[asyncpg.Record]:
-            db = await asyncpg.connect(self._sandbox.postgres, command_timeout=WAIT_SECONDS)
+            db = await asyncpg.connect(self._database, command_timeout=WAIT_SECONDS)
             try:
                 return await db.fetch(query, *values)
             finally:
@@ -115,6 +119,10 @@ class Rig:
             return lambda: self.call(tool, given, id=id, principal=principal)
 
         check_effect(found, sender, count)
+
+    def _db_use(self) -> list[tuple[str, bool]]:
+        seen = list(self._worker._parts.loop.runner.transactions.uses.seen)
+        return [(use.tool, use.has_used_db) for use in seen]
 
     async def _token_of(self, id: str) -> str:
         admin, name = self._admin, self._toolset.name

@@ -14,12 +14,14 @@ from pathlib import Path
 import uvloop
 
 from benchmarks.rig import fresh_stack
-from tests.chaos.mutants import MUTANTS
+from tests.chaos.mutants import MUTANTS, NO_QUESTION
+from tests.chaos.own_database import FAULTS, play_own
 from tests.chaos.rounds import play
 from tests.chaos.servers import OneBroker, ThreeBrokers
 from tests.support.fleet import Fleet
 
-PARTS = ("seeds", "cluster", "mutants")
+PARTS = ("seeds", "cluster", "own", "mutants")
+OWN_SEEDS = 3
 MUTANT_SEEDS = 3  # a fault meets the missing safeguard by chance
 
 
@@ -37,6 +39,18 @@ async def one_round(servers, mutant=None, **options):
         print(f"  see {folder}, and rerun with ARGS='{part} --first {verdict.seed} --seeds 1'")
     else:
         shutil.rmtree(folder)
+    return verdict
+
+
+async def own_round(stack, seed, mutant=None):
+    print(f"playing {'a mutant, which must fail,' if mutant else 'relays'} on a second database")
+    with tempfile.TemporaryDirectory(prefix="toolrail-chaos-") as name:
+        env = mutant and mutant.install(Path(name) / "mutant")
+        faults = [("cut", "worker")] * 3 if mutant else FAULTS * 2
+        with contextlib.redirect_stdout(io.StringIO()):
+            async with Fleet(stack.running(), Path(name)) as fleet:
+                verdict = await play_own(fleet, seed=seed, faults=faults, env=env)
+    print(verdict, flush=True)
     return verdict
 
 
@@ -59,6 +73,12 @@ async def main(stack, options):
             )
         finally:
             servers.cluster.stop()
+    own = []
+    if "own" in options.parts:
+        for seed in range(options.first, options.first + min(options.seeds, OWN_SEEDS)):
+            own.append(await own_round(stack, seed))
+        if not (await own_round(stack, options.first, NO_QUESTION)).violations:
+            survivors.append("a doubtful commit is not asked about")
     for name, mutant in MUTANTS.items() if "mutants" in options.parts else ():
         print(f"playing a mutant, which must fail: {name}", flush=True)
         brief = {"calls": min(options.calls, 6000), "faults": mutant.faults, "quiet_seconds": 10}
@@ -67,7 +87,7 @@ async def main(stack, options):
                 break
         else:
             survivors.append(name)
-    failed = [verdict.seed for verdict in verdicts if verdict.violations]
+    failed = [verdict.seed for verdict in verdicts + own if verdict.violations]
     calls = sum(len({call["id"] for call in each.history.calls}) for each in verdicts)
     faults = sum(len(each.faults) for each in verdicts)
     print(f"{len(verdicts)} rounds, {calls:,} calls, {faults} faults. Failed seeds: {failed}.")

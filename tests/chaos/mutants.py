@@ -96,3 +96,12 @@ MUTANTS = {
         ["cut_off"],
     ),
 }
+
+# In a toolset's own database, a COMMIT with no answer is taken to have failed, and leaves no trace.
+NO_QUESTION = Mutant(
+    [
+        ("workers/run/transaction.py", "may_have_committed = True", "may_have_committed = False"),
+        (SQL + "applied.sql", " AND NOT a.is_applied", ""),
+    ],
+    [],
+)

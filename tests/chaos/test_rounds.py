@@ -1,4 +1,5 @@
 from tests.chaos.mutants import MUTANTS
+from tests.chaos.own_database import play_own
 from tests.chaos.rounds import play
 from tests.chaos.servers import OneBroker
 
@@ -30,3 +31,10 @@ async def test_the_checker_catches_a_retry_that_leaves_its_lane(fleet, stack, tm
     env = envs["a retry leaves its lane"]
     verdict = await play(fleet, OneBroker(stack), seed=3, calls=600, faults=0, workers=1, env=env)
     assert any("reordered" in text for text in verdict.violations), str(verdict)
+
+
+async def test_a_round_with_relays_and_a_second_database(fleet):
+    faults = [("kill", "relay"), ("kill", "database"), ("cut", "worker")]
+    verdict = await play_own(fleet, seed=5, faults=faults)
+    assert not verdict.violations, str(verdict)
+    assert min(verdict.ends["ok"], verdict.ends["rolled back"]) > 0

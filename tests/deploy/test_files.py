@@ -15,6 +15,7 @@ from toolrail.infra.settings import WorkerSettings
 from toolrail.ops.cli import app
 from toolrail.ops.gateway import metrics
 from toolrail.ops.gateway.settings import GatewaySettings
+from toolrail.ops.relay.relay import RelaySettings
 
 DEPLOY = ROOT / "infra/deploy"
 FILES = [DEPLOY / "compose.yml", *sorted(DEPLOY.glob("kubernetes/*")), ROOT / "docs/deploy.md"]
@@ -36,7 +37,11 @@ def test_a_containers_command_parses(words):
 
 
 def test_settings_and_metrics_exist():
-    known = {*WorkerSettings.model_fields, *GatewaySettings.model_fields}
+    known = {
+        *WorkerSettings.model_fields,
+        *GatewaySettings.model_fields,
+        *RelaySettings.model_fields,
+    }
     text = "".join(file.read_text() for file in FILES)
     assert {name.lower() for name in re.findall(r"TOOLRAIL_(\w+)", text)} <= known
     (scaled_on,) = re.findall(r"toolrail_\w+", (DEPLOY / "kubernetes/autoscaler.yml").read_text())

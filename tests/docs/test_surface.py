@@ -25,7 +25,7 @@ from toolrail.ops.testing.single import run_one
 PINNED = Path(__file__).with_name("surface.txt")
 PACKAGES = "contracts", "infra", "ops", "producers", "tools", "workers"
 # Read as text, since importing every framework takes seconds.
-ADAPTERS = "langchain", "openai_agents", "pydantic_ai", "sqlalchemy"
+ADAPTERS = "langchain", "openai_agents", "pydantic_ai", "sqlalchemy", "django"
 # For toolrail's other packages. The docs never name them.
 INTERNAL = {
     "Client.namespace",

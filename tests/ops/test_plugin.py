@@ -1,6 +1,8 @@
 """The pytest plugin, used here as any project would use it."""
 
 import asyncio
+import os
+import re
 import subprocess
 import sys
 
@@ -131,6 +133,32 @@ def test_the_plugin_loads_nothing_until_it_is_used(tmp_path):
     )
     ran = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True)
     assert ran.returncode == 0, ran.stdout.decode()
+
+
+def test_it_names_a_misdeclared_tool_and_keeps_a_toolset_from_its_real_database(stack, tmp_path):
+    (tmp_path / "test_it.py").write_text("""
+from toolrail.tools import Context, Toolset
+
+kit = Toolset("kit", database="postgresql://127.0.0.1:1/production")
+
+async def act(ctx: Context, uses: bool = False):
+    if uses:
+        await ctx.db.execute("CREATE TABLE made ()")
+
+for name in "alone", "on_worker", "sometimes":
+    kit.write(name=name, key=None, effect="transactional")(act)
+
+def test_it(toolrail_call, toolrail_worker):
+    worker = toolrail_worker(kit)
+    toolrail_call(kit, "alone"), toolrail_call(kit, "sometimes")
+    worker.call("on_worker"), worker.call("sometimes", {"uses": True})
+    assert worker.sql("TABLE made") == []
+""")
+    env = os.environ | {"TOOLRAIL_HOME": str(stack.home)}
+    command = sys.executable, "-m", "pytest"
+    ran = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout
+    assert re.findall(r"(\w+) is transactional, but", ran.stdout) == ["alone", "on_worker"]
 
 
 def test_a_test_completes_calls_and_moves_the_clock(toolrail_worker, toolrail_call):

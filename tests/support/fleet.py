@@ -160,9 +160,9 @@ class Fleet:
         self.processes.append(process)
         return process
 
-    async def proxy(self):
-        """A way to the ledger that the test can break."""
-        return await self._exit.enter_async_context(Proxy(self.postgres))
+    async def proxy(self, url=None):
+        """A way to the ledger, or another database, that the test can break."""
+        return await self._exit.enter_async_context(Proxy(url or self.postgres))
 
     async def sql(self, query, *values):
         """Run a query in which {schema} is this namespace's."""

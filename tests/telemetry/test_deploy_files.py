@@ -40,22 +40,24 @@ async def running(*command, port, path, env=None):
 
 
 @pytest.fixture
-async def exporters(fleet, tools):
-    """The ports of a worker and a gateway, and a function that makes a dead letter."""
+async def exporters(fleet, tools, own):
+    """The ports of a worker, a gateway and a relay, and a function that makes a dead letter."""
 
     @tools.write(key=None)
     async def fail() -> None:
         """Fails."""
         raise OSError
 
-    worker, gateway, metrics = free_ports(3)
+    worker, gateway, metrics, relay = free_ports(4)
     await fleet.serve(tools, metrics_port=worker)
     client = await fleet.client()
     await client.call("fail")
+    await own.relay(metrics_port=relay)
+    await until(lambda: "state=" in get(relay, "/metrics").text)
     serve = *TOOLRAIL, "serve", f"--port={gateway}", f"--metrics-port={metrics}"
     async with running(*serve, port=gateway, path="/healthz", env=fleet.env()):
         get(gateway, "/v1/tools")
-        yield (worker, metrics), lambda: client.call("fail")
+        yield (worker, metrics, relay), lambda: client.call("fail")
 
 
 async def test_every_metric_that_is_named_is_exported(exporters):

@@ -64,7 +64,7 @@ async def test_resends_on_every_partition_race_the_outcome(fleet):
     tools, ran = Toolset("kit", partitions=4), []
 
     @tools.write(key="{n}", effect="transactional")
-    async def pay(n: int):
+    async def pay(ctx: Context, n: int):
         ran.append(n)
 
     await asyncio.gather(fleet.serve(tools), fleet.serve(tools))

@@ -3,7 +3,10 @@
 Each question is claimed and run as an attempt is, but is not counted as one.
 """
 
-from .outcomes import CompletedEarly, Crashed, Doubt, Ending, Outcome, Unapplied, Undecided
+from dataclasses import replace
+
+from .call import OpenCall
+from .outcomes import CompletedEarly, Crashed, Doubt, Ending, Failed, Outcome, Unapplied, Undecided
 from .rules import RetryRule
 from .transition import Transition
 
@@ -19,6 +22,18 @@ def begin(unknown: Transition, unapplied: Transition) -> Transition:
     new.events, new.lost = unknown.events, unknown.lost
     new.doubt = Doubt(if_unknown, _ending(unapplied))
     return new
+
+
+def may_have_committed(call: OpenCall, outcome: Outcome) -> bool:
+    is_unheard = isinstance(outcome, Failed) and outcome.may_have_committed
+    is_attempt = call.effect == "transactional" and not call.doubt
+    return is_attempt and (is_unheard or isinstance(outcome, Crashed))
+
+
+def begin_for_commit(unapplied: Transition) -> Transition:
+    unknown = replace(unapplied, may_have_applied=True)
+    unknown.leave_unknown("Its database could not be asked whether its transaction has committed.")
+    return begin(unknown, unapplied)
 
 
 def quiet_in(outcome: Outcome, timeout: float) -> float:

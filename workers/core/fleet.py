@@ -161,7 +161,10 @@ class Fleet:
         return is_overdue and call.partition in self._ready.unread
 
     def _end(self, call: OpenCall, outcome: Outcome) -> Transition:
-        return next_state(call, outcome, self.rules(call))
+        rules = self.rules(call)
+        if not rules and call.effect == "transactional":  # its database may be its own
+            rules = ToolRules(name=call.tool, effect=call.effect, reconciles=True)
+        return next_state(call, outcome, rules)
 
     def _shut_lanes(self, found: Findings, running: Collection[OpenCall]) -> None:
         """A lane is free again when the lost attempt's worker says that it runs nothing there."""

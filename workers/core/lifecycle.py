@@ -110,7 +110,8 @@ _ROWS: tuple[tuple[type, str, Step, Step, Step], ...] = (
 # - A completion that has come outweighs any failure.
 # - A call that has used up its attempts is dead.
 # - So is one that is refused while it is in doubt.
-# - A call that would end in doubt waits instead, if its tool reconciles. See doubts.py.
+# - A call that would end in doubt waits instead, if its tool reconciles. So does one that may
+#   have committed in the user's own database. See doubts.py.
 # - A dead call whose tool holds its key is held, if it has the key.
 # - So is a workflow that dies in doubt, since its steps may be running.
 # - A step that has failed is its workflow's to settle, and is a letter only while that must wait.
@@ -147,6 +148,8 @@ def next_state(
         call = replace(call, may_have_applied=False)
     retry = rules.retry if rules else _USUAL_RETRY
     new = _follow(call, outcome, retry, chance)
+    if rules and rules.reconciles and doubts.may_have_committed(call, outcome):
+        return doubts.begin_for_commit(new)
     is_new_doubt = not call.doubt or isinstance(outcome, Completed)
     if rules and new.may_have_applied and new.was in _IN_LANE and is_new_doubt:
         if rules.reconciles and new.applied == "unknown" and (otherwise := _if_unapplied(outcome)):

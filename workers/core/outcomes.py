@@ -54,6 +54,7 @@ class Failed:
 
     message: str
     detail: str = ""
+    may_have_committed: bool = False  # a transactional tool's COMMIT got no answer
 
 
 @dataclass(slots=True)

@@ -45,7 +45,7 @@ class ToolRules:
     fallback: str | None = None
     cache_seconds: float | None = None
     timeout: float = 30
-    reconciles: bool = False
+    reconciles: bool = False  # as does a transactional tool in a database of its own
 
 
 Tools = Mapping[tuple[str, int], ToolRules]  # by name and version

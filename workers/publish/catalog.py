@@ -116,7 +116,8 @@ def changes(toolset: Toolset, known: list[Row]) -> list[tuple[Row, str]]:
 
 def _change(toolset: Toolset, known: Row, versions: set[tuple[str, int]]) -> str | None:
     old = StoredSpec.model_validate_json(known["spec"])
-    for new in (tool.spec for tool in toolset.versions.values() if tool.spec.name == old.name):
+    for tool in (each for each in toolset.versions.values() if each.spec.name == old.name):
+        new = tool.spec
         if new.toolset != old.toolset:
             return f"The toolset of {old.name} is {old.toolset!r}, not {new.toolset!r}."
         if new.version == old.version:
@@ -129,4 +130,8 @@ def _change(toolset: Toolset, known: Row, versions: set[tuple[str, int]]) -> str
             return f"The key of {old.name} is {spelled(old.keys)}, not {spelled(new.keys)}."
         if new.version == old.version and new.effect != old.effect:
             return f"The effect of {old.name} is {old.effect!r}, not {new.effect!r}."
+        is_moved = old.effect == "transactional" and tool.commits_apart != known["reconciles"]
+        if is_moved and new.version == old.version:
+            was = "the toolset's own" if known["reconciles"] else "the ledger's"
+            return f"The database of {old.name} is {was}."
     return None

@@ -167,6 +167,8 @@ class Runner:
         self, attempt: Attempt, rules: ToolRules
     ) -> tuple[Outcome, Transition | None]:
         call, sent = attempt.call, attempt.call.sent()
+        if call.doubt and call.effect == "transactional":
+            return await self.transactions.ask(call), None
         if (
             call.may_have_applied
             and call.effect == "idempotent"

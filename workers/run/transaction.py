@@ -1,4 +1,4 @@
-"""An attempt whose writes and result share one commit."""
+"""An attempt whose writes commit once: here with its result, in the ledger's database."""
 
 import asyncio
 import contextlib
@@ -11,13 +11,15 @@ import asyncpg
 from asyncpg.transaction import Transaction
 
 from ...contracts.messages import Error
-from ...infra.ledger import DB_ERRORS, Db, Ledger, Pool
+from ...infra.ledger import DB_ERRORS, Database, Db, Pool
 from ...infra.ledger.database import terminate
-from ..core.outcomes import Dead, Failed, Outcome, Returned, Unstarted
+from ..core.call import OpenCall
+from ..core.outcomes import Dead, Failed, Outcome, Returned, Unapplied, Unstarted
 from ..core.rules import ToolRules
 from ..core.transition import Transition
 from .attempt import Attempt
 from .connection import release
+from .db_use import DbUse, Use, statements_of
 from .output import trace
 
 LOCK_WAIT_SECONDS = 0.5  # after which an attempt gives way, and its connection to another call
@@ -32,97 +34,127 @@ _ESCAPED = Error(
 )
 _NOT_OURS = (asyncpg.NoActiveSQLTransactionError, asyncpg.InvalidSavepointSpecificationError)
 
+Ending = tuple[Outcome, Transition | None]  # with a transition, if that is stored already
+
 
 @dataclass(kw_only=True)
 class Transactions:
-    ledger: Ledger
+    database: Database
     pool: Pool
+    uses: DbUse
     # Stores a transition in a transaction. If it took hold, it gives what to do after the commit.
     store: Callable[[Db, Transition], Awaitable[Callable[[], None] | None]]
     _working: dict[str, Attempt] = field(default_factory=dict)  # by their sessions' names
 
     async def run(
         self, attempt: Attempt, rules: ToolRules, work: Callable[[Db], Awaitable[Outcome]]
-    ) -> tuple[Outcome, Transition | None]:
-        """Give the outcome, and its transition if that was committed with the tool's writes.
+    ) -> Ending:
+        """After a doubtful commit the outcome is a failure, which says so.
 
-        After a doubtful commit the outcome is a failure. Storing it is a compare-and-set, which
-        changes nothing if the commit did happen.
+        In the ledger's database, storing that is a compare-and-set, which changes nothing if the
+        commit did happen.
         """
         db: Db | None = None
-        name = f"{self.ledger.label}:{attempt.call.fencing_token}"
+        call = attempt.call
+        name = f"{self.database.label}:{call.fencing_token}:{short_name(call)}"
         try:
             try:
-                async with asyncio.timeout(self.ledger.timeout_seconds):
+                async with asyncio.timeout(self.database.timeout_seconds):
                     db = await self.pool.acquire()
-                    transaction = await self._begin(db, name, attempt.tool.timeout)
+                    transaction = db.transaction(isolation="read_committed")
+                    await transaction.start()
+                    if settled := await self._begin(db, call, self._guard(name, attempt)):
+                        await transaction.rollback()
+                        return settled, None
             except DB_ERRORS:
                 if db:
                     terminate(db)
                 return Unstarted(RETRY_SECONDS), None
-            self._working[name] = attempt
+            self._working[name], statements = attempt, statements_of(db)
             outcome = await work(db)
             del self._working[name]
             try:
-                async with asyncio.timeout(self.ledger.timeout_seconds):
+                async with asyncio.timeout(self.database.timeout_seconds):
+                    if isinstance(outcome, Returned):
+                        has_used_db = statements_of(db) > statements
+                        self.uses.succeeded(Use(call.tool, call.version, has_used_db))
                     return await self._end(db, transaction, attempt, rules, outcome)
             except (*DB_ERRORS, asyncio.CancelledError) as error:
                 terminate(db)
-                return _uncommitted(error) if isinstance(outcome, Returned) else outcome, None
+                if isinstance(outcome, Returned):
+                    outcome = _uncommitted(error)
+                    outcome.may_have_committed = True
+                return outcome, None
         finally:
             if db:
                 await release(self.pool, db)
 
+    async def ask(self, call: OpenCall) -> Outcome:
+        """Whether an earlier attempt has committed. Here the ledger would then have its result."""
+        return Unapplied()
+
     async def watch_locks(self) -> None:
         """Undo attempts that wait for a lock, since a few of them would take every connection."""
-        sql = self.ledger.sql
+        database, sql = self.database, self.database.sql
         while True:
             await asyncio.sleep(LOCK_CHECK_SECONDS)
             early = time.monotonic() - LOCK_WAIT_SECONDS
             if not (slow := [n for n, each in self._working.items() if each.started_at < early]):
                 continue
-            with contextlib.suppress(*DB_ERRORS):  # the loop reports an outage
-                rows = await self.ledger.fetch(sql.waiting_for_locks, slow, LOCK_WAIT_SECONDS)
+            with contextlib.suppress(*DB_ERRORS):  # the loop or the upkeep reports an outage
+                rows = await database.fetch(sql.waiting_for_locks, slow, LOCK_WAIT_SECONDS)
                 waiting = [name for (name,) in rows if name in self._working]
                 for name in waiting:
                     self._working[name].interrupt(Unstarted(LOCK_WAIT_SECONDS * random.random()))
                 if waiting:  # a thread can't be cancelled, but its statement can
-                    await self.ledger.fetch(sql.cancel_statements, waiting)
+                    await database.fetch(sql.cancel_statements, waiting)
 
-    async def _begin(self, db: Db, name: str, timeout: float) -> Transaction:
-        transaction = db.transaction(isolation="read_committed")
-        await transaction.start()
-        most_ms = min(int((timeout + SPARE_SECONDS) * 1000), 2**31 - 1)
-        guard = self.ledger.sql.guard_transaction.replace("$name", name)
-        await db.execute(guard.replace("$timeout_ms", str(most_ms)))
-        return transaction
+    def _guard(self, name: str, attempt: Attempt) -> str:
+        most_ms = min(int((attempt.tool.timeout + SPARE_SECONDS) * 1000), 2**31 - 1)
+        guard = self.database.sql.guard_transaction.replace("$name", name)
+        return guard.replace("$timeout_ms", str(most_ms))
+
+    async def _begin(self, db: Db, call: OpenCall, guard: str) -> Outcome | None:
+        """Give an outcome if the tool must not run."""
+        await db.execute(guard)
+        return None
 
     async def _end(
         self, db: Db, transaction: Transaction, attempt: Attempt, rules: ToolRules, outcome: Outcome
-    ) -> tuple[Outcome, Transition | None]:
+    ) -> Ending:
         if isinstance(outcome, Returned):
-            change = attempt.conclude(outcome, rules)
             try:
-                await db.execute(f"{self.ledger.settings}; {self.ledger.sql.lift_guard}")
-                publish = await self.store(db, change)
+                await db.execute(f"{self.database.settings}; {self.database.sql.lift_guard}")
+                change, committed = await self._record(db, attempt, rules, outcome)
             except asyncpg.PostgresError as error:
                 outcome = _uncommitted(error)
             else:
-                if not publish:  # the call has been taken from this worker
+                if not committed:  # the call has been taken from this worker
                     await transaction.rollback()
                     return Unstarted(), None
                 await transaction.commit()
-                publish()
+                committed()
                 return outcome, change
         try:
-            await db.execute(self.ledger.sql.undo_tool)
+            await db.execute(self.database.sql.undo_tool)
         except _NOT_OURS:
             terminate(db)
-            return Dead(
-                _ESCAPED, may_have_applied=True, detail=getattr(outcome, "detail", "")
-            ), None
+            detail = getattr(outcome, "detail", "")
+            return Dead(_ESCAPED, may_have_applied=True, detail=detail), None
         await transaction.rollback()
         return outcome, None
+
+    async def _record(
+        self, db: Db, attempt: Attempt, rules: ToolRules, returned: Returned
+    ) -> tuple[Transition | None, Callable[[], None] | None]:
+        """Write down that it has applied. Give what was stored, and what follows the commit."""
+        change = attempt.conclude(returned, rules)
+        return change, await self.store(db, change)
+
+
+def short_name(call: OpenCall) -> str:
+    """A session's name has room for 63 characters."""
+    return call.call_hash[-7:].hex()
 
 
 def _uncommitted(error: BaseException) -> Failed:

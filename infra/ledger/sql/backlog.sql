@@ -7,7 +7,10 @@ SELECT t.name,
         SELECT coalesce(sum(lost_records), 0)::bigint FROM {schema}.partitions WHERE toolset = t.name
     ) AS lost_records,
     (EXISTS (SELECT FROM {schema}.outbox) OR EXISTS (SELECT FROM {schema}.resends WHERE due_at IS NOT NULL))
-        AND NOT EXISTS (SELECT FROM {schema}.workers WHERE expires_at > now()) AS stranded_results
+        AND NOT EXISTS (SELECT FROM {schema}.workers WHERE expires_at > now())
+    OR EXISTS (SELECT FROM {schema}.feed WHERE toolset = t.name)
+        AND NOT EXISTS (SELECT FROM {schema}.workers WHERE toolset = t.name AND expires_at > now())
+    AS stranded_results
 FROM {schema}.toolsets AS t ORDER BY t.name;
 
 -- name: admitted_offsets

@@ -3,7 +3,7 @@ INSERT INTO {schema}.toolsets (name, partitions) VALUES ($1, $2) ON CONFLICT DO 
 
 -- name: tools_named
 -- A version is retired once no worker has it, and no call of it is left to run.
-SELECT name, version, toolset, spec,
+SELECT name, version, toolset, spec, (policy -> 'reconciles' = 'true') IS TRUE AS reconciles,
     name || '@' || version NOT IN (SELECT unnest(tools) FROM {schema}.workers)
         AND (name, version) NOT IN (SELECT tool, version FROM {schema}.calls WHERE state <> 'dead')
         AS is_retired
@@ -17,3 +17,14 @@ ON CONFLICT (name, version) DO UPDATE SET spec = excluded.spec, policy = exclude
 
 -- name: tools_of
 SELECT name, version, spec, policy FROM {schema}.tools WHERE toolset = $1 ORDER BY version;
+
+-- name: note_db_use
+UPDATE {schema}.tools
+SET used_db_at = CASE WHEN $3 THEN now() ELSE used_db_at END,
+    skipped_db_at = CASE WHEN $3 THEN skipped_db_at ELSE now() END
+WHERE name = $1 AND version = $2;
+
+-- name: never_use_db
+-- Since $1. A worker notes each kind once in $2 seconds.
+SELECT name FROM {schema}.tools, LATERAL (SELECT $1::timestamptz - make_interval(secs => $2)) AS s (since)
+WHERE skipped_db_at >= since AND (used_db_at >= since) IS NOT TRUE;

@@ -26,11 +26,13 @@ DECLARE
     stored bytea[];
     answered bytea[];
     with_places bytea[];
+    to_feed bytea[];
 BEGIN
     WITH ended AS ({end_calls}), archived AS ({archive})
     SELECT coalesce(array_agg(archived.call_hash), ARRAY[]::bytea[]),
-        array_agg(archived.call_hash) FILTER (WHERE archived.has_places)
-    INTO answered, with_places FROM archived;
+        array_agg(archived.call_hash) FILTER (WHERE archived.has_places),
+        array_agg(archived.call_hash) FILTER (WHERE archived.toolset {is_followed})
+    INTO answered, with_places, to_feed FROM archived;
     IF with_places IS NOT NULL THEN
         {archive_places};
     END IF;
@@ -39,8 +41,12 @@ BEGIN
         WITH moved AS ({move})
         SELECT stored || array_agg(moved.call_hash),
             answered || array_agg(moved.call_hash) FILTER (WHERE moved.has_news),
-            with_places || array_agg(moved.call_hash) FILTER (WHERE moved.has_places)
-        INTO stored, answered, with_places FROM moved;
+            with_places || array_agg(moved.call_hash) FILTER (WHERE moved.has_places),
+            to_feed || array_agg(moved.call_hash) FILTER (WHERE moved.has_news AND moved.toolset {is_followed})
+        INTO stored, answered, with_places, to_feed FROM moved;
+    END IF;
+    IF to_feed IS NOT NULL THEN
+        {add_to_feed};
     END IF;
     IF with_places IS NOT NULL THEN
         {copy_places};
@@ -76,7 +82,7 @@ INSERT INTO {schema}.finished AS f (
     original, result, output, further_keys, parent, turn
 )
 SELECT * FROM ended
-RETURNING f.call_hash, f.further_keys IS NOT NULL AS has_places;
+RETURNING f.call_hash, f.toolset, f.further_keys IS NOT NULL AS has_places;
 
 -- name: archive_places
 INSERT INTO {schema}.finished_places (
@@ -143,7 +149,7 @@ SET state = new.state, revision = new.revision, attempts = new.attempts, failure
         THEN coalesce(to_timestamp(new.finished_at), clock_timestamp()) END
 FROM unnest(transitions) AS new
 WHERE new.state <> 'done' AND {unchanged}
-RETURNING c.call_hash, {steps_aside} OR new.state = 'deferred' AS has_news,
+RETURNING c.call_hash, c.toolset, {steps_aside} OR new.state = 'deferred' AS has_news,
     c.further_keys IS NOT NULL AS has_places;
 
 -- name: doubts_completion
