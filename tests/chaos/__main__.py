@@ -90,7 +90,11 @@ async def main(stack, options):
     failed = [verdict.seed for verdict in verdicts + own if verdict.violations]
     calls = sum(len({call["id"] for call in each.history.calls}) for each in verdicts)
     faults = sum(len(each.faults) for each in verdicts)
-    print(f"{len(verdicts)} rounds, {calls:,} calls, {faults} faults. Failed seeds: {failed}.")
+    calls += sum(each.ends.total() for each in own)
+    faults += sum(len(each.faults) for each in own)
+    print(
+        f"{len(verdicts + own)} rounds, {calls:,} calls, {faults} faults. Failed seeds: {failed}."
+    )
     print(f"Mutants that were not caught: {survivors}.")
     return bool(failed or survivors)
 

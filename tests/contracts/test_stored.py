@@ -20,8 +20,9 @@ MIGRATIONS = {
     "0006_several_keys.sql": "a7576ad1245894e7",
     "0007_waiting.sql": "a5a06a191a39ca03",
     "0008_workflows.sql": "b522bcfb86d71568",
+    "0009_feed.sql": "61ac7bd2398328be",
 }
-FUNCTIONS = 8, "2ddd40940317d75c"
+FUNCTIONS = 9, "f2ef4ab34583e265"
 
 
 def test_a_migration_is_never_edited():

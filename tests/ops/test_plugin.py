@@ -13,6 +13,12 @@ from toolrail.producers import Client, ToolrailError
 from toolrail.tools import Context, ToolError, Toolset, TryAgain
 
 
+@pytest.fixture
+def _toolrail_db_use():
+    """Some tools here are misdeclared on purpose."""
+    return set()
+
+
 @pytest.fixture(scope="module")
 def _toolrail_stack(stack):
     return stack.running() or stack.up()
