@@ -59,7 +59,6 @@ class Tool:
         spec.tags = _names("tags", options.get("tags", ()))
         spec.view = _names("view", options.get("view", ()))
         self.spec = spec
-        self.has_several_keys = len(templates) > 1 or self._keys.has_lists
         self.function = binding.function
         self.is_async = is_async(binding.function)
         self.has_async_body = has_async_body(binding.function)

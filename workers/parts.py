@@ -48,6 +48,7 @@ class Parts:
         worker: int,
         ledger: Ledger,
         own: OwnDatabase | None,
+        own_is_ledgers: bool,
         kafka: Connection,
         pool: Pool,
         threads: Executor,
@@ -77,7 +78,7 @@ class Parts:
             metrics=metrics,
         )
 
-        restore = Restore(ledger, kafka, name, parser, peers, publisher, grace)
+        restore = Restore(ledger, kafka, name, parser, peers, publisher, grace, own_is_ledgers)
         loop.partitions = Partitions(ledger, name, worker, restore, loop.on_partitions)
         self.group = Group(kafka, name, settings, loop.partitions.assign)
         self.consumer = Consumer(

@@ -85,6 +85,7 @@ class Restore:
     peers: Peers
     publisher: Publisher
     grace_seconds: float  # past its time-out, by when a lost attempt has surely stopped
+    own_is_ledgers: bool  # the toolset's `database` names the one that the ledger is in
 
     def __post_init__(self) -> None:
         self._marks = MarkReader(self.kafka, Names(self.ledger.namespace).marks(self.toolset))
@@ -150,7 +151,8 @@ class Restore:
     def _goes_back(self, call: OpenCall) -> bool:
         """Whether its writes are in the ledger's database."""
         rules = self.peers.rules.get((call.tool, call.version))
-        return call.effect == "transactional" and not (rules and rules.reconciles)
+        is_apart = rules and rules.reconciles and not self.own_is_ledgers
+        return call.effect == "transactional" and not is_apart
 
     async def _unread(self, progress: dict[int, Row]) -> AsyncIterator[list[ConsumerRecord]]:
         topic = Names(self.ledger.namespace).calls(self.toolset)

@@ -99,7 +99,7 @@ class Worker:
         deps = await stack.enter_async_context(toolset.open(pool, namespace=settings.namespace))
         with ledger.explained(), kafka.explained():
             await catalog.register()
-            feed = Feed(ledger, kafka, settings, toolset)
+            feed = Feed(ledger, kafka, settings, toolset.name)
             await feed.look_for_topic()  # before any call can end
         stack.push_async_callback(_finish, feed)
         threads = ThreadPoolExecutor(settings.slots * len(toolset.tools), "toolrail-tool")
@@ -110,6 +110,7 @@ class Worker:
             worker=self._id,
             ledger=ledger,
             own=own,
+            own_is_ledgers=bool(own and await own.is_also(ledger)),
             kafka=kafka,
             pool=pool,
             threads=threads,

@@ -18,6 +18,8 @@ class Shipment(BaseModel):
 
 @broker.results("fulfil", toolset="orders", group_id="mailer")
 async def mail(result: ToolResult[Shipment]):
+    if not result.principal:  # a handler that raises is tried again, and holds up the rest
+        return
     text = result.error.message if result.error else f"Your {result.output.item} is on its way."
     print(f"To {result.principal.id}: {text}", flush=True)
 

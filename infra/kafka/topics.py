@@ -74,7 +74,8 @@ def toolset_topics(
 
 def follower_topics(names: Names, toolsets: Iterable[str]) -> list[NewTopic]:
     """Those of a FastStream application: for the records that it can't read, and the feeds."""
-    feeds = [_topic(names.feed(each), REPLY_PARTITIONS, _BY_AGE) for each in toolsets]
+    # Only one partition can keep the order of every key of a call that has several.
+    feeds = [_topic(names.feed(each), 1, _BY_AGE) for each in toolsets]
     return [_topic(names.set_aside, 1, _BY_AGE | {"retention.ms": str(30 * 86_400_000)}), *feeds]
 
 

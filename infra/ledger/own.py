@@ -16,6 +16,11 @@ class OwnDatabase(Database):
         url = _SCHEME.sub("postgresql://", url.strip())
         super().__init__(url, namespace, label=label, timeout_seconds=timeout_seconds)
 
+    async def is_also(self, other: Database) -> bool:
+        with self.explained():
+            ours, theirs = [await each.fetch(self.sql.which_database) for each in (self, other)]
+        return ours == theirs
+
     async def version(self, db: Db) -> int:
         """0 if toolrail has no tables there."""
         if not await db.fetchval(self.sql.table_exists, f"{self.schema}.own_version"):

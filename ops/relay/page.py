@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from ...contracts.jsontext import first_repeated
 from ...contracts.keys import KeyReader, Keys
 from ...contracts.messages import Call, CatalogEntry
 from ...contracts.names import tool_name
@@ -53,6 +54,9 @@ class Offered:
                 call = read_call(record)
             except Malformed as error:
                 held.append(Held(number, "set_aside", str(error)))
+                continue
+            if (twice := first_repeated(call.arguments)) is not None:  # sending would drop one
+                held.append(Held(number, "set_aside", f"{twice} is given more than once."))
                 continue
             entry = self._newest.get(name := tool_name(call.tool))
             if not entry or entry.version < (call.tool_version or 1):

@@ -45,6 +45,7 @@ class Term:
         self._unanswered: dict[int, tuple[Pending, float]] = {}
         self._done: list[int] = []
         self._held: list[Held] = []
+        self._renew_at = 0.0
 
     async def run(self) -> None:
         try:
@@ -59,13 +60,12 @@ class Term:
             await self._leave()
 
     async def _send_while_leading(self) -> None:
-        busy_at = renewed_at = 0.0
+        busy_at = 0.0
         while True:
             async with asyncio.timeout(self._database.timeout_seconds):
                 has_calls = await self._db.fetchval(self._sql.first_enqueued)
             now = time.monotonic()
-            if has_calls or now > renewed_at + RENEW_SECONDS:
-                renewed_at = now
+            if has_calls or now > self._renew_at:
                 for wave in in_waves(await self._take_page(), self._offered):
                     await self._send(wave)
                     busy_at = time.monotonic()
@@ -94,6 +94,9 @@ class Term:
                     return
 
     async def _send(self, wave: list[Enqueued]) -> None:
+        if time.monotonic() > self._renew_at:  # a page of many waves may outlast the lease
+            async with self._transaction():
+                pass
         try:
             pendings = await self._client.submit_many(each.call for each in wave)
         except NotSent as refusal:
@@ -125,14 +128,16 @@ class Term:
     ) -> AsyncIterator[Db]:
         """It renews the lease, and stores what has become of the calls since the last."""
         async with self._database.transaction(self._db if on_own else None) as db:
-            if not await db.fetchval(self._sql.renew_relay_lease, self._number, lease_seconds):
-                raise _Over
-            self._forget_oldest()
-            done, held, self._done, self._held = self._done, self._held, [], []
-            if done:
-                await db.execute(self._sql.delete_enqueued, done)
-            await self._hold_back(db, held)
-            yield db
+            self._renew_at = time.monotonic() + RENEW_SECONDS
+            if await db.fetchval(self._sql.renew_relay_lease, self._number, lease_seconds):
+                self._forget_oldest()
+                done, held, self._done, self._held = self._done, self._held, [], []
+                if done:
+                    await db.execute(self._sql.delete_enqueued, done)
+                await self._hold_back(db, held)
+                yield db
+                return
+        raise _Over
 
     def _forget_oldest(self) -> None:
         excess, early = len(self._unanswered) - MAX_SENDS, time.monotonic() - ANSWER_SECONDS

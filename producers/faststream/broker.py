@@ -17,7 +17,7 @@ from ...infra.kafka.names import Names
 from ...infra.kafka.security import Security
 from ...infra.settings import Settings
 from .events import Events
-from .handling import Handling, Middleware
+from .handling import Handling, Middleware, check_publishers
 from .link import Link
 from .results import Results
 
@@ -28,11 +28,13 @@ _BREAK_ORDER = ("batch", "max_workers")
 
 
 class Broker(KafkaBroker):
-    """Its address and its security are toolrail's settings, unless they are given."""
+    """Its security is toolrail's settings, and so is its address unless that is given."""
 
     def __init__(
         self, kafka: str | None = None, *, namespace: str | None = None, **options: Any
     ) -> None:
+        if options.keys() & {"security", "sasl_oauth_token_provider"}:
+            raise ValueError("Set TOOLRAIL_KAFKA_SASL_MECHANISM and its kin, and not security=.")
         settings = Settings.load(kafka=kafka, namespace=namespace)
         security, servers = Security(settings), ["localhost"]
         with contextlib.suppress(ToolrailError):  # the test broker needs none, and `start` says it
@@ -84,6 +86,8 @@ class Broker(KafkaBroker):
         return partial(self._follow, tools, toolset, group, options, only_dead=True)
 
     async def start(self) -> None:
+        for subscriber in self._handlings:
+            check_publishers(subscriber)
         followed = [each for each in self._handlings.values() if isinstance(each, Results)]
         await self._link.open({each.toolset for each in followed})
         await asyncio.gather(*(each.check_tools() for each in followed))

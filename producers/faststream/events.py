@@ -21,10 +21,12 @@ class Events(Handling):
     async def _handle(self, message: Message, call: Handle) -> None:
         event = self._id_of(message, await self._decoded(message))
         returned = await self._called(message, call)
-        given = [returned] if isinstance(returned, Mapping | Call) else returned or ()
+        given = [returned] if isinstance(returned, Mapping | Call) else list(returned or ())
+        if not all(isinstance(each, Mapping | Call) for each in given):
+            raise TypeError('A handler returns calls like {"tool": ..., "arguments": ...}.')
         try:
             calls = list(self._calls(given, f"{message.raw_message.topic}:{event}"))
-        except ValueError as error:
+        except (ValueError, TypeError) as error:
             raise Unreadable(f"Its call is not valid: {error}.") from None
         try:
             await self._link.send(calls)
@@ -48,8 +50,6 @@ class Events(Handling):
     def _calls(self, given: Any, event: str) -> Iterator[Call]:
         counts = Counter[str]()
         for each in given:
-            if not isinstance(each, Mapping | Call):
-                raise TypeError('A handler returns calls like {"tool": ..., "arguments": ...}.')
             if isinstance(each, Call) or each.get("id") is not None:
                 yield each if isinstance(each, Call) else make_call(each)
                 continue

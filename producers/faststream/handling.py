@@ -7,8 +7,10 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from faststream import BaseMiddleware, StreamMessage
-from faststream.exceptions import NackMessage, RejectMessage
+from faststream.exceptions import RejectMessage
+from faststream.message import AckStatus
 
+from ...infra.errors import ToolrailError
 from .link import Link
 
 PAUSE_SECONDS = 1  # before a record is read again, which FastStream would do at once
@@ -49,8 +51,7 @@ class Handling:
         except RejectMessage:
             raise Unreadable("Its handler has rejected it.") from None
         except (ValueError, RecursionError) as error:
-            codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
-            if getattr(self._handler, "__code__", None) in codes:
+            if not _is_about_arguments(error):
                 raise
             raise Unreadable(f"It does not fit its handler's types: {_fields(error)}.") from None
 
@@ -61,13 +62,35 @@ class Middleware(BaseMiddleware[Any, Any]):
         self._handlings = handlings
 
     async def consume_scope(self, call_next: Handle, msg: Message) -> Any:
-        if not (handling := self._handlings.get(self.context.get_local("handler_"))):
+        subscriber, is_read_again = self.context.get_local("handler_"), True
+        if not (handling := self._handlings.get(subscriber)):
             return await call_next(msg)
         try:
-            return await handling.handle(msg, call_next)
-        except (Exception, NackMessage):
-            await asyncio.sleep(PAUSE_SECONDS if handling._link.is_open else 0)
-            raise
+            check_publishers(subscriber)
+            await handling.handle(msg, call_next)
+            is_read_again = msg.committed is AckStatus.NACKED
+        finally:
+            if is_read_again and handling._link.is_open:
+                await asyncio.sleep(PAUSE_SECONDS)
+        return None
+
+
+def check_publishers(subscriber: Any) -> None:
+    """FastStream would run them for every record, and after its commit."""
+    if any(each.handler._publishers for each in subscriber.calls):
+        raise ToolrailError(
+            f"{subscriber.calls.name} is decorated with a publisher. Await its `publish` inside "
+            "the handler instead."
+        )
+
+
+def _is_about_arguments(error: BaseException) -> bool:
+    """Whether FastStream raised it for the record, and no handler, dependency or return value."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames[::-1])
+    raiser = next(each for each in packages if each not in ("pydantic", "contextlib"))
+    is_returned = any(frame.f_code.co_name == "response" for frame in frames)
+    return raiser in ("faststream", "fast_depends") and not is_returned
 
 
 def _fields(error: BaseException) -> str:

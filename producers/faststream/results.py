@@ -75,6 +75,8 @@ class Results(Handling):
         is_wanted = bool(message.body) and not is_repeat and self._wants(fields)
         if is_wanted:
             await super().handle(message, call)
+        if message.committed is AckStatus.NACKED:
+            return
         highest = sequence if isinstance(sequence, int) and not is_repeat else place.sequence
         place = self._places[partition] = _Place(record.offset + 1, highest)
         await self._commit(message, partition, place, is_due=is_wanted)

@@ -6,8 +6,8 @@ import logging
 from datetime import UTC, datetime
 
 import pytest
-from faststream import AsyncAPI
-from faststream.kafka import TestKafkaBroker
+from faststream import AsyncAPI, Depends
+from faststream.kafka import KafkaMessage, TestKafkaBroker
 from pydantic import BaseModel
 
 from tests.support.fleet import until
@@ -95,15 +95,21 @@ async def test_each_event_pays_once_and_none_is_lost(fleet, caplog):
 
 async def test_a_follower_gets_typed_results_in_order_whoever_sent_them(fleet):
     await fleet.serve(shop([]))
-    client, got, dead, failures = await fleet.client(), [], [], [ValueError()]
+    client, got, dead, failures = await fleet.client(), [], [], {5: ValueError(), "dependency": 1}
     await client.call("refund", {"order": "A", "cents": 1})
     assert not await fleet.sql("SELECT FROM {schema}.feed UNION ALL SELECT FROM {schema}.followed")
     broker = Broker(fleet.kafka, namespace=fleet.namespace)
 
+    def flaky():
+        Refund.model_validate({} if failures.pop("dependency", None) else {"cents": 1})
+
     @broker.results("refund", toolset="shop", group_id=fleet.namespace)
-    async def on_refund(result: ToolResult[Refund]):
-        if len(got) == 5 and failures:
-            raise failures.pop()
+    async def on_refund(result: ToolResult[Refund], message: KafkaMessage, _=Depends(flaky)):  # noqa: B008
+        if failure := failures.pop(len(got), None):
+            raise failure
+        if len(got) == 9 and not failures.setdefault("nacked", False):
+            failures["nacked"] = True
+            return await message.nack()
         got.append((result.key, result.output.cents if result.output else result.status))
         assert result.principal.roles == ["clerk"]
 
@@ -187,7 +193,13 @@ async def test_it_works_with_the_test_broker_and_is_in_the_asyncapi_page(tmp_pat
     assert all(each in page for each in ("Returned", "Refund", "TOOLSET.calls", "shop.feed"))
 
 
-def test_what_would_lose_records_or_their_order_is_refused():
+async def test_what_would_lose_records_or_their_order_is_refused():
+    broker = Broker("127.0.0.1:1")
+    broker.publisher("out")(broker.results(toolset="shop", group_id="g")(lambda result: None))
+    with pytest.raises(ToolrailError, match="decorated with a publisher"):
+        await broker.start()
+    with pytest.raises(ValueError, match="not security="):
+        Broker("127.0.0.1:1", security=object())
     with pytest.raises(ValueError, match="its own group_id"):
         refunder(refunder(Broker("127.0.0.1:1")))
     with pytest.raises(ValueError, match="break the order"):

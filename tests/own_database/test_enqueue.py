@@ -59,6 +59,12 @@ MALFORMED = [
     (CALL | {"principal": {"roles": [1]}}, "array of strings"),
     (CALL | {"deadline": "2030-01-31T09:30:00"}, "with an offset"),
     (CALL | {"deadline": "2030-02-31T09:30:00Z"}, "out of range"),
+    (CALL | {"deadline": "2030-01-31T24:00:00Z"}, "must be a time"),
+    (CALL | {"principal.id": "u"}, "is no field"),
+    (CALL | {"after": [None]}, "ids of other calls"),
+    (CALL | {"after": ["c"]}, "ids of other calls"),
+    (CALL | {"after": "b"}, "must be an array"),
+    ('{"id": "c", "tool": "pay", "arguments": {"a": 1, "a": 2}}', "a is given more than once"),
     (CALL | {"delay": 5}, "not_before"),
     (CALL | {"priority": "urgent"}, "low, normal or high"),
     (CALL | {"tool_version": 0}, "whole number"),
@@ -81,7 +87,12 @@ async def test_a_malformed_call_fails_its_transaction_with_the_cause(own):
 
 async def test_a_call_as_users_write_it_is_taken(own):
     await own.migrate()
-    whole = CALL | {"arguments": nested(64), "run_id": None, "priority": "High", "after": ["b"]}
+    whole = CALL | {
+        "arguments": nested(64),
+        "run_id": None,
+        "priority": "High",
+        "after": ["b", {"id": "c", "tenant": "t"}],
+    }
     whole |= {"deadline": "2030-01-31 09:30:00.5+01:00", "principal": {"id": "u", "roles": []}}
     for text in "\ufeff" + json.dumps(CALL, indent=1).replace("\n", "\r\n"), json.dumps(whole):
         assert (await own.sql("SELECT {schema}.enqueue($1)", text))[0][0] == "c"

@@ -1,5 +1,6 @@
 """A call is sent if and only if its transaction commits, and in its key's order."""
 
+import asyncio
 import signal
 
 import httpx
@@ -10,7 +11,10 @@ from tests.own_database.toolset import money
 from tests.support.fleet import until
 from toolrail.contracts.messages import Call, CatalogEntry
 from toolrail.infra.stack.ports import free_ports
+from toolrail.ops.relay import term
 from toolrail.ops.relay.page import Enqueued, Offered, in_waves
+from toolrail.ops.relay.relay import Relay, RelaySettings
+from toolrail.producers import Client
 from toolrail.tools import Context, Toolset
 
 IS_EMPTY = "NOT EXISTS (SELECT FROM {schema}.enqueued)"
@@ -103,12 +107,36 @@ async def test_what_must_not_be_sent_is_set_aside_with_the_reason(fleet, own):
     await own.sql("UPDATE {schema}.enqueued SET enqueued_at = now() - '15 d'::interval")
     await own.sql("INSERT INTO {schema}.enqueued (call) VALUES ('{')")
     await own.enqueue("unsent", account="A", then="other")
+    twice = '{"id": "twice", "tool": "pay", "arguments": {"a": [{"b": 1, "b": 2}]}}'
+    await own.sql("SELECT {schema}.enqueue($1)", twice)
     await own.relay()
     await own.holds("(SELECT bool_and(state = 'set_aside') FROM {schema}.enqueued)")
     problems = await own.sql("SELECT problem FROM {schema}.enqueued ORDER BY number")
-    for (problem,), cause in zip(problems, ["forgotten", "not UTF-8 JSON", "earlier"], strict=True):
+    for (problem,), cause in zip(
+        problems, ["forgotten", "not UTF-8 JSON", "earlier", "more than once"], strict=True
+    ):
         assert cause in problem
     assert len(await own.paid()) == 1
+
+
+async def test_a_page_of_many_waves_keeps_the_lease(fleet, own, monkeypatch):
+    await fleet.serve(money(own.url))
+    for n in range(5):
+        await own.enqueue(f"c{n}", "move", account=f"X{n}", to="shared")
+    real, ends = Client.submit_many, set()
+
+    async def submit_many(*given):
+        ends.add((await own.sql("SELECT expires_at FROM {schema}.relay_lease"))[0][0])
+        return await real(*given)
+
+    monkeypatch.setattr(Client, "submit_many", submit_many)
+    monkeypatch.setattr(term, "RENEW_SECONDS", 0)
+    settings = RelaySettings(kafka=fleet.kafka, namespace=fleet.namespace, database=own.url)
+    relay = asyncio.create_task(Relay(settings).run())
+    await own.holds(IS_EMPTY)
+    while relay.cancel():
+        await asyncio.wait([relay], timeout=5)
+    assert len(ends) == 5
 
 
 async def test_a_relay_that_may_not_create_its_tables_says_what_to_do(fleet, own):

@@ -121,6 +121,21 @@ async def test_a_restore_of_the_ledger_takes_nothing_back(fleet, own):
     assert await own.paid() == ["told"]
 
 
+async def test_a_restore_takes_writes_back_if_the_database_is_also_the_ledgers(fleet):
+    toolset = Toolset("money", database=fleet.postgres)
+
+    @toolset.write(key=None, effect="transactional")
+    async def pay(ctx: Context):
+        await ctx.db.execute("SELECT 1")
+
+    async with fleet.new_worker(toolset):
+        client, backup = await fleet.client(), await back_up(fleet)
+        await client.call("pay", id="c")
+    await restore(fleet, backup)
+    await fleet.serve(toolset)
+    assert said(await client.call("pay", id="c")) == ("dead", "rolled_back", "no")
+
+
 async def test_only_rows_of_calls_that_have_ended_are_pruned(fleet, own, monkeypatch):
     monkeypatch.setattr(own_upkeep, "KEEP_SECONDS", -3600)
     monkeypatch.setattr(upkeep, "PRUNE_SECONDS", 0.05)

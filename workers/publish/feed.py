@@ -15,7 +15,6 @@ from ...infra.kafka.sending import Record
 from ...infra.kafka.topics import all_topics
 from ...infra.ledger import Ledger, Row
 from ...infra.settings import Settings
-from ...tools import Toolset
 from ..core.call import answerable
 
 PAGE_RESULTS, PAGE_BYTES = 1000, 4 * 1024 * 1024
@@ -23,13 +22,9 @@ MOST_MISSES = 60  # of the topic in a row. A broker that has just started may no
 
 
 class Feed:
-    def __init__(
-        self, ledger: Ledger, kafka: Connection, settings: Settings, toolset: Toolset
-    ) -> None:
+    def __init__(self, ledger: Ledger, kafka: Connection, settings: Settings, toolset: str) -> None:
         self._ledger, self._kafka, self._settings = ledger, kafka, settings
-        self._toolset, self._topic = toolset.name, Names(settings.namespace).feed(toolset.name)
-        # Only one partition can keep the order of every key of a call that has several.
-        self._is_spread = not any(tool.has_several_keys for tool in toolset.versions.values())
+        self._toolset, self._topic = toolset, Names(settings.namespace).feed(toolset)
         self._partitions = 0
         self._misses, self._has_greeted = 0, False
         self._sender: Connection | None = None  # one that keeps the order through failures
@@ -80,8 +75,8 @@ class Feed:
         sent = answerable(row["record"] or b"")
         more = {name: getattr(sent, name) for name in ("principal", "run_id", "metadata") if sent}
         value = b"%b,%b" % (row["result"][:-1], encode(more | {"sequence": row["sequence"]})[1:])
-        count = self._partitions if self._is_spread else 1
-        return Record(self._topic, partition_for(row["key"].decode(), count), row["key"], value)
+        partition = partition_for(row["key"].decode(), self._partitions or 1)
+        return Record(self._topic, partition, row["key"], value)
 
     async def _send(self, records: list[Record]) -> None:
         try:

@@ -3,7 +3,7 @@
 -- attempt has been there. It has no parameters, so that it shares the guard's round trip.
 INSERT INTO {schema}.applied AS a (fencing_token, call_hash, toolset)
 VALUES ($token, decode('$hash', 'hex'), '$toolset')
-ON CONFLICT (call_hash) DO UPDATE SET fencing_token = excluded.fencing_token
+ON CONFLICT (call_hash) DO UPDATE SET fencing_token = excluded.fencing_token, at = now()
 WHERE a.fencing_token < excluded.fencing_token AND NOT a.is_applied;
 
 -- name: note_applied
@@ -18,7 +18,8 @@ WHERE usename = session_user AND CASE WHEN application_name ~ ('^toolrail:\d+:\d
 -- name: fence_call
 -- Once this is committed no earlier attempt can be, so the answer is final.
 INSERT INTO {schema}.applied AS a (fencing_token, call_hash, toolset) VALUES ($1, $2, $3)
-ON CONFLICT (call_hash) DO UPDATE SET fencing_token = greatest(a.fencing_token, excluded.fencing_token)
+ON CONFLICT (call_hash) DO UPDATE
+SET fencing_token = greatest(a.fencing_token, excluded.fencing_token), at = now()
 RETURNING is_applied, output;
 
 -- name: applied_output

@@ -1,6 +1,9 @@
 -- name: own_version
 SELECT number, oldest_reader FROM {schema}.own_version;
 
+-- name: which_database
+SELECT current_database(), date_part('epoch', pg_postmaster_start_time());
+
 -- name: see_new_tables
 -- An advisory lock does not refresh a session's cache of names, and a table's lock does.
 SELECT FROM pg_shdescription LIMIT 0;
@@ -72,7 +75,7 @@ END $$;
 -- name: problem_of_fields
 -- What a client would refuse. Only a worker knows whether the arguments fit their tool.
 WITH given AS (
-    SELECT key AS name, value FROM json_each(fields)
+    SELECT CASE WHEN key LIKE '%.%' THEN quote_ident(key) ELSE key END AS name, value FROM json_each(fields)
     UNION ALL
     SELECT 'principal.' || key, value
     FROM json_each(CASE WHEN json_typeof(fields -> 'principal') = 'object' THEN fields -> 'principal' END)
@@ -81,6 +84,10 @@ SELECT string_agg(said, '; ') FROM (
     SELECT name || ' is required' FROM unnest(ARRAY['id', 'tool']) AS name WHERE fields ->> name IS NULL
     UNION ALL
     SELECT left(name, 64) || ' is given more than once' FROM given GROUP BY name HAVING count(*) > 1
+    UNION ALL
+    SELECT 'arguments.' || left(key, 64) || ' is given more than once'
+    FROM json_each(CASE WHEN json_typeof(fields -> 'arguments') = 'object' THEN fields -> 'arguments' END)
+    GROUP BY key HAVING count(*) > 1
     UNION ALL
     SELECT left(name, 64) || ' ' || CASE
         WHEN name IN ('id', 'tool', 'principal.id') THEN
@@ -94,12 +101,19 @@ SELECT string_agg(said, '; ') FROM (
             WHEN name <> 'arguments' AND octet_length(plain) > 65536 THEN 'has more than 64 KiB'
             WHEN jsonb_path_exists(value::jsonb, 'strict $.**{ 65 }') THEN 'nests more than 64 levels deep'
         END
-        WHEN name = 'after' THEN CASE WHEN kind <> 'array' THEN 'must be an array of ids' END
+        WHEN name = 'after' THEN CASE
+            WHEN kind <> 'array' OR json_array_length(value) > 512 THEN 'must be an array of at most 512 ids'
+            WHEN EXISTS (
+                SELECT FROM jsonb_array_elements(value::jsonb) AS each, coalesce(each -> 'id', each) AS id
+                WHERE jsonb_typeof(id) <> 'string' OR length(id #>> ARRAY[]::text[]) NOT BETWEEN 1 AND 256
+                    OR each = (fields -> 'id')::jsonb
+            ) THEN 'must have the ids of other calls, as strings'
+        END
         WHEN name = 'principal.roles' THEN
             CASE WHEN kind <> 'array' OR jsonb_path_exists(value::jsonb, 'strict $[*] ? (@.type() != "string")')
                 THEN 'must be an array of strings' END
         WHEN name IN ('deadline', 'not_before') THEN
-            CASE WHEN plain !~* '^\d\d\d\d-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)$'
+            CASE WHEN plain !~* '^\d\d\d\d-\d\d-\d\d[T ]([01]\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)$'
                 THEN 'must be a time with an offset, like 2030-01-31T09:30:00Z'
                 WHEN plain::timestamptz IS NULL THEN NULL END
         WHEN name = 'tool_version' THEN
