@@ -45,17 +45,15 @@ class Payer:
                         self._webhooks[id] -= 1
                         await until_sent(lambda each=each: self._complete(each))
 
-    async def replay_steps(self, admin):
-        """They are idempotent, so those in doubt may run again. Their workflows wait for that."""
+    async def settle_steps(self, admin):
+        """Those in doubt, for which their workflows wait."""
         while True:
             await asyncio.sleep(0.5)
             for tool in sagas.TOOLS:
                 with contextlib.suppress(ToolrailError):
                     async for letter in admin.dead_letters(tool=tool):
                         if letter.applied == "unknown":
-                            await admin.replay_one(
-                                letter.id, include_unknown=True, include_overtaken=True
-                            )
+                            await _settle(admin, letter)
 
     async def _complete(self, entry):
         with contextlib.suppress(StillPending):
@@ -77,3 +75,11 @@ class Payer:
         if random.random() < 0.2:
             call["not_before"] = datetime.now(UTC) + timedelta(seconds=random.uniform(0, 3))
         return call
+
+
+async def _settle(admin, letter):
+    """Steps are idempotent and may run again, but a refusal says nothing of an earlier attempt."""
+    if letter.arguments.get("way") == "refused":
+        await admin.resolve(letter.id, applied=False)
+    else:
+        await admin.replay_one(letter.id, include_unknown=True, include_overtaken=True)

@@ -75,7 +75,7 @@ async def play(
         running = tasks.create_task(agents)
         sending = tasks.create_task(load.send(pace.allowed))
         paying, calling_back = map(tasks.create_task, (payer.send(), payer.call_back()))
-        replaying = tasks.create_task(payer.replay_steps(admin))
+        settling = tasks.create_task(payer.settle_steps(admin))
         if operated:
             operating = tasks.create_task(operator.work())
         for name in plan:
@@ -90,13 +90,15 @@ async def play(
         unanswered = await load.unanswered(quiet_seconds)
         await converge(fleet, quiet_seconds)
         calling_back.cancel()
-        replaying.cancel()
+        settling.cancel()
         if operated:
             operating.cancel()
     await converge(fleet, quiet_seconds)  # its last replay
     history = await record(fleet, inflict, unanswered, operator)
     history.runs, history.books = runs, await bank.read_books(fleet, load.in_order)
     found = violations(history)
+    for id in [text.partition(":")[0] for text in found if text.endswith("with no result")][:3]:
+        print((await fleet.cli("calls", "show", id)).out)
     found += [f"worker {w.pid} ended by itself" for w in inflict.workers if not w.alive]
     sent = {call["id"] for call in load.calls + load.extra + load.transfers}
     if missing := sent - {call["id"] for call in history.calls}:

@@ -294,7 +294,7 @@ async def test_through_pgbouncer_writes_keep_their_order_and_a_frozen_worker_is_
     await site.holds(locked)
     holders = "pg_stat_activity JOIN pg_locks USING (pid) WHERE objid = 7"
     ((name,),) = await site.sql(f"SELECT application_name FROM {holders}")
-    assert re.fullmatch(r"toolrail:\d+:\d+", name)
+    assert re.fullmatch(r"toolrail:\d+:\d+:[0-9a-f]+", name)
     frozen.signal(signal.SIGSTOP)
     other = await site.worker(TARGET, **settings)
     assert (await pending.result()).output == 11

@@ -86,6 +86,7 @@ async def contents(db):
     for row in tables["tools"]:
         key = json.loads(row["spec"])["key"]
         assert row.pop("key", key) == key
+        assert row.pop("used_db_at", None) is row.pop("skipped_db_at", None) is None
     return {name: sorted(found, key=repr) for name, found in tables.items()}
 
 

@@ -93,7 +93,7 @@ async def test_a_deadline_or_a_filter_at_either_end_of_time(fleet, tools):
 
 @pytest.mark.parametrize("long", [1e12, sys.float_info.max, 10**400], ids=["1e12", "float", "int"])
 async def test_durations_without_end(fleet, tools, long):
-    async def work(busy: bool = False, fail: bool = False):
+    async def work(ctx: Context, busy: bool = False, fail: bool = False):
         if busy or fail:
             raise TryAgain(after=long) if busy else OSError
 

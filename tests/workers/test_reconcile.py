@@ -129,7 +129,7 @@ async def test_a_plain_function_is_asked_with_the_attempts_idempotency_key(fleet
 )
 def test_a_mistake_in_the_options_is_named(options, complaint):
     with pytest.raises(ValueError, match=complaint):
-        Toolset("kit").write(key=None, name="charge", **options)(lambda: None)
+        Toolset("kit").write(key=None, name="charge", **options)(lambda ctx: None)
 
 
 @pytest.mark.parametrize(

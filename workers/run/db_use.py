@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ...infra.ledger import DB_ERRORS, Ledger
@@ -33,6 +34,10 @@ class DbUse:
                 await self._ledger.fetch(self._ledger.sql.note_db_use, *use)
 
 
-def statements_of(db: Any) -> int:
-    """How many it has run. asyncpg's query loggers would miss prepared statements and COPY."""
-    return int(db._protocol.queries_count)
+def statement_counter(db: Any) -> Callable[[], int]:
+    """Counts what it has run, also once it is closed.
+
+    asyncpg's query loggers would miss prepared statements and COPY.
+    """
+    protocol = db._protocol
+    return lambda: int(protocol.queries_count)

@@ -19,7 +19,7 @@ from ..core.rules import ToolRules
 from ..core.transition import Transition
 from .attempt import Attempt
 from .connection import release
-from .db_use import DbUse, Use, statements_of
+from .db_use import DbUse, Use, statement_counter
 from .output import trace
 
 LOCK_WAIT_SECONDS = 0.5  # after which an attempt gives way, and its connection to another call
@@ -62,6 +62,7 @@ class Transactions:
                 async with asyncio.timeout(self.database.timeout_seconds):
                     db = await self.pool.acquire()
                     transaction = db.transaction(isolation="read_committed")
+                    statements = statement_counter(db)
                     await transaction.start()
                     if settled := await self._begin(db, call, self._guard(name, attempt)):
                         await transaction.rollback()
@@ -70,13 +71,13 @@ class Transactions:
                 if db:
                     terminate(db)
                 return Unstarted(RETRY_SECONDS), None
-            self._working[name], statements = attempt, statements_of(db)
+            self._working[name], before = attempt, statements()
             outcome = await work(db)
             del self._working[name]
             try:
                 async with asyncio.timeout(self.database.timeout_seconds):
                     if isinstance(outcome, Returned):
-                        has_used_db = statements_of(db) > statements
+                        has_used_db = statements() > before
                         self.uses.succeeded(Use(call.tool, call.version, has_used_db))
                     return await self._end(db, transaction, attempt, rules, outcome)
             except (*DB_ERRORS, asyncio.CancelledError) as error:

@@ -15,6 +15,7 @@ RETURNING r.*;
 -- The first of the calls $1, up to about $2 bytes. The resends after `crowded_until` are the newest
 -- ones, whose results fit in $3 bytes together. A letter whose completion has come has no result for now.
 SELECT c.*, (SELECT notice FROM {schema}.approvals WHERE call_hash = c.call_hash) AS request,
+    EXISTS (SELECT FROM {schema}.resends WHERE call_hash = c.call_hash) AS is_resent,
     CASE WHEN octet_length(c.result) > 4096 THEN (
         SELECT number FROM {schema}.resends WHERE call_hash = c.call_hash
         ORDER BY number DESC OFFSET $3 / octet_length(c.result) LIMIT 1
