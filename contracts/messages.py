@@ -131,6 +131,12 @@ class Call(_Sent):
     id: Id
     tool: Id
     arguments: Any = Field(default=None, description="An object, or the model's raw JSON text.")
+    sealed: Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=.]+$")] | None = Field(
+        default=None, description="The plain call, in place of `arguments`. It needs v 2."
+    )
+    digest: Annotated[str, Field(pattern=r"^[0-9a-f]{24}$")] | None = Field(
+        default=None, description="Stands for arguments that are gone. Only workers write it."
+    )
     tool_version: Annotated[int, Field(ge=1, lt=2**31)] | None = None
     principal: Principal | None = None
     deadline: Time | None = Field(default=None, description="No attempt starts later.")
@@ -187,7 +193,7 @@ class Call(_Sent):
     def least_v(self) -> int:
         """An older worker would ignore these fields."""
         is_new = self.after or self.not_before or RANKS[self.priority] or self.complete
-        return 2 if self.cancel or (is_new and self.receipt is None) else 1
+        return 2 if self.cancel or self.sealed or (is_new and self.receipt is None) else 1
 
 
 class Error(BaseModel):
@@ -302,3 +308,6 @@ class CatalogEntry(ToolSpec):
     partitions: int = Field(description="Hash over this count, whatever the topic's own.")
     highest_v: int = Field(default=1, description="Of the calls that its workers can read.")
     id_memory_seconds: float = Field(description="How long a finished call's id is remembered.")
+    sealing_key: Annotated[str, Field(pattern=r"^[A-Za-z0-9+/]{43}=$")] | None = Field(
+        default=None, description="Seal its calls to this public key: it has sensitive fields."
+    )

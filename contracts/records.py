@@ -19,7 +19,7 @@ from .messages import Call, Completion
 from .names import tool_name
 from .numbers import canonical
 
-WORKERS_FIELDS = ("step_of", "wakes")
+WORKERS_FIELDS = ("step_of", "wakes", "digest")
 
 
 class Malformed(ValueError):
@@ -46,7 +46,9 @@ def read_call(record: bytes) -> Call:
     if not isinstance(fields, dict):
         raise Malformed("The record is not a JSON object.")
     try:
-        if len(record) > MAX_CALL_BYTES:
+        if "malformed" in fields and "digest" in fields:
+            raise ValueError("it was malformed when it came")
+        if len(record) > MAX_CALL_BYTES and not fields.get("sealed"):  # or what is inside counts
             raise ValueError(f"it has {len(record):,} bytes, and the limit is {MAX_CALL_BYTES:,}")
         return validate_call(fields)
     except ValueError as error:
@@ -79,7 +81,9 @@ def validate_written(fields: dict[str, Any]) -> Call:
     if fields.get("delay") is not None:
         raise ValueError("delay is an option of the Python client; give the time as not_before")
     if any(fields.get(name) is not None for name in WORKERS_FIELDS):
-        raise ValueError(f"{' and '.join(WORKERS_FIELDS)} are only for workers")
+        raise ValueError(f"{', '.join(WORKERS_FIELDS)} are only for workers")
+    if fields.get("sealed") is not None:
+        raise ValueError("give the arguments, which are sealed here")
     return validate_call(fields)
 
 
@@ -123,7 +127,16 @@ def _salvage(fields: dict[str, Any]) -> Call | None:
         call = validate_call(kept)
     except ValueError:
         return None
-    for name in ("principal", "tool", "arguments", "run_id", "metadata", "reply"):
+    for name in (
+        "principal",
+        "tool",
+        "arguments",
+        "run_id",
+        "metadata",
+        "reply",
+        "sealed",
+        "digest",
+    ):
         try:
             call = validate_call(kept | {name: fields.get(name)})
         except ValueError:

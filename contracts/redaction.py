@@ -20,6 +20,7 @@ _OF_SCHEMA = (
     r'|, but expected (?:(?:an? \w+|null|"[^"\n]*")(?: or |$))+|must match the pattern .*'
     r"|must (?:be|have) (?:at least|at most|greater than|less than|a multiple of) [-\d.]+"
 )
+UNREAD = ("invalid_arguments", "unknown_tool", "malformed")  # the codes of `invalid` arguments
 
 
 class Redactor:
@@ -62,6 +63,8 @@ class Redactor:
         return whole
 
     def _sort(self, name: str, value: Any, sensitive: bool, depth: int = 0) -> None:
+        if value == MASK:  # as the ledger keeps it
+            return
         opened = _opened(value) if depth <= 2 * MAX_DEPTH else None
         if _is_scalar(value) and sensitive:
             self._secrets.add(str(value))
@@ -155,7 +158,7 @@ class Redactor:
             for name, item in fields.items()
             if name in ("v", "id", "tool", "arguments", "principal", "deadline", "run_id")
         }
-        return dumps(shown).encode()
+        return dumps(shown).encode() if shown else b""
 
 
 def field_names(schema: Any) -> set[str]:

@@ -36,6 +36,8 @@ class Settings(BaseSettings):
     home: Path = Field(default_factory=lambda: user_data_path("toolrail"))
     create: bool = True  # missing topics and tables
 
+    sealing_key: SecretStr | None = None  # or several with commas between them, the newest first
+
     kafka_tls: bool | None = None
     kafka_ca_file: Path | None = None
     kafka_cert_file: Path | None = None
@@ -75,6 +77,21 @@ class Settings(BaseSettings):
                 "of their own, such as TOOLRAIL_KAFKA_TLS and TOOLRAIL_KAFKA_SASL_MECHANISM."
             )
         return [server.strip() for server in servers.split(",")]
+
+    @property
+    def sealing_keys(self) -> list[str]:
+        from ..contracts.sealing import public_key  # which a command that needs none is spared
+
+        given = self.sealing_key.get_secret_value() if self.sealing_key else ""
+        keys = given.replace(",", " ").split()
+        try:
+            _ = [*map(public_key, keys)]
+        except ValueError:
+            raise ToolrailError(
+                "TOOLRAIL_SEALING_KEY must be 32 bytes in base64, as `toolrail sealing new-key` "
+                "prints them, or several such keys with commas between them."
+            ) from None
+        return keys
 
     @property
     def postgres_url(self) -> str:
@@ -127,3 +144,8 @@ class WorkerSettings(Settings):
                 "or a record could outlive the memory of its id"
             )
         return self
+
+    @property
+    def keep_seconds(self) -> float:
+        """Of a finished call. A resend that was in time may wait in Kafka for the retention."""
+        return self.id_memory_seconds + self.retention_seconds

@@ -21,6 +21,7 @@ class Catalog:
         self._versions: dict[str, dict[int, Known]] = {}
         self._lowest: dict[str, Known] = {}
         self._rekeyed: set[str] = set()  # the tools whose versions have different keys
+        self.sealing_keys: dict[str, str] = {}  # of the tools with secrets in any version
         self._read = asyncio.Condition()
         self._refreshing = asyncio.Lock()
         self._begun = self._finished = 0  # the numbers of refreshes
@@ -42,6 +43,11 @@ class Catalog:
                 entry.name
                 for entry, _ in self._entries.values()
                 if entry.keys != self._lowest[entry.name][0].keys
+            }
+            self.sealing_keys = {
+                entry.name: entry.sealing_key
+                for entry, _ in self._entries.values()
+                if entry.sealing_key
             }
             async with self._read:
                 self._read.notify_all()

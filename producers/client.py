@@ -22,6 +22,7 @@ from ..contracts.messages import (
 )
 from ..contracts.names import tool_name
 from ..contracts.records import earlier_calls
+from ..contracts.sealing import seal
 from ..infra.errors import ToolrailError, Unreachable
 from ..infra.holding import HOLDING
 from ..infra.kafka.connection import KAFKA_ERRORS, Connection
@@ -349,6 +350,11 @@ class Client:
         """From here on later calls may name it, so it must be sent or withdrawn."""
         entry, reader = known
         reply = self._reply_for(pending)
+        if call.sealed:
+            message = (
+                "A sealed call's keys can't be read. Give its arguments: they are sealed here."
+            )
+            raise Unsendable("invalid_arguments", message, ever=False)
         value, arguments = encode_call(call, reply)
         keys, may_be_forwarded = keys_of(call, arguments, reader), False
         route = keys[0] if keys else call.id
@@ -357,6 +363,10 @@ class Client:
             if others := keys_of(call, arguments, other):
                 keys = tuple(dict.fromkeys(keys + others))
                 may_be_forwarded |= others[0] != route
+        if public := self._catalog.sealing_keys.get(entry.name):
+            sealed = {"arguments": None, "sealed": seal(value, public, self.namespace)}
+            call = call.model_copy(update=sealed)
+            value, arguments = encode_call(call, reply)
         if (holding := HOLDING.get()) and call.is_answered:
             writes = entry.effect != "read"
             if key_held := holding.blocks(self.namespace, entry.toolset, keys, writes):

@@ -27,6 +27,12 @@ _PIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_sess
 _LOCK = "SELECT pg_try_advisory_lock(hashtextextended($1, 0))"
 _UNLOCK = "SELECT pg_advisory_unlock(hashtextextended($1, 0))"
 _LOAD = "SELECT array(SELECT record FROM toolrail_run_records WHERE run = $1 ORDER BY number)"
+_NAMES = """
+    SELECT array(
+        SELECT (run, extract(epoch FROM max(at))::float8) FROM toolrail_run_records GROUP BY run
+    )"""
+_TOUCH = "UPDATE toolrail_run_records SET at = now() WHERE run = $1 AND number = 0"
+_DELETE = "DELETE FROM toolrail_run_records WHERE run = $1"
 # Calls are sent on the strength of this commit, whatever the database's default.
 _APPEND = """
     INSERT INTO toolrail_run_records (run, number, record) VALUES ($1, $2, $3)
@@ -77,6 +83,15 @@ class PostgresStore:
     async def append(self, name: str, number: int, record: str) -> None:
         if not await self._fetch(_APPEND, name, number, record):
             raise RunBusy
+
+    async def names(self) -> dict[str, float]:
+        return dict(await self._fetch(_NAMES))
+
+    async def touch(self, name: str) -> None:
+        await self._fetch(_TOUCH, name)
+
+    async def delete(self, name: str) -> None:
+        await self._fetch(_DELETE, name)
 
     async def _fetch(self, query: str, *values: object) -> Any:
         async with self._turn:

@@ -20,3 +20,4 @@ from .rehearsal import rehearse as rehearse
 from .run.db_use import NOTE_SECONDS as NOTE_SECONDS
 from .run.output import encode_output as encode_output
 from .schedules import fire_due as fire_due
+from .store.retention import prune_toolsets as prune_toolsets

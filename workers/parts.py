@@ -9,6 +9,7 @@ from typing import Any
 from ..infra.kafka.connection import Connection
 from ..infra.kafka.names import Names
 from ..infra.ledger import Db, Ledger, OwnDatabase, Pool
+from ..infra.ledger.keyring import Keyring
 from ..infra.settings import WorkerSettings
 from ..tools import Toolset
 from .core.rules import Bounds
@@ -18,6 +19,7 @@ from .flows.post import Post
 from .intake.consumer import Consumer
 from .intake.group import Group
 from .intake.parse import Parser
+from .intake.seals import Seals
 from .loop import Loop
 from .observe.failures import Failures
 from .observe.metrics import Metrics
@@ -47,6 +49,7 @@ class Parts:
         *,
         worker: int,
         ledger: Ledger,
+        keys: Keyring,
         own: OwnDatabase | None,
         own_is_ledgers: bool,
         kafka: Connection,
@@ -57,6 +60,7 @@ class Parts:
         on_fault: Callable[[BaseException], None],
     ) -> None:
         name, self._settings, self._ledger = toolset.name, settings, ledger
+        self._keys = keys if needs_key(toolset) else None
         rules = {key: rules_of(tool) for key, tool in toolset.versions.items()}
         bounds = Bounds(settings.slots, settings.connections, settings.deploy_wait_seconds)
         core = self.core = Scheduler(worker, rules, bounds, random.random)
@@ -64,8 +68,9 @@ class Parts:
         redaction = Redaction(lambda call: parser.validated(call))
         redaction.learn(tool.spec for tool in toolset.versions.values())
         peers = self.peers = Peers(ledger, toolset, core, redaction)
-        parser: Parser = Parser(toolset, peers.lowest, peers.specs, peers.verified)
-        publisher = Publisher(ledger, kafka, name, worker, redaction, core.on_decision)
+        seals = Seals(keys, redaction.has_secrets, redaction.of_arguments)
+        parser: Parser = Parser(toolset, peers.lowest, peers.specs, peers.verified, seals)
+        publisher = Publisher(ledger, kafka, name, worker, redaction, keys, core.on_decision)
         grace = settings.lease_seconds + settings.stuck_seconds + settings.drain_seconds
         committer = Committer(ledger, name, worker, grace_seconds=grace, due_seconds=DUE_SECONDS)
         lease = self.lease = Lease(ledger, worker, toolset, settings.lease_seconds)
@@ -103,7 +108,7 @@ class Parts:
                 notify=publisher.notify,
             ),
             relay=Relay(loop.on_progress),
-            post=Post(ledger, kafka, name, loop.save),
+            post=Post(ledger, kafka, keys, name, loop.save),
             sign=peers.sign,
             deps=deps,
             on_ended=loop.on_ended,
@@ -135,7 +140,8 @@ class Parts:
     def is_fit(self) -> bool:
         """Whether it should own partitions."""
         silence = silence_seconds(self._settings.lease_seconds)
-        return self.lease.is_heard and self.refused_seconds < silence
+        has_key = not self._keys or self._keys.is_open
+        return self.lease.is_heard and self.refused_seconds < silence and has_key
 
     async def _store_with_tool(self, db: Db, change: Transition) -> Callable[[], None] | None:
         publisher = self.loop.publisher
@@ -148,3 +154,9 @@ class Parts:
                 publisher.resends.wake()
 
         return None if stored.outdated else publish
+
+
+def needs_key(toolset: Toolset) -> bool:
+    """A workflow does, since any step may have secrets."""
+    specs = (tool.spec for tool in toolset.versions.values())
+    return any(spec.sensitive or spec.effect == "workflow" for spec in specs)

@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 from ..contracts.jsontext import dumps, loads
 from ..contracts.keys import partition_for
 from ..contracts.names import firing_id
+from ..contracts.redaction import Redactor
 from ..infra.errors import ToolrailError
 from ..infra.kafka.connection import Connection
 from ..infra.kafka.names import Names
@@ -78,6 +79,14 @@ def _bound(toolset: Toolset, schedule: Schedule) -> tuple[bytes, bytes | None]:
         raise ToolrailError(f"{about} names {call.tool!r}, which is no tool of that toolset.")
     if toolset.require_principal and not (call.principal and call.principal.id):
         raise ToolrailError(f"{about} needs a principal with an id, as all of its calls do.")
+    names = toolset.tools[call.tool].spec.sensitive
+    if Redactor(names, call.arguments).arguments(call.arguments) != Redactor(()).arguments(
+        call.arguments
+    ):
+        raise ToolrailError(
+            f"{about} has a sensitive argument, which would be stored in clear. "
+            "Let the tool get it from ctx.deps."
+        )
     try:
         fields = {name: value for name, value in vars(call).items() if value}
         text = dumps(fields | {"v": call.least_v}, default=to_jsonable_python)

@@ -1,4 +1,4 @@
-"""Chores: the catalog, schedules, the feed, bounding waits, and tallying and pruning."""
+"""Chores: the catalog, schedules, the feed, the key, bounding waits, tallying and pruning."""
 
 import asyncio
 import logging
@@ -9,13 +9,15 @@ from dataclasses import dataclass
 from ..infra.errors import ToolrailError
 from ..infra.kafka.connection import KAFKA_ERRORS, Connection
 from ..infra.ledger import DB_ERRORS, Ledger
+from ..infra.ledger.keyring import Keyring
 from .peers import Peers
 from .publish.catalog import Catalog
 from .publish.feed import Feed
 from .schedules import Schedules, fire_due
+from .store.clear_calls import ClearCalls
 from .store.followers import tend_followers
 from .store.own_upkeep import OwnUpkeep
-from .store.retention import prune
+from .store.retention import prune, prune_toolsets
 from .store.tallies import tally
 
 log = logging.getLogger("toolrail")
@@ -41,7 +43,10 @@ class Upkeep:
     peers: Peers
     feed: Feed
     own: OwnUpkeep | None
+    keys: Keyring
+    needs_key: bool
     keep_seconds: float
+    published_key: str
     _workers: tuple[int, ...] = ()
     _republish_at: float = 0
 
@@ -51,6 +56,8 @@ class Upkeep:
             self._tend_own_database(),
             _every(WATCH_SECONDS, "look for the feed's topic", self._look_for_feed),
             _every(FEED_SECONDS, "send the feed", self._send_feed),
+            _every(WATCH_SECONDS, "keep the sealing key current", self._keep_key),
+            _every(PRUNE_SECONDS, "seal the stored calls", self._seal_clear_calls),
             _every(WATCH_SECONDS, "keep the catalog current", self._keep_catalog),
             _every(WATCH_SECONDS, "look after calls that follow others", self._tend_followers),
             _every(SCHEDULE_SECONDS, "fire the schedules", self._fire_schedules),
@@ -71,6 +78,20 @@ class Upkeep:
                 await self.catalog.publish()
                 await self.schedules.declare(self.ledger)
             self._workers, self._republish_at = workers, time.monotonic() + REPUBLISH_SECONDS
+
+    async def _keep_key(self) -> None:
+        await self.keys.settle()
+        if self.keys.public != self.published_key:
+            self.published_key, self._republish_at = self.keys.public, 0
+        if self.needs_key:
+            await self.keys.require()
+
+    async def _seal_clear_calls(self) -> None:
+        """Once the workers from before this one have gone. Also for toolsets that have none."""
+        if self._workers[:1] == (self.worker,) and self.keys.is_open:
+            toolsets = await self.ledger.fetch(self.ledger.sql.toolset_retentions)
+            for name in (self.toolset, *(r["name"] for r in toolsets if not r["has_workers"])):
+                await ClearCalls(self.ledger, self.keys, name).seal(is_last_time=True)
 
     async def _fire_schedules(self) -> None:
         [(seconds,)] = await self.ledger.fetch(self.ledger.sql.until_next_schedule, self.toolset)
@@ -101,6 +122,8 @@ class Upkeep:
 
     async def _prune(self) -> None:
         await prune(self.ledger, self.toolset, self.keep_seconds)
+        if self._is_newest:
+            await prune_toolsets(self.ledger, served=False)
 
 
 async def _every(seconds: float, what: str, chore: Callable[[], Awaitable[object]]) -> None:

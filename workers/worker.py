@@ -12,6 +12,7 @@ from typing import Any, Self
 from ..infra.errors import ToolrailError
 from ..infra.kafka.connection import KAFKA_ERRORS, Connection
 from ..infra.ledger import DB_ERRORS, Ledger, OwnDatabase
+from ..infra.ledger.keyring import Keyring
 from ..infra.ledger.migrate import migrate
 from ..infra.settings import WorkerSettings
 from ..tools import Toolset
@@ -19,10 +20,11 @@ from .observe.health import Health
 from .observe.metrics import Metrics
 from .observe.monitor import monitored
 from .observe.watchdog import Watchdog
-from .parts import Parts
+from .parts import Parts, needs_key
 from .publish.catalog import Catalog
 from .publish.feed import Feed
 from .schedules import Schedules
+from .store.clear_calls import ClearCalls
 from .store.own_upkeep import OwnUpkeep
 from .upkeep import Upkeep
 
@@ -87,6 +89,11 @@ class Worker:
         await stack.enter_async_context(ledger)
         await stack.enter_async_context(kafka)
         await migrate(ledger, create=settings.create)
+        keys = Keyring(ledger, settings.sealing_keys)
+        with ledger.explained():
+            await keys.settle()
+            if needs_key(toolset):
+                await keys.require()
         catalog = Catalog(toolset, settings, ledger, kafka)
         with kafka.explained():
             await catalog.ensure_topics()  # before the lifespan, which may open a client
@@ -99,6 +106,7 @@ class Worker:
         deps = await stack.enter_async_context(toolset.open(pool, namespace=settings.namespace))
         with ledger.explained(), kafka.explained():
             await catalog.register()
+            await ClearCalls(ledger, keys, toolset.name).seal(is_last_time=False)
             feed = Feed(ledger, kafka, settings, toolset.name)
             await feed.look_for_topic()  # before any call can end
         stack.push_async_callback(_finish, feed)
@@ -109,6 +117,7 @@ class Worker:
             settings,
             worker=self._id,
             ledger=ledger,
+            keys=keys,
             own=own,
             own_is_ledgers=bool(own and await own.is_also(ledger)),
             kafka=kafka,
@@ -129,8 +138,10 @@ class Worker:
             peers=parts.peers,
             feed=feed,
             own=OwnUpkeep(ledger, own, toolset.name, settings.lease_seconds) if own else None,
-            # A resend that was in time may wait in Kafka for as long as the retention.
-            keep_seconds=settings.id_memory_seconds + settings.retention_seconds,
+            keys=keys,
+            published_key=keys.public,
+            needs_key=needs_key(toolset),
+            keep_seconds=settings.keep_seconds,
         )
         with ledger.explained(), kafka.explained():
             await parts.peers.meet()

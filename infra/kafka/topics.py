@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from aiokafka.admin import NewPartitions, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
 from aiokafka.protocol.metadata import MetadataRequest
 
@@ -131,6 +132,23 @@ async def add_partitions(kafka: Connection, topic: str, count: int) -> None:
             await kafka.admin.create_partitions({topic: NewPartitions(count)})
         while (await partition_counts(kafka, [topic])).get(topic, 0) < count:
             await asyncio.sleep(0.02)
+
+
+async def retentions(kafka: Connection, namespace: str) -> dict[str, float | None]:
+    """The seconds within which each topic with calls or results drops a record, if it ever does."""
+    names = [name for name in await all_topics(kafka) if name.startswith(f"{namespace}.")]
+    found: dict[str, float | None] = dict.fromkeys(sorted(names))
+    asked = [ConfigResource(ConfigResourceType.TOPIC, name) for name in names]
+    for response in await kafka.admin.describe_configs(asked) if asked else ():
+        for _, _, _, name, entries in response.resources:
+            configs = {entry[0]: entry[1] for entry in entries}
+            if configs.get("cleanup.policy") == "compact":  # the catalog, and the marks
+                del found[name]
+            elif (
+                int(configs.get("retention.ms") or -1) >= 0
+            ):  # counted from a segment's last record
+                found[name] = (int(configs["retention.ms"]) + int(configs["segment.ms"])) / 1000
+    return found
 
 
 async def delete_namespace(kafka: Connection, namespace: str) -> None:

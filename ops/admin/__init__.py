@@ -3,15 +3,15 @@
 from .approvals import Approvals
 from .backlog import Backlog
 from .calls import Calls
-from .cancels import Cancels
+from .erasure import Erasures
 from .fleet import Fleet
-from .letters import Letters
 from .replay import Replays
 from .schedules import Schedules
 from .session import NotFound as NotFound
 from .stats import Stats
 from .status import Status
+from .storage import Storage
 
 
-class Admin(Letters, Replays, Approvals, Calls, Cancels, Schedules, Status, Stats, Fleet, Backlog):
+class Admin(Erasures, Replays, Approvals, Calls, Schedules, Storage, Status, Stats, Fleet, Backlog):
     """Use as `async with Admin() as admin`."""

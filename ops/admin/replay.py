@@ -1,5 +1,6 @@
 """Replaying dead letters: those that are safe to repeat, in their order, once."""
 
+import json
 from collections.abc import Callable
 from typing import Any, NamedTuple, Unpack
 
@@ -10,15 +11,18 @@ from pydantic_core import to_jsonable_python
 from ...contracts.actions import fingerprint
 from ...contracts.arguments import ArgumentReader
 from ...contracts.jsontext import dumps
+from ...contracts.kept import sealed_record
 from ...contracts.keys import KeyReader, spelled
 from ...contracts.problems import InvalidArguments
 from ...contracts.records import Malformed, read_call, read_json
-from ...contracts.redaction import MASK
+from ...contracts.redaction import MASK, Redactor
+from ...contracts.sealing import BadSeal, seal
 from ...contracts.stored import StoredSpec
 from ...contracts.templates import MissingPrincipal
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Db, Row, decoded
-from ...workers.door import Replayer
+from ...infra.ledger.keyring import Keyring
+from ...workers.door import Replayer, answerable
 from .decisions import actor, deciding
 from .filters import Filter, filter_values
 from .session import LETTER, Session
@@ -136,13 +140,15 @@ class Replays(Session):
         """Replay one letter, even if it was cancelled. New `arguments` need approval anew."""
         sql, seen = self._ledger.sql, await self._find(id, toolset, tenant, LETTER, revision)
         asked = _Asked(include_unknown, ignore_deadline, include_overtaken)
+        sent = answerable(seen["record"])
+        keys = await self._keyring() if arguments is not None and sent and sent.sealed else None
         async with deciding(self, seen, by) as decision:
             db, call_hash = decision.db, seen["call_hash"]
             (row,) = await db.fetch(
                 sql.letter_to_replay, call_hash, include_unknown, ignore_deadline
             )
             specs = await db.fetch(sql.tools_of, seen["toolset"])
-            edit = None if arguments is None else _edited(decision.row, arguments, specs)
+            edit = None if arguments is None else _edited(decision.row, arguments, specs, keys)
             passed = _passed(row, edited=bool(edit and edit[1] != seen["fingerprint"]))
             for skip in (row["skip"], not include_overtaken and passed):
                 if skip in _WHY_NOT:
@@ -188,8 +194,8 @@ def _with(record: bytes, **changes: Any) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def _edited(row: Row, arguments: Any, specs: list[Row]) -> tuple[bytes, int]:
-    """The new record, and its fingerprint."""
+def _edited(row: Row, arguments: Any, specs: list[Row], ring: Keyring | None) -> tuple[bytes, int]:
+    """The new record, and its fingerprint. `ring` is given for a call that is sealed."""
     if row["effect"] == "workflow" and row["may_have_applied"]:
         raise ToolrailError("That workflow has begun, so its arguments can't change.")
     if row["applied"] == "unknown":
@@ -203,17 +209,25 @@ def _edited(row: Row, arguments: Any, specs: list[Row]) -> tuple[bytes, int]:
     except ValueError:
         raise ToolrailError(f"The tool {spec.name} needs a later toolrail. Upgrade.") from None
     try:
-        record = _with(row["record"], arguments=arguments, tool_version=spec.version)
-        if MASK.encode() in record and MASK.encode() not in row["record"]:
+        first = ring.opened(read_call(row["record"])) if ring else read_call(row["record"])
+        plain = {"sealed": None, "digest": None} if ring else {}
+        record = _with(row["record"], arguments=arguments, tool_version=spec.version, **plain)
+        if MASK.encode() in record and MASK not in dumps([first.arguments, first.metadata]):
             raise ToolrailError(f"The arguments have {MASK} in them. Give the real values.")
         call = read_call(record)
         read = reader.read(call.arguments)
-        old = keys.keys(read_call(row["record"]).arguments, call.principal)
+        old = keys.keys(first.arguments, call.principal)
         new = keys.keys(call.arguments, call.principal)
-    except (InvalidArguments, MissingPrincipal, Malformed) as error:
+    except (InvalidArguments, MissingPrincipal, Malformed, BadSeal) as error:
         raise ToolrailError(str(error)) from None
     if new != old:
         raise ToolrailError(
             f"Those arguments are for the key {spelled(new)}, and the call's is {spelled(old)}."
         )
-    return record, fingerprint(spec.name, call.tenant, decoded(row["principal"]), read)
+    changed = fingerprint(spec.name, call.tenant, decoded(row["principal"]), read)
+    if not ring:
+        return record, changed
+    names = {name for each in known.values() for name in json.loads(each).get("sensitive", ())}
+    shown = Redactor(names, call.arguments, keys=spec.keys).arguments(call.arguments)
+    sealed = seal(record, ring.public, ring.namespace)
+    return sealed_record(record, sealed, ring.digest(call), shown), ring.keyed(changed)

@@ -15,6 +15,7 @@ from ...infra.kafka.names import Names
 from ...infra.kafka.offsets import Share, unread
 from ...infra.ledger import Db, Ledger, Row
 from ...infra.ledger.database import POOL_SIZE
+from ...infra.ledger.keyring import Keyring
 from ...infra.ledger.migrate import migrate, version
 from ...infra.settings import Settings
 from ...workers.door import Redaction, RestoreCheck
@@ -48,6 +49,7 @@ class Session:
         async with contextlib.AsyncExitStack() as stack:
             await stack.enter_async_context(self._ledger)
             await self._require_ledger()
+            self._keys = Keyring(self._ledger, self._settings.sealing_keys)
             self._restores = RestoreCheck(self._ledger, self._settings)
             stack.push_async_callback(self._restores.close)
             self._exit = stack.pop_all()
@@ -109,6 +111,13 @@ class Session:
         redaction, rows = Redaction(), await self._fetch(self._ledger.sql.all_specs)
         redaction.learn(StoredSpec.model_validate_json(row["spec"]) for row in rows)
         return redaction
+
+    async def _keyring(self) -> Keyring:
+        """As it is now. Raises if the key is missing."""
+        with self._ledger.explained():
+            await self._keys.load()
+            await self._keys.require()
+        return self._keys
 
     async def _find(
         self,

@@ -145,6 +145,8 @@ def _result(text: bytes, kept_output: bytes | None, redactors: list[Redactor]) -
     result = read_result(text)
     if kept_output:
         result.output = stored_output(kept_output)
+    if redactors:
+        result.output = stored_output(text).get("shown_output", result.output)
     if deeper_than(result.output, MAX_DEPTH):
         result.output = "[nested too deeply to show]"
     for redactor in redactors:

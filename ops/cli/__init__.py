@@ -13,6 +13,7 @@ from . import (
     dead_letters,
     demo,
     deploy,
+    erase,
     evaluate,
     fleet,
     init,
@@ -21,6 +22,7 @@ from . import (
     relay,
     runs,
     schedules,
+    sealing,
     seeing,
     serve,
     stack,
@@ -55,6 +57,12 @@ _PANELS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "approvals": approvals.app,
         "schedules": schedules.app,
         "dlq": dead_letters.app,
+    },
+    "Data": {
+        "erase": erase.erase,
+        "erasures": erase.erasures,
+        "prune": erase.prune,
+        "sealing": sealing.app,
     },
     "Deploy": {
         "provision": deploy.provision,

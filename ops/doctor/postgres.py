@@ -1,11 +1,13 @@
 """The checks of PostgreSQL."""
 
+import json
 import re
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Database, Db, Ledger, OwnDatabase, Row
+from ...infra.ledger.keyring import Keyring
 from ...infra.ledger.migrate import migrations, version
 from ...infra.settings import Settings
 from .finding import Finding
@@ -28,11 +30,15 @@ async def check_postgres(settings: Settings) -> tuple[list[Finding], set[str]]:
         url, namespace = settings.postgres_url, settings.namespace
         ledger = Ledger(url, namespace, label="toolrail:doctor", timeout_seconds=TIMEOUT_SECONDS)
         with ledger.explained():
-            async with ledger, ledger.transaction() as db:
-                (facts,) = await db.fetch(ledger.sql.server_facts)
-                findings += [_connection(ledger, facts), *_durability(facts)]
-                findings.append(schema := await _schema(ledger, db))
-                rows = [] if schema.status == "failed" else await db.fetch(ledger.sql.toolsets)
+            async with ledger:
+                async with ledger.transaction() as db:
+                    (facts,) = await db.fetch(ledger.sql.server_facts)
+                    findings += [_connection(ledger, facts), *_durability(facts)]
+                    findings.append(schema := await _schema(ledger, db))
+                if schema.status == "failed":
+                    return findings, set()
+                rows = await ledger.fetch(ledger.sql.toolsets)
+                findings += [each async for each in _sealing(ledger, settings)]
     except ToolrailError as error:
         return [*findings, Finding("failed", "postgres", str(error))], set()
     return findings, {row[0] for row in rows}
@@ -52,6 +58,26 @@ async def check_own_database(url: str, settings: Settings) -> list[Finding]:
     except ToolrailError as error:
         findings.append(Finding("failed", "postgres", str(error)))
     return [replace(each, check="database") for each in findings]
+
+
+async def _sealing(ledger: Ledger, settings: Settings) -> AsyncIterator[Finding]:
+    """Nothing is said unless a tool has sensitive fields, or the key is missing."""
+    keys = Keyring(ledger, settings.sealing_keys)
+    await keys.load()
+    specs = await ledger.fetch(ledger.sql.all_specs)
+    has_secrets = any(json.loads(spec).get("sensitive") for (spec,) in specs)
+    if keys.public_keys and not keys.is_open:
+        fix = (
+            "Set TOOLRAIL_SEALING_KEY from your backup. If it is lost for good, run `toolrail "
+            "sealing rotate --lost` with a new one: open sealed calls then become dead letters."
+        )
+        yield Finding("failed", "sealing", f"the private key of {keys.public} is missing", fix)
+    elif has_secrets and keys.is_in_ledger:
+        message = "the private key is in the ledger, so a dump of it opens what is sealed"
+        fix = "Set TOOLRAIL_SEALING_KEY to what `toolrail sealing new-key` prints."
+        yield Finding("warning", "sealing", message, fix)
+    elif has_secrets and keys.is_open:
+        yield Finding("ok", "sealing", "the private key is kept outside the ledger")
 
 
 async def _own_tables(own: OwnDatabase, db: Db) -> AsyncIterator[Finding]:

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from ...contracts.messages import Call
 from ...infra.errors import ToolrailError
 from .. import console
-from . import calls, completions, fleet, follow, health, letters, mcp, submit
+from . import calls, completions, erasures, fleet, follow, health, letters, mcp, submit
 from .door import GUARDED, Door
 from .gateway import Gateway
 from .problems import MEDIA_TYPE, ProblemBody, problem_of
@@ -28,7 +28,7 @@ def application(gateway: Gateway) -> FastAPI:
     app = FastAPI(title="toolrail", version="1", docs_url=None, redoc_url=None)
     app.state.gateway = gateway
     app.add_middleware(Door, gateway=gateway)
-    for part in (submit, completions, follow, calls, letters, fleet):
+    for part in (submit, completions, follow, calls, letters, erasures, fleet):
         app.include_router(part.router, responses={"default": _PROBLEM})
     app.include_router(mcp.router, include_in_schema=False)
     app.include_router(health.router)
@@ -54,7 +54,7 @@ def _complete(document: dict[str, Any]) -> None:
     schemas = document["components"]["schemas"]
     schemas |= extra["$defs"] | schemas
     schemas["Call"]["required"] = ["tool"]  # Idempotency-Key may give the id
-    for name in ("model_turn", "receipt", "complete"):
+    for name in ("model_turn", "receipt", "complete", "sealed", "digest"):
         del schemas["Call"]["properties"][name]
     for operations in document["paths"].values():
         for operation in operations.values():

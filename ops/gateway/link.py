@@ -27,6 +27,9 @@ class Sender(Client):
         found = self._catalog.find(tool_name(call.tool), call.tool_version)
         return found[0].toolset if found else None
 
+    def sealing_key_of(self, call: Call) -> str | None:
+        return self._catalog.sealing_keys.get(tool_name(call.tool))
+
 
 class Follower:
     def __init__(self) -> None:

@@ -16,6 +16,7 @@ from fastapi import Depends
 from ...contracts.messages import CONFLICT, Call, Error, Result
 from ...contracts.names import TOOL_NAME, tool_name
 from ...contracts.records import call_digest
+from ...contracts.sealing import Keys
 from ...infra.ledger import Row, decoded
 from ...workers.door import answerable
 from .caller import Caller
@@ -23,7 +24,8 @@ from .gateway import Gateway
 from .parameters import Segment
 from .problems import Problem
 
-_MARKED = re.compile(rf"([^~]+)~({TOOL_NAME.pattern})~([0-9a-f]{{12}})([0-9a-f]{{24}})")
+_MARKED = re.compile(rf"([^~]+)~({TOOL_NAME.pattern})~([0-9a-f]{{12}})([0-9a-f]{{24}}s?)")
+_SEALED = "s"  # ends a digest that was made from the keyed one, which is all that the ledger has
 
 
 class Taken(Problem):
@@ -44,9 +46,11 @@ class Location:
     digest: str = ""
 
     @classmethod
-    def of(cls, toolset: str, call: Call, secret: bytes) -> Self:
+    def of(cls, toolset: str, call: Call, secret: bytes, keys: Keys | None) -> Self:
+        """`keys` are given for a call with secrets."""
         sender = _sender(call.principal.id if call.principal else None, secret)
-        return cls(toolset, call.id, tool_name(call.tool), sender, call_digest(call, secret))
+        digest = _from_keyed(keys.digest(call), secret) if keys else call_digest(call, secret)
+        return cls(toolset, call.id, tool_name(call.tool), sender, digest)
 
     @property
     def path(self) -> str:
@@ -60,10 +64,7 @@ class Location:
         """Its row, if the caller may see it. Raises Taken."""
         secret = gateway.location_secret
         if self.digest and not self.sender.startswith(_name_of(secret)):
-            plain = Location(self.toolset, self.id).path
-            raise Problem(
-                410, "other_ledger", f"That location is of another ledger. Ask at {plain}."
-            )
+            raise self._gone("other_ledger", "That location is of another ledger.")
         row = await gateway.look_up(caller, self.toolset, self.id, tenant)
         if row and self.digest and not self._names(row, caller, secret):
             is_own = self.sender == _sender(caller.principal.id, secret)
@@ -78,7 +79,18 @@ class Location:
         if self.sender != _sender(decoded(row["principal"]), secret) or not caller.sees(row):
             return False
         first = answerable(row["original"] or row["record"])
-        return first is not None and call_digest(first, secret) == self.digest
+        if first is None:
+            return False
+        if bool(first.digest) != self.digest.endswith(_SEALED):
+            if tool_name(first.tool) != self.tool:
+                return False
+            why = "That id's call has been sealed or erased, and can't be compared with this one."
+            raise self._gone("not_comparable", why)
+        digest = _from_keyed(first.digest, secret) if first.digest else call_digest(first, secret)
+        return digest == self.digest
+
+    def _gone(self, code: str, why: str) -> Problem:
+        return Problem(410, code, f"{why} Ask at {Location(self.toolset, self.id).path}.")
 
     def _conflict(self, row: Row) -> Result:
         return Result(
@@ -91,6 +103,10 @@ class Location:
             error=Error(code="id_conflict", message=CONFLICT),
             finished_at=datetime.now(UTC),
         )
+
+
+def _from_keyed(digest: str, secret: bytes) -> str:
+    return hmac.digest(secret, digest.encode(), "sha256").hex()[:24] + _SEALED
 
 
 def _name_of(secret: bytes) -> str:

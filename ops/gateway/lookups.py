@@ -4,6 +4,7 @@ import json
 
 from ...contracts.messages import Notice
 from ...contracts.records import identify
+from ...contracts.sealing import Keys
 from ...infra.ledger import Row
 from ..admin import Admin, NotFound
 from ..admin.session import Session
@@ -35,6 +36,11 @@ class Lookups(Session):
         [(locations,)] = await self._fetch(self._ledger.sql.location_secret)
         [(tokens,)] = await self._fetch(self._ledger.sql.token_secret)
         return locations, tokens
+
+    async def keys_with(self, public: str | None) -> Keys:
+        """The sealing keys, read anew unless they are known to have this one."""
+        is_current = self._keys.is_open and public in self._keys.public_keys
+        return self._keys if is_current else await self._keyring()
 
     async def toolsets(self) -> list[str]:
         return [row["name"] for row in await self._fetch(self._ledger.sql.toolsets)]

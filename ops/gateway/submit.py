@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from ...contracts.messages import CONFLICT, Call, Error, Result
 from ...contracts.names import is_firing_id
 from ...contracts.records import same_call, validate_written
+from ...contracts.sealing import Keys
 from ...infra.errors import Unreachable
 from ...infra.ledger import Row
 from ...producers import NotSent, Pending, SendFailed, StillPending
@@ -124,7 +125,9 @@ def _call(fields: Any, caller: Caller, key: str | None, name: str) -> Call:
 
 
 async def send(gateway: Gateway, calls: list[Call], wait: float) -> list[Result | Unfinished]:
-    sender, answers = gateway.link.sender, await _from_ledger(gateway, calls)
+    sender = gateway.link.sender
+    keys = [await _keys_for(gateway, call) for call in calls]  # or no location could be given
+    answers = await _from_ledger(gateway, calls)
     unanswered = {number: call for number, call in enumerate(calls) if number not in answers}
     try:
         # The ledger has no call of a withdrawn tool under these ids, so none of them has run.
@@ -143,9 +146,14 @@ async def send(gateway: Gateway, calls: list[Call], wait: float) -> list[Result 
         try:
             answers[number] = (await pending.result(wait=0)).model_copy(update={"reply": None})
         except StillPending:
-            place = Location.of(toolsets[number] or "", call, gateway.location_secret)
+            place = Location.of(toolsets[number] or "", call, gateway.location_secret, keys[number])
             answers[number] = unfinished(place, "sent")
     return [answers[number] for number in range(len(calls))]
+
+
+async def _keys_for(gateway: Gateway, call: Call) -> Keys | None:
+    public = gateway.link.sender.sealing_key_of(call)
+    return await gateway.lookups.keys_with(public) if public else None
 
 
 async def _from_ledger(gateway: Gateway, calls: list[Call]) -> dict[int, Result | Unfinished]:
@@ -168,20 +176,20 @@ async def _from_ledger(gateway: Gateway, calls: list[Call]) -> dict[int, Result 
         number: answer
         for (number, _), row in zip(places, rows, strict=True)
         if row
-        and (
-            answer := _known(
-                calls[number], row, gateway.location_secret, offered=bool(toolsets[number])
-            )
-        )
+        and (answer := await _known(gateway, calls[number], row, offered=bool(toolsets[number])))
     }
 
 
-def _known(call: Call, row: Row, secret: bytes, *, offered: bool) -> Result | Unfinished | None:
-    first = answerable(row["original"] or row["record"])
-    if first and same_call(first, call):
+async def _known(
+    gateway: Gateway, call: Call, row: Row, *, offered: bool
+) -> Result | Unfinished | None:
+    first, keys = answerable(row["original"] or row["record"]), None
+    if first and first.digest:
+        keys = await gateway.lookups.keys_with(gateway.link.sender.sealing_key_of(call))
+    if first and (keys.same_call if keys else same_call)(first, call):
         if row["result"]:
             return stored_result(row, call)
-        place = Location.of(row["toolset"], call, secret)
+        place = Location.of(row["toolset"], call, gateway.location_secret, keys)
         return None if offered else unfinished(place, row["state"])
     if not offered:
         return None

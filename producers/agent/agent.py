@@ -1,6 +1,7 @@
 """Starting, resuming and continuing runs."""
 
 import asyncio
+import contextlib
 import uuid
 from collections.abc import AsyncGenerator, Callable, Mapping
 from functools import cached_property
@@ -19,8 +20,10 @@ from .offer import offered, relevant
 from .options import Options
 from .records import Started, Stopped
 from .run import Run
+from .saved import Pruner
 from .spans import describe_run, run_span
 from .state import State
+from .stores import ListedStore
 
 
 class Agent(Options):
@@ -37,6 +40,12 @@ class Agent(Options):
     @cached_property
     def _builtins(self) -> tuple[ToolSpec, ...]:
         return (PAGER, final_answer_spec(self.output)) if self.output else (PAGER,)
+
+    @cached_property
+    def _pruner(self) -> Pruner | None:
+        if self.keep_seconds and isinstance(self.store, ListedStore):
+            return Pruner(self.store, self.client.namespace, self.keep_seconds)
+        return None
 
     async def run(
         self,
@@ -91,6 +100,8 @@ class Agent(Options):
         with run_span(self._model, run_id) as span:
             run = await self._advance(journal, prompt, principal, after, emit)
             describe_run(span, run)
+        if self._pruner:
+            await self._pruner.prune_if_due()
         return run
 
     async def _advance(
@@ -116,7 +127,15 @@ class Agent(Options):
                     return Run(run_id=run_id, status="failed", reason=str(error))
             if not journal.state.is_over:
                 await Loop(self, self._model, journal, earlier, emit).advance()
+            await self._keep([journal.of(each.start.run_id) for each in earlier])
         return self._finished(journal.state.run())
+
+    async def _keep(self, earlier: list[Journal]) -> None:
+        """A conversation's runs are kept for as long as its last."""
+        with contextlib.suppress(ToolrailError):  # the run's own outcome matters more
+            for each in earlier:
+                if isinstance(self.store, ListedStore):
+                    await self.store.touch(each.name)
 
     async def _start(
         self, journal: Journal, prompt: str, principal: Principal | None, after: str | None

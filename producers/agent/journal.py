@@ -10,14 +10,16 @@ from .state import State
 from .stores import Store
 
 
+def name_of(namespace: str, tenant: str | None, run_id: str) -> str:
+    """A run's name in a store. It also tells one run's call ids from another's."""
+    return hashlib.sha256(json.dumps([namespace, tenant, run_id]).encode()).hexdigest()
+
+
 class Journal:
     def __init__(self, store: Store, namespace: str, tenant: str | None, run_id: str) -> None:
         self._store, self._namespace, self._tenant = store, namespace, tenant or None
         self.run_id = run_id
-        # What tells one run's call ids from another's.
-        self.name = hashlib.sha256(
-            json.dumps([namespace, self._tenant, run_id]).encode()
-        ).hexdigest()
+        self.name = name_of(namespace, self._tenant, run_id)
         self.count = 0
         self.state: State
 

@@ -30,6 +30,7 @@ class Options:
     budget: Budget = field(default_factory=Budget)
     prices: Prices | None = None
     store: Store = field(default_factory=FolderStore)
+    keep_seconds: float | None = 90 * 86_400
     output: type[BaseModel] | None = None
     tools: Collection[str] | None = None
     max_tools: int | None = None
@@ -53,7 +54,7 @@ class Options:
             raise ValueError(f"max_output_chars must be at least {_MIN_OUTPUT_CHARS}")
         if self.wait is None:
             raise ValueError("wait is a number of seconds: a run can't wait for ever")
-        for name in ("max_tools", "checkpoint_every", "wait"):
+        for name in ("max_tools", "checkpoint_every", "wait", "keep_seconds"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise ValueError(f"{name} must be finite and more than 0, not {value}")
 

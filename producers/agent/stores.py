@@ -4,12 +4,14 @@ import asyncio
 import contextlib
 import itertools
 import os
+import re
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import filelock
 
@@ -35,6 +37,20 @@ class Store(Protocol):
 
     async def append(self, name: str, number: int, record: str) -> None:
         """Save a record for good. They count from 0. Raise RunBusy if the number is taken."""
+
+
+@runtime_checkable
+class ListedStore(Store, Protocol):
+    """One whose runs can be listed, pruned and erased."""
+
+    async def names(self) -> dict[str, float]:
+        """Of all its runs, each with the Unix time of its last record or `touch`."""
+
+    async def touch(self, name: str) -> None:
+        """Note that a later run needs this one."""
+
+    async def delete(self, name: str) -> None:
+        """The caller holds its lock."""
 
 
 class FolderStore:
@@ -70,6 +86,32 @@ class FolderStore:
         with self._explained():
             await asyncio.to_thread(self._write, self._folder / name, number, record)
 
+    async def names(self) -> dict[str, float]:
+        def read() -> dict[str, float]:
+            found = {}
+            for path in self._folder.glob("*"):
+                with contextlib.suppress(FileNotFoundError):  # another process has deleted it
+                    if re.fullmatch("[0-9a-f]{64}", path.name):
+                        found[path.name] = path.stat().st_mtime
+            return found
+
+        with self._explained():
+            return await asyncio.to_thread(read)
+
+    async def touch(self, name: str) -> None:
+        with self._explained(), contextlib.suppress(FileNotFoundError):
+            os.utime(self._folder / name)
+
+    async def delete(self, name: str) -> None:
+        def remove(folder: Path) -> None:
+            # The first record goes last, so that a run which is half gone is still listed.
+            for path in sorted(folder.iterdir(), key=lambda path: path.name == "0.json"):
+                path.unlink()
+            folder.rmdir()
+
+        with self._explained():
+            await asyncio.to_thread(remove, self._folder / name)
+
     def _write(self, folder: Path, number: int, record: str) -> None:
         with tempfile.NamedTemporaryFile("w", dir=folder) as draft:
             draft.write(record)
@@ -99,6 +141,7 @@ class MemoryStore:
 
     def __init__(self) -> None:
         self._records: dict[str, list[str]] = defaultdict(list)
+        self._used_at: dict[str, float] = {}
         self._held: set[str] = set()
 
     @contextlib.asynccontextmanager
@@ -118,3 +161,14 @@ class MemoryStore:
         if number != len(self._records[name]):
             raise RunBusy
         self._records[name].append(record)
+        await self.touch(name)
+
+    async def names(self) -> dict[str, float]:
+        return dict(self._used_at)
+
+    async def touch(self, name: str) -> None:
+        self._used_at[name] = time.time()
+
+    async def delete(self, name: str) -> None:
+        self._records.pop(name, None)
+        self._used_at.pop(name, None)

@@ -21,8 +21,9 @@ MIGRATIONS = {
     "0007_waiting.sql": "a5a06a191a39ca03",
     "0008_workflows.sql": "b522bcfb86d71568",
     "0009_feed.sql": "61ac7bd2398328be",
+    "0010_sealing.sql": "b9f94d0923b510a8",
 }
-FUNCTIONS = 9, "f2ef4ab34583e265"
+FUNCTIONS = 10, "397e7fe86f35b02c"
 
 
 def test_a_migration_is_never_edited():

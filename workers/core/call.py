@@ -28,6 +28,7 @@ class Payload:
 
     record: bytes
     parsed: Call | None = None
+    plain: Call | None = None  # with the real arguments, where those of the record are masked
     arguments: dict[str, Any] | None = None  # validated
 
 
@@ -130,6 +131,10 @@ class OpenCall:
             unreadable = Call.model_construct(id=self.id, tool=UNREADABLE)
             payload.parsed = answerable(payload.record) or unreadable
         return payload.parsed
+
+    def plain(self) -> Call:
+        """With its real arguments, once its seal has been opened."""
+        return (self.payload and self.payload.plain) or self.sent()
 
 
 def lane_of(key: str | None, call_hash: bytes, hold: bytes | None = None) -> int:

@@ -17,13 +17,15 @@ from ...contracts.jsontext import deeper_than, dumps, quick_dumps
 from ...contracts.keys import KeyReader, partition_for
 from ...contracts.messages import CONFLICT, Call, Error, Result
 from ...contracts.plain import plain
-from ...contracts.records import call_digest, identify, read_call, validate_call
+from ...contracts.records import identify, read_call, validate_call
 from ...contracts.results import stored_output, stored_result
+from ...contracts.sealing import seal
 from ...contracts.stored import StoredSpec
 from ...infra.kafka.connection import Connection
 from ...infra.kafka.names import Names
 from ...infra.kafka.sending import Record
 from ...infra.ledger import DB_ERRORS, Ledger, Row
+from ...infra.ledger.keyring import Keyring
 from ...infra.telemetry import traces
 from ..core.call import OpenCall
 from ..core.outcomes import Interrupted, Unstarted
@@ -42,6 +44,7 @@ class Route(NamedTuple):
     toolset: str
     partitions: int
     reader: KeyReader | None
+    has_secrets: bool
     until: float
 
 
@@ -52,11 +55,13 @@ class Post:
         self,
         ledger: Ledger,
         kafka: Connection,
+        keys: Keyring,
         toolset: str,
         save: Callable[[OpenCall, bytes], Awaitable[bool]],
     ) -> None:
         """`save` stores a checkpoint, and says whether the call was still that attempt's."""
         self.ledger, self.kafka, self.toolset, self.save = ledger, kafka, toolset, save
+        self.keys = keys
         self.names = Names(ledger.namespace)
         self._routes: dict[tuple[str, int | None], Route] = {}
         self._wanted: list[bytes] = []
@@ -68,13 +73,13 @@ class Post:
         if not route or route.until < time.monotonic():
             rows = await self.ledger.fetch(self.ledger.sql.step_toolset, tool, version)
             if not rows:
-                return Route(self.toolset, 1, None, 0)
-            spec, reader = StoredSpec.model_validate_json(rows[0]["spec"]), None
+                return Route(self.toolset, 1, None, True, 0)
+            specs = [StoredSpec.model_validate_json(row["spec"]) for row in rows]
+            spec, reader = specs[0], None
             with contextlib.suppress(ValueError):  # it is of a later release
                 reader = KeyReader(spec)
-            route = Route(
-                spec.toolset, rows[0]["partitions"], reader, time.monotonic() + ROUTE_SECONDS
-            )
+            has_secrets, until = any(s.sensitive for s in specs), time.monotonic() + ROUTE_SECONDS
+            route = Route(spec.toolset, rows[0]["partitions"], reader, has_secrets, until)
             self._routes[tool, version] = route
         return route
 
@@ -122,7 +127,8 @@ class Line:
         sent = validate_call(
             {"id": "-", "tool": tool, "arguments": arguments, "tool_version": version}
         )
-        call = Outgoing(name, tool, sent.tool_version, arguments, _digest(sent))
+        digest = self._digest(sent.model_copy(update={"principal": self._call.sent().principal}))
+        call = Outgoing(name, tool, sent.tool_version, arguments, digest)
         if (size := len(self._record(call))) > MAX_CALL_BYTES:
             raise ValueError(
                 f"the call of {tool} has {size:,} bytes, of at most {MAX_CALL_BYTES:,}"
@@ -138,7 +144,7 @@ class Line:
         steps = {self.name_of(row["id"].decode()): row for row in rows if row["id"]}
         for name, row in steps.items():
             self._toolsets[name] = row["toolset"]
-            digests[name] = row["record"] and _digest(read_call(row["record"]))
+            digests[name] = row["record"] and self._digest(read_call(row["record"]))
         return Past(
             digests,
             open=[name for name, row in steps.items() if row["is_open"]],
@@ -157,11 +163,10 @@ class Line:
                 route = await self._post.route(call.tool, call.version)
             toolset = self._toolsets.setdefault(call.name, route.toolset)
             key, topic = self._first_key(call, route), self._post.names.calls(toolset)
-            value = (
-                self._record(call._replace(arguments={}), cancel=True)
-                if cancel
-                else self._record(call)
-            )
+            if cancel:
+                value = self._record(call._replace(arguments={}), cancel=True)
+            else:
+                value = self._sealed(call) if route.has_secrets else self._record(call)
             partition = partition_for(key, route.partitions)
             records.append(Record(topic, partition, key.encode(), value, headers or None))
         if any(await self._post.kafka.send(records)):
@@ -188,6 +193,14 @@ class Line:
         }
         fields |= self._inherited | more | ({"tool_version": call.version} if call.version else {})
         return quick_dumps(fields, MAX_DEPTH) or dumps(fields, separators=(",", ":")).encode()
+
+    def _sealed(self, call: Outgoing) -> bytes:
+        keys = self._post.keys
+        sealed = seal(self._record(call), keys.public, keys.namespace)
+        return self._record(call._replace(arguments=None), sealed=sealed)
+
+    def _digest(self, call: Call) -> str:
+        return self._post.keys.digest(call)[:12]
 
     def _first_key(self, call: Outgoing, route: Route) -> str:
         with contextlib.suppress(ValueError):  # its worker will say what is wrong
@@ -224,10 +237,6 @@ def _as_parent(toolset: str, call: OpenCall) -> dict[str, Any]:
         "depth": depth,
         "hold": hold,
     }
-
-
-def _digest(call: Call) -> str:
-    return call_digest(call.model_copy(update={"principal": None}), b"")[:12]
 
 
 def _result(text: bytes, large_output: bytes | None = None) -> Result:

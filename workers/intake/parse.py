@@ -21,8 +21,9 @@ from ...contracts.tokens import Token
 from ...tools import Toolset
 from ...tools.tool import Tool
 from ..core.call import UNREADABLE, OpenCall, Payload, lane_of
-from ..core.outcomes import Completed, Dead, Misplaced, Refused, expired, refused
+from ..core.outcomes import Completed, Dead, Misplaced, Outcome, Refused, expired, refused
 from ..core.protocol import Arrival
+from .seals import Seals
 from .specs import read_by_specs, refusal_for
 from .steps import refusal_of_step
 from .time_limit import VALIDATION_SECONDS, TimeLimit, TooSlow
@@ -55,15 +56,17 @@ class Parser:
         lowest: Mapping[str, int],
         specs: Callable[[], Awaitable[list[StoredSpec]]],
         verified: Callable[[str], Token | None] = lambda text: None,
+        seals: Seals | None = None,
     ) -> None:
         """`lowest` has the version for a call that names none. `specs` are other workers' too."""
         self._verified = verified
+        self._seals = seals
         self._toolset = toolset
         self._lowest = lowest
         self._specs = specs
 
     async def read(self, records: Sequence[Unread]) -> list[Arrival]:
-        """No record can make it raise."""
+        """No record can make it raise, but an outage or a missing key can."""
         # Step by step and not record by record, which the processor's caches make a fifth faster.
         arrivals, breathe_at = [], time.monotonic() + BREATH_SECONDS
         for unread in records:
@@ -71,6 +74,8 @@ class Parser:
             if now > breathe_at:
                 await asyncio.sleep(0)
                 breathe_at = time.monotonic() + BREATH_SECONDS
+        if self._seals:
+            await self._seals.open(arrivals)
         left = arrivals[::-1]
         while left:
             with TimeLimit() as limit:
@@ -92,13 +97,18 @@ class Parser:
             if call.parent and _is_unread(arrival):
                 arrival.refusal = refusal_of_step(call, self._toolset.name)
             arrival.by_fingerprint |= call.writes and call.key is None
+        if self._seals:
+            await self._seals.close(arrivals)
         return arrivals
 
     async def read_again(self, calls: Sequence[OpenCall]) -> list[Arrival]:
         """Incoming calls, which keep what has happened to them so far."""
-        unread = [
-            Unread(c.payload.record, c.partition, c.id, c.version) for c in calls if c.payload
-        ]
+        unread = []
+        for call in calls:
+            assert call.payload
+            record = call.payload.record
+            record = await self._seals.as_sent(record) if self._seals else record
+            unread.append(Unread(record, call.partition, call.id, call.version))
         arrivals = await self.read(unread)
         for stored, arrival in zip(calls, arrivals, strict=True):
             for name in ("tool", "version", "effect", "keys", "fingerprint", "payload"):
@@ -109,24 +119,31 @@ class Parser:
                 arrival.refusal = None
         return arrivals
 
-    def arguments(self, call: OpenCall, tool: Tool) -> dict[str, Any] | Refused | Dead | Misplaced:
+    def arguments(self, call: OpenCall, tool: Tool) -> dict[str, Any] | Outcome:
         """For an attempt, which may change them. Any later one gets them anew."""
         assert call.payload
         arguments, call.payload.arguments = call.payload.arguments, None
         if arguments is not None:
             return arguments
+        seals = self._seals if call.sent().sealed else None
+        if seals and (unopened := seals.open_stored(call)):
+            return unopened
         with TimeLimit() as limit:
             bound = self._bind(call, tool, limit)
         if isinstance(bound, Refused | Dead):
             return bound
+        if seals and call.fingerprint:
+            call.fingerprint = seals.keys.keyed(call.fingerprint)
         return (
             bound[0] if bound[1] == call.keys and tool.spec.effect == call.effect else Misplaced()
         )
 
     def validated(self, call: OpenCall) -> object:
         """Its arguments as plain data after its validators, or None."""
+        if self._seals:
+            self._seals.open_stored(call)
         if tool := self._toolset.versions.get((call.tool, call.version)):
-            sent = call.sent()
+            sent = call.plain()
             with contextlib.suppress(ValueError, TooSlow), TimeLimit() as limit:
                 return plain(limit.run(tool.bind, sent.arguments, sent.principal)[0])
         return None
@@ -182,7 +199,7 @@ class Parser:
     def _bind(
         self, call: OpenCall, tool: Tool, limit: TimeLimit
     ) -> tuple[dict[str, Any], Keys] | Refused | Dead:
-        sent = call.sent()
+        sent = call.plain()
         try:
             bound = limit.run(tool.bind, sent.arguments, sent.principal)
             if call.writes or tool.is_guarded:
@@ -225,7 +242,7 @@ def _completed(completion: Completion) -> Completed:
 
 
 def _fingerprint(call: OpenCall, tool: Tool, arguments: dict[str, Any]) -> int:
-    raw = call.sent().arguments
+    raw = call.plain().arguments
     try:
         return fingerprint(call.tool, call.tenant, call.principal, tool.asked(raw, arguments))
     except Exception:  # a validator has made something that has no plain form

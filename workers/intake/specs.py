@@ -25,7 +25,7 @@ def read_by_specs(
         specs.setdefault(spec.name, {})[spec.version] = spec
     readers: dict[tuple[str, int], tuple[KeyReader, ArgumentReader]] = {}
     for arrival in arrivals:
-        call, sent = arrival.call, arrival.call.sent()
+        call, sent = arrival.call, arrival.call.plain()
         if not (versions := specs.get(call.tool)):
             arrival.refusal = refused("unknown_tool", unknown_tool_message(sent.tool, own_tools))
             continue

@@ -69,15 +69,19 @@ class Catalog:
         sql, name = self._ledger.sql, self._toolset.name
         await self._read_routing()
         async with self._ledger.transaction() as db:
-            known = await db.fetch(sql.tools_of, name)
+            await db.execute(sql.set_keep, name, self._settings.keep_seconds)
+            known, keys = await db.fetch(sql.tools_of, name), await db.fetchval(sql.sealing_keys)
             offered = {
                 tool for row in await db.fetch(sql.live_workers, name) for tool in row["tools"]
             }
         values: dict[str, bytes | None] = dict.fromkeys(
             {f"{row['name']}@{row['version']}" for row in known} - offered
         )
+        secret = {row["name"] for row in known if json.loads(row["spec"]).get("sensitive")}
         for spec in (tool.spec for tool in self._toolset.versions.values()):
-            values[f"{spec.name}@{spec.version}"] = self._entry(spec).model_dump_json().encode()
+            entry = self._entry(spec)
+            entry.sealing_key = keys[0] if keys and spec.name in secret else None
+            values[f"{spec.name}@{spec.version}"] = entry.model_dump_json().encode()
         records = [Record(self._names.catalog, 0, k.encode(), value) for k, value in values.items()]
         for error in await self._kafka.send(records):
             if error:
@@ -96,7 +100,8 @@ class Catalog:
     def _row(self, tool: Tool) -> tuple[object, ...]:
         spec = tool.spec
         entry = self._entry(spec).model_dump_json().encode()
-        return spec.name, spec.version, spec.effect, entry, json.dumps(policy_of(tool))
+        policy, masked = json.dumps(policy_of(tool)), json.dumps(spec.sensitive)
+        return spec.name, spec.version, spec.effect, entry, policy, masked
 
     def _entry(self, spec: ToolSpec) -> CatalogEntry:
         return CatalogEntry(

@@ -57,6 +57,7 @@ class Messages:
                 result = change.result = self._result(change, at, bool(ledger_time))
                 if call.tool != UNREADABLE:
                     records.append(self.sender(call.sent()).record(call.id, result))
+                self._redaction.show_output(change)
                 if change.status == "dead":
                     records.append(self._dead_letter(change, at))
                 if call.parent and (parent := call.sent().step_of):

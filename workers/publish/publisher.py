@@ -9,6 +9,7 @@ from ...contracts.tokens import without_tokens
 from ...infra.kafka.connection import Connection
 from ...infra.kafka.names import Names
 from ...infra.ledger import Ledger
+from ...infra.ledger.keyring import Keyring
 from ..core.call import OpenCall
 from ..core.protocol import Effects
 from .delivery import Delivery
@@ -27,6 +28,7 @@ class Publisher:
         toolset: str,
         worker: int,
         redaction: Redaction,
+        keys: Keyring,
         on_decision: Callable[[], None],
     ) -> None:
         names = Names(ledger.namespace)
@@ -34,7 +36,7 @@ class Publisher:
         self._redaction = redaction
         self.messages = Messages(names, toolset, redaction)
         self.outbox = Outbox(ledger, delivery, on_decision)
-        self.resends = Resends(ledger, delivery)
+        self.resends = Resends(ledger, delivery, keys)
         self.marks = MarkWriter(kafka, names.marks(toolset), worker)
 
     @property

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 from ...contracts.jsontext import printable
 from ...contracts.messages import CONFLICT, Applied, Call, Error
 from ...contracts.names import tool_name
-from ...contracts.records import same_call
 from ...contracts.results import encode, stored_result
 from ...contracts.tokens import BAD_TOKEN, NO_SUCH_TOKEN
 from ...infra.kafka.names import Names
 from ...infra.kafka.sending import Record
 from ...infra.ledger import DB_ERRORS, Ledger, Row, decoded
+from ...infra.ledger.keyring import Keyring
 from ..core.call import OpenCall, Payload, answerable
 from .delivery import Delivery
 from .messages import Messages
@@ -39,7 +39,8 @@ class _Answer(NamedTuple):
 
 
 class Resends:
-    def __init__(self, ledger: Ledger, delivery: Delivery) -> None:
+    def __init__(self, ledger: Ledger, delivery: Delivery, keys: Keyring) -> None:
+        self._keys = keys
         self._ledger = ledger
         self._delivery = delivery
         self._wanted = asyncio.Event()
@@ -102,7 +103,9 @@ class Resends:
         first, id, bare = answerable(call["record"]), call["id"].decode(), None
         first_sender = first and messages.sender(first)
         for resend, sent in sends:
-            if not resend["compared"] and not _is_same(call, first, resend, sent):
+            if ((first and first.digest) or sent.digest) and not self._keys.is_open:
+                continue  # it comes due again, for a worker that has the key
+            if not resend["compared"] and not _is_same(self._keys, call, first, resend, sent):
                 applied: Applied | None = None if resend["effect"] == "read" else "no"
                 intruder = _about(resend, sent)
                 yield answer(resend, messages.rejection(intruder, _CONFLICT, applied=applied))
@@ -135,11 +138,11 @@ def _in_parts(answers: Iterable[_Answer]) -> Iterator[list[_Answer]]:
     yield part
 
 
-def _is_same(call: Row, first: Call | None, resend: Row, sent: Call) -> bool:
+def _is_same(keys: Keyring, call: Row, first: Call | None, resend: Row, sent: Call) -> bool:
     # A model's repeat comes under the first call's id, however it spells the arguments.
     if sent.model_turn and resend["fingerprint"] and resend["fingerprint"] == call["fingerprint"]:
         return True
-    return bool(call["record"] == resend["record"] or (first and same_call(first, sent)))
+    return bool(call["record"] == resend["record"] or (first and keys.same_call(first, sent)))
 
 
 def _read(resend: Row) -> Call:

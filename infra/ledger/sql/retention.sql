@@ -78,3 +78,9 @@ DELETE FROM {schema}.batches WHERE worker IN (
     SELECT worker FROM {schema}.batches WHERE committed_at < now() - interval '1 day'
     FOR UPDATE SKIP LOCKED
 );
+
+-- name: toolset_retentions
+SELECT name, keep_seconds,
+    EXISTS (SELECT FROM {schema}.workers WHERE toolset = t.name AND expires_at > now()) AS has_workers,
+    ARRAY(SELECT spec FROM {schema}.tools WHERE toolset = t.name AND t.keep_seconds IS NULL) AS specs
+FROM {schema}.toolsets AS t ORDER BY name;

@@ -1,6 +1,13 @@
 -- name: add_toolset
 INSERT INTO {schema}.toolsets (name, partitions) VALUES ($1, $2) ON CONFLICT DO NOTHING;
 
+-- name: set_keep
+-- A restore may hold the row for long, so the next worker to publish the catalog may have to do it.
+UPDATE {schema}.toolsets SET keep_seconds = $2 WHERE name = (
+    SELECT name FROM {schema}.toolsets WHERE name = $1 AND keep_seconds IS DISTINCT FROM $2
+    FOR NO KEY UPDATE SKIP LOCKED
+);
+
 -- name: tools_named
 -- A version is retired once no worker has it, and no call of it is left to run.
 SELECT name, version, toolset, spec, (policy -> 'reconciles' = 'true') IS TRUE AS reconciles,
@@ -10,9 +17,9 @@ SELECT name, version, toolset, spec, (policy -> 'reconciles' = 'true') IS TRUE A
 FROM {schema}.tools WHERE name = ANY($1::text[]);
 
 -- name: save_tools
-INSERT INTO {schema}.tools (toolset, name, version, effect, spec, policy)
+INSERT INTO {schema}.tools (toolset, name, version, effect, spec, policy, masked)
 SELECT $1, *
-FROM unnest($2::text[], $3::integer[], $4::text[], $5::bytea[], $6::jsonb[])
+FROM unnest($2::text[], $3::integer[], $4::text[], $5::bytea[], $6::jsonb[], $7::text[])
 ON CONFLICT (name, version) DO UPDATE SET spec = excluded.spec, policy = excluded.policy;
 
 -- name: tools_of

@@ -103,7 +103,7 @@ RETURNING c.position, coalesce(c.turn, c.first_position), coalesce(new.fingerpri
     c.by_fingerprint OR {is_sought}, c.call_hash, c.toolset, c.tool, c.effect,
     new.code, new.applied, CASE WHEN NOT {id_is_uuid} THEN c.id END,
     CASE WHEN {id_is_uuid} THEN encode(c.id, 'escape')::uuid END, c.tenant, c.principal, c.key, c.run_id,
-    CASE WHEN new.arguments IS NULL THEN c.record END, new.arguments, c.original, new.result,
+    CASE WHEN new.arguments IS NULL THEN {record_without_seal} END, new.arguments, {original_without_seal}, new.result,
     new.output, c.further_keys, c.parent, c.turn;
 
 -- name: id_is_uuid

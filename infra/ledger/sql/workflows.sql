@@ -8,9 +8,9 @@ UPDATE {schema}.calls AS c SET due_at = c.admitted_at
 WHERE c.call_hash = ANY(wakes) AND {is_under_way} AND c.state IN ('running', 'deferred');
 
 -- name: step_toolset
--- Where the tool $1 is sent, with its version $2 or else its lowest.
+-- Where the tool $1 is sent. Its version $2 comes first, or else its lowest.
 SELECT t.spec, s.partitions FROM {schema}.tools AS t JOIN {schema}.toolsets AS s ON s.name = t.toolset
-WHERE t.name = $1 ORDER BY t.version = $2 DESC NULLS LAST, t.version LIMIT 1;
+WHERE t.name = $1 ORDER BY t.version = $2 DESC NULLS LAST, t.version;
 
 -- name: steps_so_far
 -- Of workflow $1: records for those that are not among the ids $2, and results of at most $3 bytes.
