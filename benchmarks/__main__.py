@@ -22,6 +22,7 @@ from .peers import peers, tune
 from .rates import rates
 from .rig import THIS, Checkout, fresh_stack
 from .scaling import scaling
+from .sealing import erasure, sealed
 from .systems import SYSTEMS
 from .waiting import priorities, progress, waiting
 from .workflows import long_workflows, workflows
@@ -29,9 +30,9 @@ from .workflows import long_workflows, workflows
 COMPARED = {each.__name__: each for each in (rates, sizes, takeover, memory, history)}
 PLANNED = {each.__name__: each for each in (peers, tune, costs, growth, pairs, waiting, progress)}
 PLANNED |= {
-    each.__name__: each for each in (workflows, long_workflows, own_writes, relay)
+    each.__name__: each for each in (workflows, long_workflows, own_writes, relay, sealed)
 } | COMPARED
-FIXED = scaling, recovery, limits, bounds, letters, priorities
+FIXED = scaling, recovery, limits, bounds, letters, priorities, erasure
 MEASURES = PLANNED | {each.__name__: each for each in FIXED}
 ROUNDS, SECONDS = 3, 3
 

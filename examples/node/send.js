@@ -5,6 +5,7 @@ import { text } from 'node:stream/consumers'
 import { Consumer, ProduceAcks, Producer } from '@platformatic/kafka'
 import { parse, stringify } from 'lossless-json'
 import { keysOf, partitionOf } from './keys.js'
+import { sealed } from './seal.js'
 
 const WAIT_SECONDS = 60
 
@@ -38,7 +39,7 @@ async function readCatalog () {
   return [...entries.values()].sort((a, b) => a.version - b.version)
 }
 
-function recordOf (call, token, catalog) {
+async function recordOf (call, token, catalog) {
   if (typeof call.id !== 'string') throw new Error('a call needs an id')
   const entry = catalog.find(({ name, version }) =>
     name === call.tool && version === Number(call.tool_version ?? version))
@@ -48,11 +49,13 @@ function recordOf (call, token, catalog) {
   const after = [...call.after ?? [], ...toFollow(call, entry.toolset, keys)]
   if (after.length && !(entry.highest_v >= 2)) throw new Error('the workers are too old for `after`')
   const key = keys[0] ?? call.id
+  const { sealing_key: sealingKey } = catalog.find(each => each.name === call.tool && each.sealing_key) ?? {}
+  const sent = sealingKey ? await sealed(call, sealingKey, namespace) : call
   return {
     topic: entry.topic,
     partition: partitionOf(key, entry.partitions),
     key: Buffer.from(key),
-    value: Buffer.from(stringify({ ...call, ...(after.length && { v: 2, after }), reply: { token } }))
+    value: Buffer.from(stringify({ ...sent, ...(after.length && { v: 2, after }), reply: { token } }))
   }
 }
 
@@ -73,13 +76,14 @@ function toFollow (call, toolset, keys) {
 const lines = (await text(process.stdin)).split('\n').filter(line => line.trim())
 const catalog = await readCatalog().catch(error => fail(`Can't read the catalog: ${error.message}`))
 const tokens = lines.map(() => randomUUID())
-const records = lines.map((line, n) => {
+const records = []
+for (const [n, line] of lines.entries()) {
   try {
-    return recordOf(parse(line), tokens[n], catalog)
+    records.push(await recordOf(parse(line), tokens[n], catalog))
   } catch (error) {
-    return fail(`Nothing was sent. Call ${n + 1}: ${error.message}`)
+    fail(`Nothing was sent. Call ${n + 1}: ${error.message}`)
   }
-})
+}
 if (!records.length) process.exit()
 
 // Note where the results end before sending, or a quick one would be missed.

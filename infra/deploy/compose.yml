@@ -10,6 +10,7 @@ x-toolrail: &toolrail
   environment: &settings
     TOOLRAIL_KAFKA: kafka:9092
     TOOLRAIL_POSTGRES: postgresql://toolrail:${POSTGRES_PASSWORD:?set it}@postgres:5432/toolrail
+    TOOLRAIL_SEALING_KEY: ${TOOLRAIL_SEALING_KEY:?set it}
     TOOLRAIL_CREATE: "false"
   read_only: true
   cap_drop: [ALL]

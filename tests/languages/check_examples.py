@@ -144,3 +144,15 @@ async def test_a_call_with_no_key_stops_the_whole_file(desk, language):
     process = await start(desk, language, [good, {"id": "bad", "tool": "append"}])
     assert b"Nothing was sent. Call 2: invalid_arguments" in (await process.communicate())[1]
     assert (await desk.client.call("append", {"page": language})).output == 1
+
+
+async def test_node_seals_a_call_with_a_sensitive_argument(desk):
+    call = {"id": "sealed", "tool": "sign", "arguments": {"page": "deed", "pin": "73115249"}}
+    process, admin = await start(desk, "node", [call]), await desk.fleet.admin()
+    await desk.fleet.holds("EXISTS (SELECT FROM {schema}.calls WHERE state = 'awaiting')")
+    await admin.approve("sealed")
+    assert [each["output"] for each in await results_of(process)] == ["signed"]
+    (sent,) = [each for each in await desk.fleet.dump("desk.calls") if each["id"] == "sealed"]
+    assert "arguments" not in sent
+    resent = await desk.client.call("sign", call["arguments"], id="sealed")
+    assert (resent.status, desk.pages["deed"]) == ("ok", ["signed"])  # so it had the same pin

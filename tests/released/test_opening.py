@@ -139,7 +139,7 @@ async def test_every_stored_call_and_run_is_finished_with_each_effect_once(relea
         ]:
             await assert_outcomes(released, admin, {f"{run_id}:2.1": WROTE})
             model = Clerk(run_id, "wire", tool)
-            agent = Agent(model=model, client=client, store=store)
+            agent = Agent(model=model, client=client, store=store, keep_seconds=None)
             resumed = await agent.run(run_id=run_id, principal=ANN)
             assert (resumed.status, resumed.text, model.asked) == ("done", "Done.", [2])
             assert [result.output for result in resumed.results] == [{"changed": run_id}] * 2

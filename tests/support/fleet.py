@@ -36,9 +36,10 @@ async def until(check, seconds=60):
             await asyncio.sleep(0.02)
 
 
-async def _messages(consumer):
+async def _messages(consumer, read=None):
     fetched = await consumer.getmany(timeout_ms=1000)
-    return [json.loads(record.value) for records in fetched.values() for record in records]
+    read = read or (lambda record: json.loads(record.value))
+    return [read(record) for records in fetched.values() for record in records]
 
 
 @dataclass
@@ -236,13 +237,13 @@ class Fleet:
                 found += filter(where, await _messages(consumer))
         return found
 
-    async def dump(self, suffix):
+    async def dump(self, suffix, read=None):
         """All the messages that a topic has now, each partition in its order."""
         consumer, found = await self._consumer(suffix), []
         async with asyncio.timeout(120), consumer:
             for partition, end in (await consumer.end_offsets(consumer.assignment())).items():
                 while await consumer.position(partition) < end:
-                    found += await _messages(consumer)
+                    found += await _messages(consumer, read)
         return found
 
     async def results(self, count):

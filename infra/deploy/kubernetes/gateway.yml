@@ -39,6 +39,7 @@ spec:
           envFrom:
             - configMapRef: {name: toolrail}
             - secretRef: {name: toolrail-gateway}
+            - secretRef: {name: toolrail-sealing}
           volumeMounts:
             - {name: ca, mountPath: /etc/toolrail, readOnly: true}
             - {name: tmp, mountPath: /tmp}

@@ -57,6 +57,7 @@ spec:
           envFrom:
             - configMapRef: {name: toolrail}
             - secretRef: {name: toolrail-owner}
+            - secretRef: {name: toolrail-sealing}
           volumeMounts:
             - {name: ca, mountPath: /etc/toolrail, readOnly: true}
             - {name: tmp, mountPath: /tmp}

@@ -35,6 +35,7 @@ spec:
           envFrom:
             - configMapRef: {name: toolrail}
             - secretRef: {name: toolrail-worker}
+            - secretRef: {name: toolrail-sealing}
           volumeMounts:
             - {name: ca, mountPath: /etc/toolrail, readOnly: true}
             - {name: tmp, mountPath: /tmp}
