@@ -1,5 +1,6 @@
 # The shop, a relay and a gateway on one machine, for a trial: no TLS, no ACLs and one copy of the data.
 #   export POSTGRES_PASSWORD=$(openssl rand -hex 16)  # keep it: the database remembers the first
+#   export TOOLRAIL_SEALING_KEY=$(toolrail sealing new-key)  # likewise
 #   docker compose -f infra/deploy/compose.yml up
 name: toolrail
 

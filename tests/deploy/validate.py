@@ -36,7 +36,11 @@ def dockerfile(folder):
 def compose(folder):
     program = _fetch("docker-compose-5", "docker-compose 5.*") / "docker-compose"
     run(
-        program, "-f", DEPLOY / "compose.yml", "config", env=os.environ | {"POSTGRES_PASSWORD": "x"}
+        program,
+        "-f",
+        DEPLOY / "compose.yml",
+        "config",
+        env=os.environ | {"POSTGRES_PASSWORD": "x", "TOOLRAIL_SEALING_KEY": "x"},
     )
 
 
