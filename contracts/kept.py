@@ -4,21 +4,24 @@ The record of the first kind has its seal, its `digest`, and arguments as operat
 The seal stands first, where the ledger cuts it off once the call is done.
 """
 
+import json
 import re
 from typing import Any
 
 from .bounds import MAX_DEPTH
 from .jsontext import deeper_than, dumps, quick_dumps
-from .masking import MASK
 from .messages import Call
 from .records import read_json
 from .redaction import Redactor
-from .results import encode, stored_output, stored_result
+from .results import stored_output, stored_result
 
-MAX_SHOWN_BYTES = 64 * 1024  # of an output that is kept a second time, with its secrets masked
+SEARCHED = b'{"is_searched":true,'  # begins a late result whose output was searched for secrets
 ERASED = "[erased]"
 
 _FIELDS = frozenset(Call.model_fields) - {"sealed", "digest"}  # another might hold a secret
+_SHOWN = (
+    b',"shown_output":"'  # last in a result, and as text, so that nothing inside can pass for it
+)
 _MALFORMED = re.compile(rb'\{(?:"sealed":"([^"]*)",)?"digest":"\w+","malformed":true[,}]')
 
 
@@ -50,8 +53,18 @@ def with_shown_output(result: bytes, output: bytes, redactor: Redactor) -> bytes
     value = stored_output(output)
     if deeper_than(value, MAX_DEPTH) or (masked := redactor.value(value)) == value:
         return result
-    shown = text if len(text := _json(masked)) <= MAX_SHOWN_BYTES else encode(MASK)
-    return b'%b,"shown_output":%b}' % (result[:-1], shown)
+    return b"%b%b%b}" % (result[:-1], _SHOWN, _json(_json(masked).decode())[1:])
+
+
+def shown_output(result: bytes) -> bytes | None:
+    sent = for_senders(result)
+    return None if sent is result else json.loads(result[len(sent) + len(_SHOWN) - 2 : -1]).encode()
+
+
+def for_senders(result: bytes) -> bytes:
+    """Without what `with_shown_output` has added."""
+    at = result.rfind(_SHOWN) if result.endswith(b'"}') else -1
+    return result if at < 0 else result[:at] + b"}"
 
 
 def erased_record(call: Call | None, digest: str) -> bytes:
@@ -65,8 +78,7 @@ def erased_record(call: Call | None, digest: str) -> bytes:
 
 
 def erased_result(result: bytes) -> bytes:
-    fields = stored_result(result)
-    fields.pop("shown_output", None)
+    fields = stored_result(for_senders(result))
     if error := fields["error"]:
         message = "The call's data has been erased, and this message with it."
         fields["error"] = error | {"message": message, "details": None}

@@ -9,8 +9,9 @@ from pydantic import BaseModel
 
 from ...contracts.bounds import MAX_DEPTH
 from ...contracts.jsontext import deeper_than
+from ...contracts.kept import SEARCHED, shown_output
 from ...contracts.messages import Applied, Principal, Priority, Result
-from ...contracts.redaction import Redactor
+from ...contracts.redaction import MASK, Redactor
 from ...contracts.results import stored_output
 from ...infra.ledger import Row, decoded
 from ...workers.door import Redaction, State, answerable
@@ -137,6 +138,9 @@ def shown_event(row: Row, redactors: list[Redactor]) -> Event:
     event = Event(**row)
     if event.kind == "late_result":  # the one event that is stored with an output in it
         late = _result(row["detail"], None, redactors)
+        # Release 0.1.0 left it to its reader to look for the secrets, which are sealed by now.
+        if redactors and late.output is not None and not row["detail"].startswith(SEARCHED):
+            late.output = MASK
         event.detail = late.model_dump_json(include={"status", "applied", "output", "error"})
     return event
 
@@ -145,8 +149,8 @@ def _result(text: bytes, kept_output: bytes | None, redactors: list[Redactor]) -
     result = read_result(text)
     if kept_output:
         result.output = stored_output(kept_output)
-    if redactors:
-        result.output = stored_output(text).get("shown_output", result.output)
+    if redactors and (shown := shown_output(text)):
+        result.output = stored_output(shown)
     if deeper_than(result.output, MAX_DEPTH):
         result.output = "[nested too deeply to show]"
     for redactor in redactors:

@@ -8,6 +8,7 @@ from tests.sealing.vault import Vault, ledger_text, places_with, topics_text
 from tests.support.fleet import until
 from toolrail.contracts.actions import fingerprint
 from toolrail.contracts.bounds import MAX_CALL_BYTES
+from toolrail.contracts.messages import Result
 from toolrail.contracts.sealing import new_key, public_key, seal
 from toolrail.infra.errors import ToolrailError
 from toolrail.producers.asyncpg import enqueue
@@ -184,6 +185,10 @@ async def test_the_largest_call_fits_when_sealed_and_an_output_is_masked_for_ope
     result = await client.call("charge", paying("a", "echo"), id="a")
     assert result.output["said"] == f"Paid by {CARD}"
     assert (await admin.story("a")).result.output["said"] == "Paid by [redacted]"
+    await fleet.send("vault", {"id": "a", "tool": "charge", "arguments": paying("a", "echo")})
+    sent = await fleet.read("results", 2, where=lambda each: each["id"] == "a")
+    assert [each.keys() - Result.model_fields.keys() for each in sent] == [set(), set()]
+    assert [each["output"] for each in sent] == [result.output] * 2
 
 
 async def test_a_key_from_outside_takes_over_and_calls_wait_for_a_worker_that_has_it(fleet, caplog):

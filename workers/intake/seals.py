@@ -35,7 +35,8 @@ class Seals:
         if call.payload.plain or not (sealed := call.sent().sealed):
             return None
         # A key that this worker has never heard of is newer than its last look at the ledger.
-        if not self.keys.is_open or key_of(sealed) not in self.keys.public_keys:
+        is_known = key_of(sealed) in (*self.keys.public_keys, *self.keys.private_keys)
+        if not (self.keys.is_open and is_known):
             return Unstarted(KEY_SECONDS)
         return self._open(call)
 

@@ -6,6 +6,7 @@ once, and a reader who skips every number that is not above its last gets each r
 
 import asyncio
 
+from ...contracts.kept import for_senders
 from ...contracts.keys import partition_for
 from ...contracts.results import encode
 from ...infra.errors import Unreachable
@@ -74,7 +75,8 @@ class Feed:
     def _record(self, row: Row) -> Record:
         sent = answerable(row["record"] or b"")
         more = {name: getattr(sent, name) for name in ("principal", "run_id", "metadata") if sent}
-        value = b"%b,%b" % (row["result"][:-1], encode(more | {"sequence": row["sequence"]})[1:])
+        result = for_senders(row["result"])
+        value = b"%b,%b" % (result[:-1], encode(more | {"sequence": row["sequence"]})[1:])
         partition = partition_for(row["key"].decode(), self._partitions or 1)
         return Record(self._topic, partition, row["key"], value)
 

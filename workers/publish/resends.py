@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ...contracts.jsontext import printable
+from ...contracts.kept import for_senders
 from ...contracts.messages import CONFLICT, Applied, Call, Error
 from ...contracts.names import tool_name
 from ...contracts.results import encode, stored_result
@@ -115,7 +116,7 @@ class Resends:
                 first.model_copy(update={"reply": sent.reply}) if first and sent.complete else sent
             )
             sender, record = messages.sender(echoed), None
-            if result := call["result"]:
+            if result := call["result"] and for_senders(call["result"]):
                 if resend["number"] <= (call["crowded_until"] or 0):
                     result = bare = bare or _without_output(result)
                 record = sender.record(id, result)

@@ -7,7 +7,13 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from ...contracts.kept import malformed_record, sealed_record, whole_seal, with_shown_output
+from ...contracts.kept import (
+    malformed_record,
+    sealed_record,
+    shown_output,
+    whole_seal,
+    with_shown_output,
+)
 from ...contracts.messages import Call
 from ...contracts.records import Malformed, read_call
 from ...contracts.redaction import UNREAD, Redactor
@@ -74,7 +80,7 @@ class ClearCalls:
         original, result, fingerprint = row["original"], row["result"], row["fingerprint"]
         if original:
             original, _, was_clear = self._record(row, original)
-        if result and b'"shown_output":' not in result and not row["code"]:
+        if result and not row["code"] and shown_output(result) is None:
             output = row["output"] or encode(stored_result(result)["output"])
             result = with_shown_output(result, output, redactor)
         if was_clear and fingerprint:

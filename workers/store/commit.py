@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from ...contracts.kept import SEARCHED
 from ...infra.ledger import Db, Ledger, Row
 from ...infra.ledger.database import terminate
 from ..core.buckets import Bucket, BucketState
@@ -110,7 +111,8 @@ class Committer:
             for new in changes
             if new.result and new.call.writes
         ]:
-            await self._ledger.fetch(self._ledger.sql.add_late_results, *zip(*late, strict=True))
+            columns = zip(*late, strict=True)
+            await self._ledger.fetch(self._ledger.sql.add_late_results, *columns, SEARCHED)
 
     async def _send(self, values: rows.Values) -> list[Row]:
         """It commits by itself, so that no lock is held across a round trip."""

@@ -195,9 +195,9 @@ coalesce((
 ), 0);
 
 -- name: add_late_results
--- Keep what an attempt found after its call had been given another outcome.
+-- Keep what an attempt found after its call had been given another outcome. $5 is put first in it.
 INSERT INTO {schema}.events (call_hash, revision, attempt, kind, detail)
-SELECT new.call_hash, new.revision, new.attempt, 'late_result', new.result
+SELECT new.call_hash, new.revision, new.attempt, 'late_result', $5::bytea || substr(new.result, 2)
 FROM unnest($1::bytea[], $2::integer[], $3::integer[], $4::bytea[])
     AS new (call_hash, revision, attempt, result),
 LATERAL (SELECT result FROM {schema}.every_call WHERE call_hash = new.call_hash OFFSET 0) AS c
