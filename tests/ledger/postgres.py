@@ -80,7 +80,7 @@ class Postgres:
         await self.fetch(self._sql.add_toolset, TOOLSET, partitions)
         await self.fetch(self._sql.add_partitions, TOOLSET, partitions)
         policy = json.dumps({"timeout": TIMEOUT_SECONDS})
-        tools = [(rules.name, 1, rules.effect, b"", policy) for rules in (*TOOLS, CHECKOUT)]
+        tools = [(rules.name, 1, rules.effect, b"", policy, "[]") for rules in (*TOOLS, CHECKOUT)]
         await self.fetch(self._sql.save_tools, TOOLSET, *zip(*tools, strict=True))
         await self.fetch("SELECT setval('{schema}.numbers', 1, false)")
 

@@ -10,6 +10,7 @@ from tests.core.model.tables import GRACE_SECONDS, TIMEOUT_SECONDS
 from tests.core.simulation.calls import Sent, tool
 from tests.ledger.batches import Owner, arrival, claim
 from tests.support.fleet import until
+from toolrail.contracts.kept import SEARCHED
 from toolrail.workers.core.buckets import Bucket, BucketState, Reservation
 from toolrail.workers.core.lifecycle import next_state
 from toolrail.workers.core.outcomes import Crashed, Failed, Returned, TryLater
@@ -133,7 +134,7 @@ async def test_an_ending_that_does_not_take_hold_frees_nothing_and_is_evidence(o
     assert not await postgres.fetch("SELECT FROM {schema}.outbox")
     await postgres.committer(owner.worker).keep_late_results([late])
     kept = await postgres.fetch("SELECT detail FROM {schema}.events WHERE kind = 'late_result'")
-    assert [row["detail"] for row in kept] == [late.result]
+    assert [row["detail"] for row in kept] == [SEARCHED + late.result[1:]]
 
 
 async def test_a_known_id_starts_nothing_and_its_sender_hears_of_the_ending(owner, postgres):
