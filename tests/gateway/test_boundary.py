@@ -10,6 +10,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 ROLES = {"submit", "approve", "operate"}
 OPEN = {"/healthz", "/readyz"}
 BODIES = {
+    "erase": {"principal": "ann", "dry_run": False},
     "submit_call": {"id": "private-done", "tool": "echo", "principal": {"tenant": "acme"}},
     "submit_batch": {"calls": [{"id": "private-done", "tool": "echo"}]},
     "resolve_dead_letter": {"applied": False},
@@ -66,7 +67,7 @@ async def test_no_route_works_without_a_valid_token(front, routes):
     revoked = await front.key(*ROLES)
     assert (await revoked.get("/v1/tools")).status_code == 200
     await front.keys.revoke(revoked.key.id)
-    assert len({operation["operationId"] for *_, operation in routes}) == 31
+    assert len({operation["operationId"] for *_, operation in routes}) == 33
     for http in (front.anyone, revoked, front.holding("trk_guess"), front.holding("a.b.c")):
         for route in routes:
             response, _ = await ask(http, *route)

@@ -87,6 +87,9 @@ async def contents(db):
         key = json.loads(row["spec"])["key"]
         assert row.pop("key", key) == key
         assert row.pop("used_db_at", None) is row.pop("skipped_db_at", None) is None
+        assert row.pop("masked", "[]") == "[]"
+    for row in tables["toolsets"]:
+        assert row.pop("keep_seconds", None) is None
     return {name: sorted(found, key=repr) for name, found in tables.items()}
 
 
