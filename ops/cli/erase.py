@@ -1,16 +1,14 @@
 """`toolrail erase`, `erasures` and `prune`."""
 
 import contextlib
-import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ...contracts.jsontext import printable
-from ...infra.errors import ToolrailError
 from .options import By, Tenant
 from .runs import opened_store
-from .terminal import JsonFlag, print_json, print_table, say, tell
+from .terminal import JsonFlag, confirm, print_json, print_table, say, tell
 from .using import with_admin
 
 if TYPE_CHECKING:
@@ -51,11 +49,7 @@ def erase(
 
     if not (yes or dry_run):
         tell(_told(run(dry_run=True), "Would erase"))
-        try:
-            typer.confirm("This can't be undone. Erase?", abort=True, err=True)
-        except typer.Abort:
-            advice = "" if sys.stdin.isatty() else " Pass --yes to erase without being asked."
-            raise ToolrailError(f"Nothing was erased.{advice}") from None
+        confirm("This can't be undone. Erase?", "erase", "erased")
     report = run(dry_run=dry_run)
     if json:
         print_json(report)

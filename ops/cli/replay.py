@@ -1,6 +1,5 @@
 """`toolrail dlq replay`."""
 
-import sys
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +8,7 @@ import typer
 from ...infra.errors import ToolrailError
 from .options import By, Code, Key, Since, Tenant, Tool, Toolset, Until
 from .progress import progress
-from .terminal import JsonFlag, print_json, say, tell
+from .terminal import JsonFlag, confirm, print_json, say, tell
 from .using import with_admin
 
 if TYPE_CHECKING:
@@ -78,7 +77,7 @@ def replay(
         raise ToolrailError("--arguments is empty. Give a JSON object, or leave the option out.")
     else:
         if not (dry_run or yes):
-            _confirm(f"Replay {id!r}?")
+            confirm(f"Replay {id!r}?", "replay", "replayed")
         with_admin(
             lambda admin: admin.replay_one(id, arguments=arguments, dry_run=dry_run, **options)
         )
@@ -98,21 +97,13 @@ def _replay_all(
         return plan
     if not yes:
         tell(_told(plan, "Would replay"))
-        _confirm("Go on?")
+        confirm("Go on?", "replay", "replayed")
         until = min(seen_at, options["until"] or seen_at)  # only what was shown
         options = options | {"until": until}
     with progress("letters", plan.replayed, "have been replayed") as show:
         return with_admin(
             lambda admin: admin.replay(rate=rate, on_progress=lambda r: show(r.replayed), **options)
         )
-
-
-def _confirm(question: str) -> None:
-    try:
-        typer.confirm(question, abort=True, err=True)
-    except typer.Abort:
-        advice = "" if sys.stdin.isatty() else " Pass --yes to replay without being asked."
-        raise ToolrailError(f"Nothing was replayed.{advice}") from None
 
 
 def _told(report: "Replay", verb: str) -> str:

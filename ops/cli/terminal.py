@@ -15,6 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ...contracts.jsontext import printable
+from ...infra.errors import ToolrailError
 from ...infra.telemetry.export import export_traces
 from ...infra.telemetry.logs import JsonFormatter, TextFormatter
 
@@ -76,3 +77,12 @@ def set_up_logging() -> None:
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     if "--help" not in sys.argv:
         export_traces()
+
+
+def confirm(question: str, verb: str, done: str) -> None:
+    """Raise unless the answer is yes. `verb` and `done` are such as "erase" and "erased"."""
+    try:
+        typer.confirm(question, abort=True, err=True)
+    except typer.Abort:
+        advice = "" if sys.stdin.isatty() else f" Pass --yes to {verb} without being asked."
+        raise ToolrailError(f"Nothing was {done}.{advice}") from None

@@ -132,9 +132,9 @@ class Agent(Options):
 
     async def _keep(self, earlier: list[Journal]) -> None:
         """A conversation's runs are kept for as long as its last."""
-        with contextlib.suppress(ToolrailError):  # the run's own outcome matters more
-            for each in earlier:
-                if isinstance(self.store, ListedStore):
+        if isinstance(self.store, ListedStore):
+            with contextlib.suppress(ToolrailError):  # the run's own outcome matters more
+                for each in earlier:
                     await self.store.touch(each.name)
 
     async def _start(

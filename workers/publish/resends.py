@@ -92,10 +92,10 @@ class Resends:
             state = call["state"] if waits else None
             return _Answer(record, (call["call_hash"], resend["digest"], call["revision"], state))
 
-        messages = Messages(Names(self._ledger.namespace), call["toolset"], Redaction())
-        sends = [(each, _read(each)) for each in resends]
         if not call["is_resent"]:  # any more: the ledger was restored, and will read them again
             return
+        messages = Messages(Names(self._ledger.namespace), call["toolset"], Redaction())
+        sends = [(each, _read(each)) for each in resends]
         if call["state"] is None:
             for resend, sent in sends:
                 refusal = messages.rejection(_about(resend, sent), _BAD_TOKEN, applied=None)

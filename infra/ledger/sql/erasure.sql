@@ -1,6 +1,6 @@
 -- name: open_of_subject
 -- The calls of the principal $1 or on the key $2, in any tenant. The last of each lane comes first.
-SELECT call_hash, toolset, id, tenant, state, applied, effect, parent FROM {schema}.calls
+SELECT call_hash, toolset, id, tenant, state, applied, parent FROM {schema}.calls
 WHERE principal = $1 OR key = $2 OR $2 = ANY(further_keys) ORDER BY position DESC;
 
 -- name: finished_of_subject
@@ -33,7 +33,7 @@ WITH erased AS (
     SET is_erased = true, record = new.record, result = new.result, arguments = NULL, original = NULL, output = NULL
     FROM unnest($2::bytea[], $3::bytea[], $4::bytea[]) AS new (call_hash, record, result)
     WHERE c.call_hash = ANY($2) AND c.call_hash = new.call_hash AND NOT c.is_erased
-    RETURNING c.call_hash, c.revision, c.attempts
+    RETURNING c.call_hash
 ), approvals AS (
     DELETE FROM {schema}.approvals WHERE call_hash = ANY($2)
 ), late_results AS (
