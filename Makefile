@@ -6,7 +6,7 @@ UV := $(BIN)/uv
 # Many images set it, and each process that a test starts would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test check languages bench simulate chaos local-model schemas screenshots validate install lock
+.PHONY: demo test check languages lowest bench simulate chaos local-model schemas screenshots validate install lock
 
 demo: install
 	$(BIN)/toolrail demo
@@ -26,6 +26,14 @@ languages: install
 	cd examples/java && mvn --batch-mode --quiet compile
 	cd examples/node && npm install --silent --ignore-scripts --no-audit --no-fund
 	$(BIN)/pytest tests/languages/check_examples.py
+
+# The lowest version that pyproject.toml allows of each dependency, and the tests with no server.
+lowest: $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) build/lowest
+	$(UV) pip compile --quiet --python build/lowest --no-header --no-annotate --all-extras \
+		--resolution lowest-direct pyproject.toml -o build/lowest/floors.txt
+	$(UV) pip install --quiet --python build/lowest -r build/lowest/floors.txt --group dev .
+	build/lowest/bin/pytest -m "not stack" $(ARGS)
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -5,8 +5,7 @@ import copy
 import json
 from typing import Any, Literal
 
-from referencing.jsonschema import DRAFT202012
-
+from .aliases import parts_of, put_aliases
 from .messages import ToolSpec
 from .schemas import Document, Part
 
@@ -33,20 +32,33 @@ class _NotStrict(Exception):
 
 def tool_definition(spec: ToolSpec, dialect: Dialect, *, strict: bool = False) -> dict[str, Any]:
     """An entry for a request's `tools`. A schema that can't be strict goes out non-strict."""
-    schema, mode = copy.deepcopy(spec.input_schema), {}
+    schema, mode = portable_schema(spec), {}
     if strict:
         with contextlib.suppress(_NotStrict):
-            schema, mode = _Strict(schema, dialect).schema(), {"strict": True}
-    if not mode:
-        schema = _one_object(schema)
+            schema, mode = _Strict(_with_aliases(spec), dialect).schema(), {"strict": True}
     named = {"name": spec.name, "description": spec.description}
     if dialect == "anthropic":
         return {**named, "input_schema": schema, **mode}
-    _give_arrays_items(schema)
     function = {**named, "parameters": schema, **mode}
     if dialect == "openai-chat":
         return {"type": "function", "function": function}
     return {"type": "function", "strict": False, **function}  # Responses is strict unless told
+
+
+def portable_schema(spec: ToolSpec) -> Part:
+    """One that every provider takes. Read the model's arguments through `with_real_names`."""
+    schema = _one_object(_with_aliases(spec))
+    for part in parts_of(schema):
+        if isinstance(part.get("items"), list):  # a tuple before draft 2020-12
+            part["prefixItems"] = part.pop("items")
+        if "array" in _types(part):
+            part.setdefault("items", {})
+    return schema
+
+
+def _with_aliases(spec: ToolSpec) -> Part:
+    put_aliases(schema := copy.deepcopy(spec.input_schema))
+    return schema
 
 
 def _one_object(schema: Part) -> Part:
@@ -76,14 +88,6 @@ def _joined(keyword: str, schemas: list[Any]) -> Any:
 def _types(schema: Part) -> list[str]:
     names = schema.get("type", [])
     return [names] if isinstance(names, str) else list(names)
-
-
-def _give_arrays_items(schema: Any) -> None:
-    if isinstance(schema, dict):
-        if "array" in _types(schema):
-            schema.setdefault("items", {})
-        for child in DRAFT202012.subresources_of(schema):
-            _give_arrays_items(child)
 
 
 class _Strict:
@@ -148,10 +152,14 @@ class _Strict:
             too_long = len(values) > _LONG_ENUM_VALUES and chars > _MAX_LONG_ENUM_CHARS
             if too_long or any(type(value) not in _SCALARS for value in values):
                 raise _NotStrict
+            if self._openai and any(map(_needs_escapes, values)):
+                raise _NotStrict
             self._values += len(values)
             self._chars += chars
             types = list(dict.fromkeys(_SCALARS[type(value)] for value in values))
             form["enum"] = values
+            if len(types) > 1 and not self._openai:  # Anthropic refuses an enum of several types
+                return form
         if not types:
             raise _NotStrict
         form["type"] = types[0] if len(types) == 1 else types
@@ -191,6 +199,11 @@ class _Strict:
 
 
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
+
+
+def _needs_escapes(value: Any) -> bool:
+    """OpenAI's strict mode refuses a quote or a line break in an enum's value."""
+    return "\\" in json.dumps(value, ensure_ascii=False)
 
 
 def _merged(base: Any, schema: Part, keyword: str) -> Part:

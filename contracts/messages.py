@@ -289,6 +289,9 @@ class ToolSpec(BaseModel):
     toolset: str
     description: str
     input_schema: dict[str, Any] = Field(description="The JSON Schema of the arguments.")
+    output_schema: dict[str, Any] | None = Field(
+        default=None, description="What the tool says that it returns. No worker checks that."
+    )
     key: str | None = Field(description="The first key template.")
     keys: list[str] = Field(default_factory=only_key, description="All key templates.")
     effect: Effect

@@ -49,6 +49,8 @@ class Settings(BaseSettings):
     kafka_token_file: Path | None = Field(default=None, repr=False)
     kafka_token_url: str | None = Field(default=None, repr=False)
     kafka_token_scope: str | None = None
+    kafka_token_function: str | None = None
+    kafka_sasl_extensions: str | None = None
 
     @classmethod
     def load(cls, **given: Any) -> Self:

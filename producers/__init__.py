@@ -4,6 +4,7 @@ from ..contracts import Call, Notice, Principal, Result
 from ..infra.errors import ToolrailError
 from .agent.agent import Agent
 from .agent.budget import Budget, Prices
+from .agent.events import Event
 from .agent.model import Answer, Conversation, Model, Step, ToolCall, Turn
 from .agent.run import Run
 from .agent.stores import FolderStore, MemoryStore, RunBusy, Store
@@ -23,6 +24,7 @@ __all__ = [
     "Call",
     "Client",
     "Conversation",
+    "Event",
     "FolderStore",
     "MemoryStore",
     "Model",

@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 import os
 import selectors
+import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -178,23 +179,25 @@ class BlockingPending:
         return pending._result
 
 
-class _Runner(threading.Thread):
+class _Loop(asyncio.SelectorEventLoop):
+    """A runner's."""
+
+
+class _Runner:
     """An event loop, and the client that lives on it."""
 
     def __init__(self, make: Callable[[], Client]) -> None:
-        super().__init__(name="toolrail-client", daemon=True)
         self._make, self._pid = make, os.getpid()
-        # A forked child would share an epoll object with its parent.
-        self._loop = asyncio.SelectorEventLoop(selectors.PollSelector())
-        self._loop.set_default_executor(_Unpooled())
         self._opening: asyncio.Task[Client] | None = None
         self._jobs: set[asyncio.Task[Any]] = set()
         self._stopping = asyncio.Event()
-        self.start()
+        self._ended, looping = threading.Event(), Future[_Loop]()
+        _start_thread(partial(self._run, looping))
+        self._loop = looping.result()
         atexit.register(self.stop)
 
     def is_here(self) -> bool:
-        return self._pid == os.getpid() and self.is_alive()
+        return self._pid == os.getpid() and not self._ended.is_set()
 
     def schedule(self, work: Callable[[Client], Awaitable[T]]) -> Future[T]:
         """The work gets a copy of the caller's context variables, and so its current span."""
@@ -204,12 +207,22 @@ class _Runner(threading.Thread):
         atexit.unregister(self.stop)
         if self.is_here():
             self._loop.call_soon_threadsafe(self._stopping.set)
-            self.join()
+            self._ended.wait()
 
-    def run(self) -> None:
+    def _run(self, looping: Future[_Loop]) -> None:
         # Not asyncio.Runner, which starts a thread as it closes: Python 3.12 refuses that at exit.
-        with contextlib.closing(self._loop):
-            self._loop.run_until_complete(self._serve())
+        try:
+            # Made here, since gevent ties a selector to its thread.
+            loop = _Loop(selectors.PollSelector())  # a forked child would share an epoll object
+        except OSError as error:
+            return looping.set_exception(error)
+        try:
+            with contextlib.closing(loop):
+                loop.set_default_executor(_Unpooled())
+                looping.set_result(loop)
+                loop.run_until_complete(self._serve())
+        finally:
+            self._ended.set()
 
     async def _serve(self) -> None:
         await self._stopping.wait()
@@ -253,6 +266,16 @@ class _Unpooled(ThreadPoolExecutor):
         return future
 
 
+def _start_thread(run: Callable[[], None]) -> None:
+    """A real one. In gevent's, all greenlets would see a running loop, which Django refuses."""
+    if (monkey := sys.modules.get("gevent.monkey")) and monkey.is_module_patched("threading"):
+        from gevent.threadpool import ThreadPool
+
+        ThreadPool(1).spawn(run)
+    else:
+        threading.Thread(target=run, name="toolrail-client", daemon=True).start()
+
+
 def _check_thread() -> None:
-    if isinstance(threading.current_thread(), _Runner):
+    if isinstance(asyncio._get_running_loop(), _Loop):
         raise RuntimeError("on_notice runs on the client's own thread, so it can't use the client.")

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
+from ..contracts.aliases import with_real_names
 from ..contracts.bounds import MAX_ID_CHARS
 from ..contracts.messages import Call, CatalogEntry, Notice, Principal, Result
 from ..infra.errors import ToolrailError, Unreachable
@@ -50,6 +51,8 @@ class Bridge(Generic[Context]):
     entries: list[CatalogEntry]
     principal: Who | Callable[[Context], Who]
     wait: float
+    # For a framework that cancels a tool's task to stop the tool, and not just to stop waiting.
+    cancels: bool = False
 
     @classmethod
     async def load(
@@ -76,7 +79,7 @@ class Bridge(Generic[Context]):
                 "id": id,
                 "tool": entry.name,
                 "tool_version": entry.version,
-                "arguments": arguments or {},
+                "arguments": with_real_names(entry.input_schema, arguments or {}),
                 "principal": principal,
                 "run_id": run_id and run_id[:MAX_ID_CHARS],
             }
@@ -127,7 +130,8 @@ class Bridge(Generic[Context]):
                 await asyncio.wait([give_up(client, [followed.call])], timeout=GIVE_UP_SECONDS)
                 return None
             except asyncio.CancelledError:
-                give_up(client, [followed.call])
+                # The call that a repeat follows is another's, and is not this one's to cancel.
+                give_up(client, [followed.call], cancel=self.cancels and followed.call is call)
                 raise
         if isinstance(heard, Result):
             await send_receipts(client, [(followed.call, heard)])

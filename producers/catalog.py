@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Sequence
 
+from ..contracts.aliases import aliases_of
 from ..contracts.keys import KeyReader
 from ..contracts.messages import CatalogEntry
 from ..infra.kafka.connection import SEND_SECONDS
@@ -22,6 +23,7 @@ class Catalog:
         self._lowest: dict[str, Known] = {}
         self._rekeyed: set[str] = set()  # the tools whose versions have different keys
         self.sealing_keys: dict[str, str] = {}  # of the tools with secrets in any version
+        self.aliased: set[str] = set()  # the tools with fields that models know by other names
         self._read = asyncio.Condition()
         self._refreshing = asyncio.Lock()
         self._begun = self._finished = 0  # the numbers of refreshes
@@ -30,7 +32,9 @@ class Catalog:
         async for records in self._tail:
             for record in records:
                 try:
-                    self._entries[record.key] = _read(record.value or b"")
+                    entry, _ = self._entries[record.key] = _read(record.value or b"")
+                    if aliases_of(entry.input_schema):
+                        self.aliased.add(entry.name)
                 except ValueError:
                     if record.value:
                         log.warning("skipped the unreadable catalog record %r", record.key)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..contracts.dialects import portable_schema
 from ..contracts.messages import Call, CatalogEntry
 from ..infra.errors import ToolrailError
 from .agent.model import ToolCall
@@ -68,7 +69,7 @@ class _Tool(BaseTool):
         super().__init__(
             name=entry.name,
             description=entry.description,
-            args_schema=entry.input_schema,  # LangChain checks nothing against a JSON Schema
+            args_schema=portable_schema(entry),  # LangChain checks nothing against a JSON Schema
             handle_tool_error=True,
         )
         self._bridge, self._entry = bridge, entry

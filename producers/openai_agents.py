@@ -6,8 +6,11 @@ call is sent when the SDK asks whether it needs approval, and running the tool c
 
 import asyncio
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
+from ..contracts.aliases import with_real_names
+from ..contracts.dialects import portable_schema
 from ..contracts.messages import Call, CatalogEntry
 from .bridge import WAIT_SECONDS, Bridge, Outcome, Who, id_from, needs_extra, parsed
 from .client import Client
@@ -37,6 +40,8 @@ async def load_tools(
     if not callable(run_id):
         raise TypeError("run_id must be a function of the run's context: each run needs its own")
     bridge: Bridge[RunContextWrapper[Any]] = await Bridge.load(client, principal, tools, wait)
+    # The SDK cancels a turn when an input guardrail, which runs beside it, trips.
+    bridge = replace(bridge, cancels=True)
     return [_tool(client, bridge, entry, run_id) for entry in bridge.entries]
 
 
@@ -76,7 +81,7 @@ def _tool(
             assert task
             task.add_done_callback(lambda _: passed.set())
             return False
-        outcome = await bridge.send(entry, _with_text(call, text), place)
+        outcome = await bridge.send(entry, _with_text(entry, call, text), place)
         # `call_id` could not name the call that a repeat follows, so a repeat doesn't pause.
         if outcome.awaiting and outcome.awaiting["id"] == call.id:
             return True
@@ -90,13 +95,13 @@ def _tool(
         sent, outcome = kept.pop(call.id, (None, None))
         if outcome is None or sent != call:
             place = _place(ctx, ctx.tool_call_id, call, bridge.entries)
-            outcome = await bridge.send(entry, _with_text(call, text), place)
+            outcome = await bridge.send(entry, _with_text(entry, call, text), place)
         return outcome.text
 
     tool = FunctionTool(
         name=entry.name,
         description=entry.description,
-        params_json_schema=entry.input_schema,
+        params_json_schema=portable_schema(entry),
         on_invoke_tool=invoke,
         strict_json_schema=False,
         needs_approval=needs_approval,
@@ -128,8 +133,10 @@ def _as_written(arguments: dict[str, Any]) -> str | None:
     return text if arguments and isinstance(text, str) and parsed(text) == arguments else None
 
 
-def _with_text(call: Call, text: str | None) -> Call:
-    return call.model_copy(update={"arguments": text}) if text else call
+def _with_text(entry: CatalogEntry, call: Call, text: str | None) -> Call:
+    if not text:
+        return call
+    return call.model_copy(update={"arguments": with_real_names(entry.input_schema, text)})
 
 
 def _may_be_rounded(value: Any) -> bool:

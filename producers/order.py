@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
+from ..contracts.aliases import with_real_names
 from ..contracts.messages import Call, Principal
 from ..contracts.names import tool_name
 from .agent.model import ToolCall
@@ -94,5 +95,6 @@ def _lanes(
     if found := client._catalog.find(name, version or client._catalog.newest(name)):
         entry, keys = found
         with contextlib.suppress(ValueError):  # the worker will refuse it
-            return frozenset((entry.toolset, key) for key in keys.keys(made.arguments, principal))
+            arguments = with_real_names(entry.input_schema, made.arguments)
+            return frozenset((entry.toolset, key) for key in keys.keys(arguments, principal))
     return frozenset()

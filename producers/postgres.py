@@ -8,6 +8,7 @@ from typing import Any, Self
 import asyncpg
 
 from ..infra.errors import Unreachable
+from ..infra.postgres import connect
 from .agent.stores import RunBusy
 
 __all__ = ["PostgresStore"]
@@ -124,7 +125,7 @@ class PostgresStore:
 
     async def _connect(self) -> "asyncpg.Connection[Any]":
         try:
-            return await asyncpg.connect(
+            return await connect(
                 self._url, timeout=_SECONDS, command_timeout=_SECONDS, statement_cache_size=0
             )
         except ValueError as error:

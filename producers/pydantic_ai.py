@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Collection
 from typing import Any
 
+from ..contracts.dialects import portable_schema
 from .agent.model import ToolCall
 from .bridge import CUT_OFF, WAIT_SECONDS, Bridge, Who, id_from, needs_extra, parsed
 from .client import Client
@@ -35,6 +36,7 @@ class _Catalog(AbstractToolset[Any]):
     def __init__(self, bridge: Bridge[RunContext[Any]]) -> None:
         self._bridge = bridge
         self._entries = {entry.name: entry for entry in bridge.entries}
+        self._schemas = {entry.name: portable_schema(entry) for entry in bridge.entries}
 
     @property
     def id(self) -> str:
@@ -47,7 +49,7 @@ class _Catalog(AbstractToolset[Any]):
                 tool_def=ToolDefinition(
                     name=name,
                     description=entry.description,
-                    parameters_json_schema=entry.input_schema,
+                    parameters_json_schema=self._schemas[name],
                 ),
                 max_retries=ctx.max_retries,
                 args_validator=_Unchecked(),

@@ -10,7 +10,7 @@ import contextlib
 import logging
 import threading
 import uuid
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ..contracts.messages import REPEATED, Call, Notice, Result
@@ -53,6 +53,9 @@ class Followed:
             except NotSent as refusal:
                 return refusal.result
 
+    def is_on(self, client: Client) -> bool:
+        return client is self._client
+
     def close(self) -> None:
         """Or the client would keep it for as long as the call is open."""
         if self.pending:
@@ -75,6 +78,11 @@ def _receipt(call: Call, *, answered: bool) -> Call:
     return call.model_copy(update={"receipt": answered, "metadata": {}})
 
 
+def cancel_of(call: Call) -> Call:
+    """With its arguments, by which it finds the call's partition."""
+    return call.model_copy(update={"cancel": True, "model_turn": None, "deadline": None})
+
+
 async def send_receipts(client: Client, answered: Iterable[tuple[Call, Result]]) -> None:
     """Call this before the results are handed over, so that the next call comes after it."""
     receipts = [
@@ -89,13 +97,14 @@ async def send_receipts(client: Client, answered: Iterable[tuple[Call, Result]])
             log.warning("a receipt may be lost, and an equal write taken for a repeat: %s", error)
 
 
-def give_up(client: Client, calls: Iterable[Call]) -> asyncio.Task[None]:
+def give_up(client: Client, calls: Sequence[Call], *, cancel: bool = False) -> asyncio.Task[None]:
     """Say that nobody waits for these any more, so that another run's equal write is a repeat."""
-    receipts = [_receipt(call, answered=False) for call in calls if call.model_turn]
+    records = [cancel_of(call) for call in calls if cancel]
+    records += [_receipt(call, answered=False) for call in calls if call.model_turn]
 
     async def send() -> None:
         with contextlib.suppress(Unreachable, RuntimeError):  # or the client has closed
-            await client._submit_or_answer(receipts)
+            await client._submit_or_answer(records)
 
     task = asyncio.create_task(send())  # so that a task which is being cancelled can say it too
     _sending.add(task)

@@ -67,6 +67,16 @@ class Hints:
         self.has_decimal = any(part.get("type") == "decimal" for part in parts)
 
 
+def output_schema(function: Callable[..., Any]) -> dict[str, Any] | None:
+    """From its return type, if it has one that says something and that JSON Schema can express."""
+    source = _source(function)[0]
+    try:
+        hint = _evaluated(inspect.get_annotations(source).get("return", Any), source, {})
+        return TypeAdapter(hint).json_schema(mode="serialization") or None
+    except Exception:  # a return type may be anything, and no call depends on it
+        return None
+
+
 def _parts(schema: Any) -> Iterator[dict[str, Any]]:
     if isinstance(schema, dict):
         yield schema
@@ -97,13 +107,17 @@ def _globals(source: Any) -> dict[str, Any]:
     return getattr(source, "__globals__", {})
 
 
+def _evaluated(annotation: Any, source: Any, scope: dict[str, Any]) -> Any:
+    """One by one, since the return type may be imported for type checkers only."""
+    holder = type("Holder", (), {"__annotations__": {"hint": annotation}})
+    return get_type_hints(holder, _globals(source), scope, include_extras=True)["hint"]
+
+
 def _hint(parameter: inspect.Parameter, source: Any, scope: dict[str, Any]) -> Any:
     if parameter.annotation is parameter.empty:
         raise ValueError(f"{parameter.name} has no type hint; write `{parameter.name}: str`, say")
-    # One by one, since the return type may be imported for type checkers only.
-    holder = type("Holder", (), {"__annotations__": {"hint": parameter.annotation}})
     try:
-        return get_type_hints(holder, _globals(source), scope, include_extras=True)["hint"]
+        return _evaluated(parameter.annotation, source, scope)
     except NameError as error:
         raise ValueError(
             f"the type of {parameter.name} is unknown ({error}); define or import it above the "

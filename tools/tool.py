@@ -13,6 +13,7 @@ from .binding import Binding
 from .callables import has_async_body, is_async, yields
 from .checks import bounded
 from .context import Context
+from .hints import output_schema
 from .limits import Limit
 from .options import Options, check_options
 from .policies import RetryPolicy
@@ -48,6 +49,7 @@ class Tool:
             toolset=toolset,
             description=description,
             input_schema=binding.schema,
+            output_schema=output_schema(binding.function),
             key=next(iter(templates), None),
             keys=templates,
             effect=effect,

@@ -60,7 +60,7 @@ class Parts:
         on_fault: Callable[[BaseException], None],
     ) -> None:
         name, self._settings, self._ledger = toolset.name, settings, ledger
-        self._keys = keys if needs_key(toolset) else None
+        self._keys = keys
         rules = {key: rules_of(tool) for key, tool in toolset.versions.items()}
         bounds = Bounds(settings.slots, settings.connections, settings.deploy_wait_seconds)
         core = self.core = Scheduler(worker, rules, bounds, random.random)
@@ -140,7 +140,7 @@ class Parts:
     def is_fit(self) -> bool:
         """Whether it should own partitions."""
         silence = silence_seconds(self._settings.lease_seconds)
-        has_key = not self._keys or self._keys.is_open
+        has_key = self._keys.is_open or not self._keys.is_wanted
         return self.lease.is_heard and self.refused_seconds < silence and has_key
 
     async def _store_with_tool(self, db: Db, change: Transition) -> Callable[[], None] | None:

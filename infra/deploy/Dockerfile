@@ -7,7 +7,8 @@ RUN python -m venv /opt/toolrail \
 
 FROM python:3.12-slim
 RUN useradd --uid 10001 --no-log-init --create-home toolrail
-COPY --from=build /opt/toolrail /opt/toolrail
+# Its own, so that an image built from this one can `pip install` what its tools need.
+COPY --from=build --chown=10001:10001 /opt/toolrail /opt/toolrail
 ENV PATH=/opt/toolrail/bin:$PATH PYTHONUNBUFFERED=1
 # Workers import their toolset from here.
 WORKDIR /app

@@ -6,14 +6,18 @@ The fixes are subclasses that only our own clients use. Other clients in the pro
 import asyncio
 import contextlib
 import functools
-from collections.abc import Iterator
+import math
+import time
+from collections.abc import Awaitable, Iterator
 from types import FunctionType
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, conn
-from aiokafka.client import AIOKafkaClient
+from aiokafka.client import AIOKafkaClient, ConnectionGroup
 from aiokafka.consumer.fetcher import Fetcher, PartitionRecords
 from aiokafka.errors import KafkaConnectionError
+from aiokafka.protocol.admin import SaslAuthenticateRequest
+from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.record.default_records import _DefaultRecordBatchPy
 from aiokafka.record.memory_records import MemoryRecords, _MemoryRecordsPy
 from faststream.kafka import KafkaBroker
@@ -35,12 +39,32 @@ def _using(function: Any, **names: Any) -> Any:
 # A write to a closed socket: https://github.com/aio-libs/aiokafka/issues/1038.
 # aiokafka hears of a broken socket a few turns of the loop late. A write in between raises
 # RuntimeError under uvloop, which would end a producer's or a group's task for good.
+#
+# A session that ends with its token. aiokafka does not authenticate again, so the broker would hang
+# up on a request. A connection is replaced before that.
 
 
 class _Connection(conn.AIOKafkaConnection):  # type: ignore[misc]
-    def send(self, *arguments: Any, **options: Any) -> Any:
+    replace_at = math.inf
+
+    def send(self, request: Any, expect_response: bool = True) -> Any:
         self._close_if_broken()
-        return super().send(*arguments, **options)
+        answer = super().send(request, expect_response)
+        return (
+            self._note_session(answer) if isinstance(request, SaslAuthenticateRequest) else answer
+        )
+
+    async def _note_session(self, asking: Awaitable[Any]) -> Any:
+        began, answer = time.monotonic(), await asking
+        if seconds := getattr(answer, "session_lifetime_ms", 0) / 1000:
+            self.replace_at = began + max(0.7 * seconds, 0.1)
+        return answer
+
+    def close_when_answered(self) -> None:
+        if self._requests:
+            self._loop.call_later(self._request_timeout, self.close)
+        else:
+            self.close()
 
     def _send_sasl_token(self, *arguments: Any, **options: Any) -> Any:
         self._close_if_broken()
@@ -55,15 +79,30 @@ class _Connection(conn.AIOKafkaConnection):  # type: ignore[misc]
 create_conn = _using(conn.create_conn, AIOKafkaConnection=_Connection)
 
 
+def _named_topics(topics: list[str] | None) -> MetadataRequest:
+    """aiokafka asks for all topics if it follows none, and lets the broker make those it names."""
+    return MetadataRequest(topics or [], allow_auto_topic_creation=False)
+
+
 class _Client(AIOKafkaClient):  # type: ignore[misc]
     bootstrap = _using(AIOKafkaClient.bootstrap, create_conn=create_conn)
-    _get_conn = _using(AIOKafkaClient._get_conn, create_conn=create_conn)
+    _metadata_update = _using(AIOKafkaClient._metadata_update, MetadataRequest=_named_topics)
+    _get_any_conn = _using(AIOKafkaClient._get_conn, create_conn=create_conn)
+
+    async def _get_conn(
+        self, node: Any, *, group: Any = ConnectionGroup.DEFAULT, **options: Any
+    ) -> Any:
+        if (known := self._conns.get((node, group))) and time.monotonic() >= known.replace_at:
+            self._conns.pop((node, group)).close_when_answered()
+        return await self._get_any_conn(node, group=group, **options)
 
 
-def _guard_writes(client: AIOKafkaClient) -> None:
+def _give_fixes(client: AIOKafkaClient) -> None:
     client.__class__ = _Client
     for each in client._conns.values():
         each.__class__ = _Connection
+        if "SASL" in each._security_protocol:  # nobody has noted when its session ends
+            each.replace_at = 0
 
 
 # A header whose name is not UTF-8. aiokafka would fail on its record for ever, and each time drop
@@ -138,8 +177,8 @@ async def connect(broker: KafkaBroker) -> None:
         await broker.connect()
     except RuntimeError as error:  # FastStream starts two clients before their writes are guarded
         raise KafkaConnectionError(str(error)) from error
-    _guard_writes(producer_of(broker).client)
-    _guard_writes(admin_client_of(broker))
+    _give_fixes(producer_of(broker).client)
+    _give_fixes(admin_client_of(broker))
     config: Any = broker.config.broker_config
     config.builder = functools.partial(_Consumer, **config.builder.keywords)
 

@@ -63,7 +63,7 @@ class Connection:
             max_batch_size=256 * 1024,
             request_timeout_ms=SEND_SECONDS * 1000,
             metadata_max_age_ms=5000,  # how soon added partitions are seen
-            allow_auto_create_topics=False,
+            allow_auto_create_topics=False,  # for FastStream. aiokafka_fixes has aiokafka's part.
             apply_types=False,
             logger=None,
         )

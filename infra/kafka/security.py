@@ -59,13 +59,14 @@ def _check(settings: Settings) -> None:
     need("cert_file", by="key_file")
     need("cert_file", by="key_password")
     need("token_url", by="token_scope")
-    for name in ("username", "password", "token_file", "token_url"):
+    for name in ("username", "password", "token_file", "token_url", "token_function"):
         need("sasl_mechanism", by=name)
     oauth = settings.kafka_sasl_mechanism == "OAUTHBEARER"
-    if given("token_file") + given("token_url") != oauth:
+    sources = given("token_file") + given("token_url") + given("token_function")
+    if sources != oauth or (given("sasl_extensions") and not oauth):
         raise ToolrailError(
-            "OAUTHBEARER, and no other mechanism, takes either TOOLRAIL_KAFKA_TOKEN_FILE or "
-            "TOOLRAIL_KAFKA_TOKEN_URL."
+            "OAUTHBEARER, and no other mechanism, takes extensions, and one of "
+            "TOOLRAIL_KAFKA_TOKEN_FILE, TOOLRAIL_KAFKA_TOKEN_URL and TOOLRAIL_KAFKA_TOKEN_FUNCTION."
         )
     for name in ("username", "password"):
         need(name, by="token_url" if oauth else "sasl_mechanism")

@@ -1,17 +1,27 @@
 """Looking topics up and creating them."""
 
 import asyncio
+import logging
 from collections.abc import Iterable
 from typing import Any
 
 from aiokafka.admin import NewPartitions, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
+from aiokafka.errors import (
+    InvalidConfigurationError,
+    InvalidRequestError,
+    PolicyViolationError,
+    TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
+    for_code,
+)
 from aiokafka.protocol.metadata import MetadataRequest
 
 from ..errors import ToolrailError
 from .connection import SEND_SECONDS, Connection
 from .names import Names
+
+log = logging.getLogger("toolrail")
 
 # A client reads one results partition, so this many clients can read only their own results.
 REPLY_PARTITIONS = 12
@@ -20,31 +30,41 @@ SAFE_REPLICAS = 3  # one may be down, and two still hold each record
 # Whatever the broker's default: compaction would drop a record for a later one with its key.
 _BY_AGE = {"cleanup.policy": "delete"}
 _COMPACTED = {"cleanup.policy": "compact", "segment.ms": str(3_600_000)}
+# Managed services keep these to themselves. No other setting is ever left out.
+_OPTIONAL = ("segment.ms", "min.insync.replicas")
+_REFUSALS = (PolicyViolationError.errno, InvalidConfigurationError.errno, InvalidRequestError.errno)
 
 
 async def all_topics(kafka: Connection) -> dict[str, list[dict[str, Any]]]:
-    """The partitions of each topic that this user can see."""
+    """The partitions of each topic that this user can see. Slow on a large cluster."""
     topics = (await kafka.ask(MetadataRequest(None))).to_object()["topics"]
     return {each["topic"]: each["partitions"] for each in topics if each["partitions"]}
 
 
+async def look_up(kafka: Connection, topics: Iterable[str]) -> tuple[dict[str, int], list[str]]:
+    """The partition count of each topic that exists, and the topics that an ACL hides."""
+    request = MetadataRequest(sorted(set(topics)), allow_auto_topic_creation=False)
+    answers = sorted((await kafka.ask(request)).topics, key=lambda each: each[1])
+    hidden = [name for code, name, *_ in answers if code == TopicAuthorizationFailedError.errno]
+    return {name: len(parts) for _, name, *_, parts in answers if parts}, hidden
+
+
 async def partition_counts(kafka: Connection, topics: Iterable[str]) -> dict[str, int]:
     """The partition count of each topic that exists."""
-    wanted = set(topics)
-    existing = await all_topics(kafka)
-    counts = {name: len(existing[name]) for name in sorted(wanted & existing.keys())}
-    if wanted and not counts:
-        await check_visible(kafka, wanted)
+    counts, hidden = await look_up(kafka, topics)
+    if not counts:
+        _refuse(hidden)
     return counts
 
 
 async def check_visible(kafka: Connection, topics: Iterable[str]) -> None:
     """Raise if an ACL hides any of these topics, which then only seems to be missing."""
-    request = MetadataRequest(sorted(topics), allow_auto_topic_creation=False)
-    answers = (await kafka.ask(request)).topics
-    denied = TopicAuthorizationFailedError
-    if hidden := [name for code, name, *_ in answers if code == denied.errno]:
-        raise denied(f"no ACL for {', '.join(sorted(hidden))}")
+    _refuse((await look_up(kafka, topics))[1])
+
+
+def _refuse(hidden: list[str]) -> None:
+    if hidden:
+        raise TopicAuthorizationFailedError(f"no ACL for {', '.join(hidden)}")
 
 
 def shared_topics(names: Names) -> list[NewTopic]:
@@ -109,20 +129,33 @@ async def ensure_topics(
     if missing:
         brokers = len((await kafka.ask(MetadataRequest([]))).brokers)
         replicate((t for t in missing if t.replication_factor < 0), min(brokers, SAFE_REPLICAS))
-        response = await kafka.admin.create_topics(missing)
-        for name, code, *reason in response.topic_errors:
-            if code == TopicAuthorizationFailedError.errno:
-                raise ToolrailError(
-                    f"Kafka's ACLs don't let this user create the topic {name}. Run "
-                    "`toolrail provision MODULE:TOOLSET` as one that has Create and Describe."
-                )
-            if code not in (0, TopicAlreadyExistsError.errno):
-                raise ToolrailError(f"Can't create topic {name}: {reason[0] or for_code(code)()}")
+        await _create(kafka, missing)
     async with asyncio.timeout(SEND_SECONDS):
         while len(counts) < len(topics):  # brokers learn of a new topic a moment later
             await asyncio.sleep(0.02)
             counts = await partition_counts(kafka, (topic.name for topic in topics))
     return counts
+
+
+async def _create(kafka: Connection, topics: list[NewTopic]) -> None:
+    refused = []
+    by_name = {topic.name: topic for topic in topics}
+    for name, code, *reason in (await kafka.admin.create_topics(topics)).topic_errors:
+        configs = by_name[name].topic_configs
+        optional = next((each for each in _OPTIONAL if each in configs), None)
+        if code == TopicAuthorizationFailedError.errno:
+            raise ToolrailError(
+                f"Kafka's ACLs don't let this user create the topic {name}. Run "
+                "`toolrail provision MODULE:TOOLSET` as one that has Create and Describe."
+            )
+        if code in _REFUSALS and optional:
+            log.warning("%s is tried without %s, since Kafka says: %s", name, optional, reason[0])
+            del configs[optional]
+            refused.append(by_name[name])
+        elif code not in (0, TopicAlreadyExistsError.errno):
+            raise ToolrailError(f"Can't create topic {name}: {reason[0] or for_code(code)()}")
+    if refused:
+        await _create(kafka, refused)
 
 
 async def add_partitions(kafka: Connection, topic: str, count: int) -> None:
@@ -144,10 +177,9 @@ async def retentions(kafka: Connection, namespace: str) -> dict[str, float | Non
             configs = {entry[0]: entry[1] for entry in entries}
             if configs.get("cleanup.policy") == "compact":  # the catalog, and the marks
                 del found[name]
-            elif (
-                int(configs.get("retention.ms") or -1) >= 0
-            ):  # counted from a segment's last record
-                found[name] = (int(configs["retention.ms"]) + int(configs["segment.ms"])) / 1000
+            elif (ms := int(configs.get("retention.ms") or -1)) >= 0:
+                # It counts from a segment's last record. Some services don't tell a segment's age.
+                found[name] = (ms + int(configs.get("segment.ms") or 7 * 86_400_000)) / 1000
     return found
 
 

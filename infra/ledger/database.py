@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import asyncpg
 
 from ..errors import Unreachable
+from ..postgres import connect
 from .failures import LEDGER_SOURCE, explain
 from .queries import Queries
 from .times import use_nearest_times
@@ -57,16 +58,13 @@ class Database:
         self._pool.terminate()
 
     async def connect(self, role: str) -> "asyncpg.Connection[Row]":
-        options = self._options(f"{self.label}:{role}")
-        db: asyncpg.Connection[Row] = await asyncpg.connect(self._url, **options)
-        return db
+        return await connect(self._url, **self._options(f"{self.label}:{role}"))
 
     async def pool(self, size: int, *, min_size: int = 0, **options: Any) -> Pool:
         if self.pooled:  # RESET ALL would hit any session, and cost this one its application_name
             options["reset"] = _no_reset
-        return await asyncpg.create_pool(
-            self._url, min_size=min_size, max_size=size, **self._options(self.label), **options
-        )
+        options |= self._options(self.label) | {"connect": connect}
+        return await asyncpg.create_pool(self._url, min_size=min_size, max_size=size, **options)
 
     @contextlib.asynccontextmanager
     async def transaction(self, db: Db | None = None) -> AsyncIterator[Db]:
@@ -103,7 +101,7 @@ class Database:
     async def _look_at_session(self) -> None:
         """A pooler greets its client with a process id of its own making."""
         options = self._options(self.label) | _UNPREPARED
-        db: asyncpg.Connection[Row] = await asyncpg.connect(self._url, **options)
+        db = await connect(self._url, **options)
         try:
             [(pid, isolation)] = await db.fetch(self.sql.about_session, timeout=CONNECT_SECONDS)
             self.pooled = pid != db.get_server_pid()

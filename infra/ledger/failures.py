@@ -13,6 +13,8 @@ def explain(error: BaseException, source: str) -> str:
         case ssl.SSLCertVerificationError():
             reason = f"its certificate is not trusted: {error.verify_message}"
             advice = f"Check the host and sslrootcert in {source}"
+        case asyncpg.TargetServerAttributeNotMatched():
+            reason = "none of its hosts is the primary"
         case ssl.SSLError() | FileNotFoundError() | PermissionError():
             advice = f"Check the host, sslrootcert, sslcert and sslkey in {source}"
         case asyncpg.InsufficientPrivilegeError():

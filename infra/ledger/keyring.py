@@ -29,6 +29,7 @@ class Keyring(Keys):
         self.public_keys: list[str] = []
         self.is_in_ledger = False  # the private key, so that a dump opens what is sealed
         self.is_open = False
+        self.is_wanted = False  # something waits for a key that this process lacks
 
     @property
     def public(self) -> str:
@@ -54,6 +55,7 @@ class Keyring(Keys):
             await self.load()
         if self._locked is None:
             await self.settle()
+        self.is_wanted = not self.is_open
         if not self.is_open:
             raise KeyMissing(self.public)
 

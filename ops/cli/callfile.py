@@ -1,7 +1,10 @@
-"""Reading the JSON Lines file of `toolrail submit`."""
+"""Reading the file of `toolrail submit`: JSON Lines, or a JSON array."""
 
 import hashlib
 import json
+from codecs import BOM_UTF8
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from ...contracts.bounds import MAX_DEPTH
@@ -12,14 +15,15 @@ from ...infra.errors import ToolrailError
 
 MAX_PROBLEMS = 20  # a file with more is most likely of another format
 
+_WHOLE = "the array"
 _FORMS = (
-    'it is no call. Write one call a line, as {"id": ..., "tool": ..., "arguments": ...} '
+    'it is no call. Write each call as {"id": ..., "tool": ..., "arguments": ...} '
     "or as OpenAI or Anthropic send a tool call"
 )
 
 
 class Line(NamedTuple):
-    number: int
+    place: str  # "line 3", or in an array "call 3"
     call: Call
     has_own_id: bool
 
@@ -30,26 +34,21 @@ def read_calls(data: bytes, principal: Principal | None) -> list[Line]:
     `principal` is for the calls that name none.
     """
     lines, problems = [], []
-    for number, raw in enumerate(data.splitlines(), 1):
+    for place, read in _entries(data):
         try:
-            if (text := raw.decode("utf-8-sig")).strip():
-                lines.append(_read_line(number, text))
+            lines.append(_read_call(place, read()))
         except UnicodeDecodeError:
-            problems.append(f"line {number}: it is not UTF-8. Save the file as UTF-8")
+            problems.append(f"{place}: it is not UTF-8. Save the file as UTF-8")
         except json.JSONDecodeError as error:
-            problems.append(f"line {number}: it is not JSON (column {error.colno}: {error.msg})")
+            at = f"line {error.lineno}, " * (place == _WHOLE) + f"column {error.colno}"
+            problems.append(f"{place}: it is not JSON ({at}: {error.msg})")
         except ValueError as error:
-            problems.append(f"line {number}: {printable(str(error))}")
-    if problems and _is_one_document(data):
-        raise ToolrailError(
-            "Nothing was sent. The file is JSON, and not JSON Lines. Write one call a line, "
-            "as `jq -c '.[]'` does for an array and `jq -c .` for one call."
-        )
+            problems.append(f"{place}: {printable(str(error))}")
     if len(problems) > MAX_PROBLEMS:
         problems[MAX_PROBLEMS:] = [f"and {len(problems) - MAX_PROBLEMS:,} more"]
     if problems:
         # Mending a line changes the hash, so calls that were sent now would then run again.
-        raise ToolrailError("\n".join(["Nothing was sent. Mend these lines:", *problems]))
+        raise ToolrailError("\n".join(["Nothing was sent. Mend these:", *problems]))
     prefix = _hash([line.call for line in lines])
     for index, line in enumerate(lines):
         update = {
@@ -60,17 +59,28 @@ def read_calls(data: bytes, principal: Principal | None) -> list[Line]:
     return lines
 
 
-def _is_one_document(data: bytes) -> bool:
-    """Whether it is an array, or one value over several lines."""
+def _entries(data: bytes) -> list[tuple[str, Callable[[], Any]]]:
+    """Each call's place, and what gives its JSON or raises ValueError."""
+    lines: list[tuple[str, Callable[[], Any]]] = [
+        (f"line {number}", partial(_parsed, raw))
+        for number, raw in enumerate(data.splitlines(), 1)
+        if raw.removeprefix(BOM_UTF8).strip()
+    ]
     try:
-        text = data.decode("utf-8-sig").strip()
-        return isinstance(loads(text), list) or "\n" in text
+        whole = _parsed(data)
     except ValueError:
-        return False
+        is_array = data.removeprefix(BOM_UTF8).lstrip().startswith(b"[")
+        return [(_WHOLE, partial(_parsed, data))] if is_array else lines
+    if isinstance(whole, list):
+        return [(f"call {n + 1}", partial(whole.__getitem__, n)) for n in range(len(whole))]
+    return [(lines[0][0], lambda: whole)]
 
 
-def _read_line(number: int, text: str) -> Line:
-    fields = loads(text)
+def _parsed(data: bytes) -> Any:
+    return loads(data.decode("utf-8-sig"))
+
+
+def _read_call(place: str, fields: Any) -> Line:
     if deeper_than(fields, MAX_DEPTH + 2):  # the arguments are at most two levels down
         raise ValueError(f"it nests more than {MAX_DEPTH} levels deep")
     if (path := first_repeated(fields)) is not None:
@@ -81,7 +91,7 @@ def _read_line(number: int, text: str) -> Line:
         call = validate_written(fields)
         if call.cancel or call.complete:
             raise ValueError("it is a cancel or a completion, and the file is for calls")
-        return Line(number, call, has_own_id=True)
+        return Line(place, call, has_own_id=True)
     match fields:
         case {"function": {"name": tool, "arguments": arguments}}:  # Chat Completions
             label = fields.get("id")
@@ -95,7 +105,7 @@ def _read_line(number: int, text: str) -> Line:
             raise ValueError(_FORMS)
     metadata = {"provider_id": label} if label else {}
     call = validate_call({"id": "-", "tool": tool, "arguments": arguments, "metadata": metadata})
-    return Line(number, call, has_own_id=False)
+    return Line(place, call, has_own_id=False)
 
 
 def _hash(calls: list[Call]) -> str:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def chat(
     model: Annotated[
-        str, typer.Option(help="openai-chat:NAME, openai:NAME or anthropic:NAME, with its key set.")
+        str, typer.Option(help="openai:NAME, anthropic:NAME or openai-chat:NAME, with its key set.")
     ],
     prompt: Annotated[
         str | None, typer.Argument(help="The request. With none, each line that you type is one.")

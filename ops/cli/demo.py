@@ -15,7 +15,7 @@ MIN_COLUMNS, MAX_COLUMNS = 80, 100
 
 def demo(
     model: Annotated[
-        str | None, typer.Option(help="A real model, as openai-chat:NAME, instead of the script.")
+        str | None, typer.Option(help="A real model, as openai:NAME, instead of the script.")
     ] = None,
     console: Annotated[
         bool, typer.Option("--console", help="Then keep the console open on its data.")

@@ -23,7 +23,9 @@ MAX_IN_FLIGHT = 1000
 
 
 def submit(
-    file: Annotated[typer.FileBinaryRead, typer.Argument(help="JSON Lines; - is stdin.")],
+    file: Annotated[
+        typer.FileBinaryRead, typer.Argument(help="JSON Lines or an array; - is stdin.")
+    ],
     principal: PrincipalOption = None,
     tenant: TenantOption = None,
     wait: Annotated[
@@ -33,7 +35,7 @@ def submit(
 ) -> None:
     """Send a file of calls and print their results. Sending it again repeats nothing.
 
-    A line is a call in the wire format, or a tool call as OpenAI or Anthropic send it.
+    Each is a call in the wire format, or a tool call as OpenAI or Anthropic send it.
     """
     from .callfile import read_calls
 
@@ -79,7 +81,7 @@ class _Report:
         tell(f"{total:,} call{'s' * (total != 1)}: {', '.join(counts)}.")
         if missing:
             tell(
-                f"The first with no result is on line {self._lines[self._next].number}, and those "
+                f"The first with no result is {self._lines[self._next].place}, and those "
                 "that were sent may still run. Submit the same file again to go on."
             )
         if self.statuses["ok"] != total and not all(line.has_own_id for line in self._lines):
@@ -92,7 +94,7 @@ class _Report:
         if self._json:
             print_json(result)
         else:  # `print`, which the progress bar makes room for
-            print(f"line {self._lines[index].number}  {describe(result)}", flush=True)
+            print(f"{self._lines[index].place}  {describe(result)}", flush=True)
 
 
 async def _send(lines: list["Line"], wait: float, report: _Report) -> None:

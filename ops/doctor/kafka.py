@@ -14,6 +14,7 @@ from ...infra.settings import WorkerSettings
 from .finding import Finding
 
 SAFE_IN_SYNC = 2
+_OF_CALLS = ("cleanup.policy", "retention.ms", "message.timestamp.type", "retention.bytes")
 
 
 @dataclass
@@ -81,6 +82,12 @@ def _retention(topic: Topic, names: Names, settings: WorkerSettings) -> Iterator
         message = f"{topic.name} has {config}={topic.configs[config]}, so {harm}"
         return Finding("failed", "retention", message, _set(config, value) + otherwise)
 
+    is_calls = topic.name.endswith(".calls")
+    needed = _OF_CALLS if is_calls else _OF_CALLS[:1]
+    if hidden := [name for name in needed if not topic.configs.get(name)]:
+        message = f"Kafka does not tell these settings of {topic.name}: {', '.join(hidden)}"
+        yield Finding("warning", "retention", message, "Check them in your service's own console.")
+        return
     policy = topic.configs["cleanup.policy"]
     if topic.name == names.catalog:
         if policy != "compact":
@@ -90,7 +97,7 @@ def _retention(topic: Topic, names: Names, settings: WorkerSettings) -> Iterator
             yield wrong("cleanup.policy", "compact", "a restore of the ledger can go unnoticed")
     elif "compact" in policy:
         yield wrong("cleanup.policy", "delete", "a record can erase an unread one with its key")
-    if not topic.name.endswith(".calls"):
+    if not is_calls:
         return
     seconds, memory = int(topic.configs["retention.ms"]) / 1000, settings.id_memory_seconds
     if 0 <= seconds < memory:
@@ -108,7 +115,7 @@ def _retention(topic: Topic, names: Names, settings: WorkerSettings) -> Iterator
 
 def _replication(topics: list[Topic]) -> Iterator[Finding]:
     def needed(topic: Topic) -> int:
-        return int(topic.configs.get("min.insync.replicas", 0))
+        return int(topic.configs.get("min.insync.replicas") or 0)
 
     risks = {
         (
@@ -135,7 +142,7 @@ def _replication(topics: list[Topic]) -> Iterator[Finding]:
         if found:
             listed = ", ".join(topic.name for topic in found)
             yield Finding("warning", "replication", f"{risk}: {listed}", fix)
-    if topics and all(topic.configs for topic in topics) and not any(risks.values()):
+    if topics and all(map(needed, topics)) and not any(risks.values()):
         yield Finding("ok", "replication", "every topic survives the loss of a broker")
 
 

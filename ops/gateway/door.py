@@ -10,6 +10,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...contracts.bounds import MAX_CALL_BYTES
+from . import mcp
 from .gateway import Gateway
 from .problems import Problem, problem_of
 
@@ -72,15 +73,19 @@ class Door:
             context.detach(trace)
 
     async def _admit(self, request: Request) -> None:
+        def refused(code: str, detail: str, *parameters: str) -> Problem:
+            listed = ", ".join([*parameters, *mcp.challenge(request, self._gateway)])
+            return Problem(401, code, detail, {"WWW-Authenticate": f"Bearer {listed}".strip()})
+
+        mcp.check_origin(request, self._gateway)
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
-            detail = "Send a token as `Authorization: Bearer TOKEN`."
-            raise Problem(401, "no_token", detail, {"WWW-Authenticate": "Bearer"})
+            raise refused("no_token", "Send a token as `Authorization: Bearer TOKEN`.")
         try:
             request.state.caller = caller = await self._gateway.authenticate(token.strip())
         except ValueError as error:
-            challenge = {"WWW-Authenticate": 'Bearer error="invalid_token"'}
-            raise Problem(401, "bad_token", f"The token is refused. {error}.", challenge) from None
+            detail = f"The token is refused. {error}."
+            raise refused("bad_token", detail, 'error="invalid_token"') from None
         await self._gateway.count_request(caller)
         # Whatever curl calls it. No browser adds a bearer token by itself.
         MutableHeaders(scope=request.scope)["content-type"] = "application/json"

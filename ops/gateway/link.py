@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from aiokafka import TopicPartition
 from pydantic import ValidationError
 
+from ...contracts.aliases import with_real_names
 from ...contracts.messages import Call, Notice
 from ...contracts.names import tool_name
 from ...infra.errors import ToolrailError
@@ -26,6 +27,16 @@ class Sender(Client):
     def toolset_of(self, call: Call) -> str | None:
         found = self._catalog.find(tool_name(call.tool), call.tool_version)
         return found[0].toolset if found else None
+
+    def with_real_names(self, call: Call) -> Call:
+        """For the fields that `/v1/tools` gives under aliases in a dialect."""
+        name = tool_name(call.tool)
+        if name not in self._catalog.aliased or not (
+            found := self._catalog.find(name, call.tool_version)
+        ):
+            return call
+        arguments = with_real_names(found[0].input_schema, call.arguments)
+        return call.model_copy(update={"arguments": arguments})
 
     def sealing_key_of(self, call: Call) -> str | None:
         return self._catalog.sealing_keys.get(tool_name(call.tool))

@@ -14,11 +14,30 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 class GatewaySettings(Settings):
     gateway_rate: str = "500/s"
     metrics_host: str = "127.0.0.1"
+    public_url: str | None = None
+    allowed_origins: str = ""
     jwks_url: str | None = None
     jwt_issuer: str | None = None
     jwt_audience: str | None = None
+    jwt_audience_claim: str = "aud"
     jwt_tenant_claim: str = "tenant"
     jwt_roles_claim: str = "roles"
+
+    @property
+    def origins(self) -> set[str]:
+        """Those of the pages that may use MCP."""
+        urls = map(
+            urlsplit, [self.public_url or "", *self.allowed_origins.replace(",", " ").split()]
+        )
+        return {f"{url.scheme}://{url.netloc}".lower() for url in urls if url.netloc}
+
+    @field_validator("public_url", "allowed_origins")
+    @classmethod
+    def _are_urls(cls, text: str | None) -> str | None:
+        for url in map(urlsplit, (text or "").replace(",", " ").split()):
+            if url.scheme not in ("http", "https") or not url.netloc or url.query or url.fragment:
+                raise ValueError("write it like https://tools.example.com")
+        return text
 
     @field_validator("gateway_rate")
     @classmethod

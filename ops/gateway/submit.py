@@ -126,6 +126,7 @@ def _call(fields: Any, caller: Caller, key: str | None, name: str) -> Call:
 
 async def send(gateway: Gateway, calls: list[Call], wait: float) -> list[Result | Unfinished]:
     sender = gateway.link.sender
+    calls = [sender.with_real_names(call) for call in calls]
     keys = [await _keys_for(gateway, call) for call in calls]  # or no location could be given
     answers = await _from_ledger(gateway, calls)
     unanswered = {number: call for number, call in enumerate(calls) if number not in answers}

@@ -4,8 +4,10 @@ from typing import Any
 
 from mcp.types import CallToolResult, TextContent, Tool, ToolAnnotations
 
+from ...contracts.dialects import portable_schema
 from ...contracts.messages import CatalogEntry, Notice, Result
 from ...producers.wording import SAFE_TO_REPEAT, result_text
+from . import outputs
 
 ID = "toolrail/id"
 MAX_DETAILS_CHARS = 4000  # of an error, which has to fit in a model's context
@@ -20,7 +22,8 @@ def definition(entry: CatalogEntry) -> Tool:
     return Tool(
         name=entry.name,
         description=entry.description,
-        input_schema=entry.input_schema,
+        input_schema=portable_schema(entry),
+        output_schema=outputs.schema_of(entry.output_schema),
         annotations=ToolAnnotations(
             read_only_hint=reads,
             destructive_hint=not reads,
@@ -30,15 +33,20 @@ def definition(entry: CatalogEntry) -> Tool:
     )
 
 
-def finished(result: Result) -> CallToolResult:
+def finished(result: Result, entry: CatalogEntry | None) -> CallToolResult:
     """A failure has text alone, since some clients show structured content in its place."""
     id, status, error = result.id, result.status, result.error
     if error and error.code == "unknown_tool" and result.applied == "unknown":  # or withdrawn
         return _answer(id, status, f"Error ({error.code}): {error.message}\n{_EARLIER}")
     answer = _answer(id, status, result_text(result, MAX_DETAILS_CHARS), result.applied)
-    if not (error or result.output_omitted):
-        output = result.output
-        answer.structured_content = output if isinstance(output, dict) else {"result": output}
+    if error:
+        return answer
+    declared, (blocks, rest) = entry.output_schema if entry else None, outputs.split(result.output)
+    answer.content = blocks or answer.content
+    if not (result.output_omitted or (blocks and rest is None)):
+        answer.structured_content = outputs.structured(rest, declared)
+    elif declared:
+        answer.structured_content = {outputs.UNCHECKED: True}
     return answer
 
 

@@ -13,6 +13,7 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 
+from ...contracts.aliases import with_real_names
 from ...contracts.messages import Call, CatalogEntry, Notice, Principal, Result
 from ...contracts.names import tool_name
 from ...contracts.records import validate_call
@@ -20,7 +21,7 @@ from ...infra.errors import Unreachable
 from ...producers import Client, SendFailed, StillPending
 from ...producers.repeats import Followed, is_final, send_receipts
 from ..gateway.waiting import unless
-from . import answers, requests
+from . import answers, requests, tasks
 from .digits import AS_WRITTEN
 
 log = logging.getLogger("toolrail")
@@ -42,13 +43,15 @@ class Handlers:
         *,
         wait_seconds: float,
         closing: asyncio.Event,
+        secret: bytes = b"",
     ) -> None:
         self._client, self._principal = client, principal
         self._wait_seconds, self._closing = wait_seconds, closing
         self._who = (principal.tenant, principal.id) if principal else None
+        self._tasks = tasks.Tasks(client, self._entry, principal, secret)
 
     def server(self) -> Server[Any]:
-        return Server(
+        server = Server(
             "toolrail",
             version=_VERSION,
             get_tool_input_schema=lambda name: getattr(self._entry(name), "input_schema", None),
@@ -56,6 +59,8 @@ class Handlers:
             on_call_tool=self.call_tool,
             on_subscriptions_listen=self.listen,
         )
+        self._tasks.serve_on(server)
+        return server
 
     async def list_tools(self, request: Request, params: object) -> types.ListToolsResult:
         try:
@@ -65,9 +70,7 @@ class Handlers:
             raise MCPError(types.INTERNAL_ERROR, "Kafka does not answer.") from None
         return types.ListToolsResult(tools=[*map(answers.definition, _lowest(entries))])
 
-    async def call_tool(
-        self, request: Request, params: types.CallToolRequestParams
-    ) -> types.CallToolResult:
+    async def call_tool(self, request: Request, params: types.CallToolRequestParams) -> Any:
         given = (params.meta or {}).get(answers.ID)
         call = self._call(params, given)
         with (
@@ -86,7 +89,7 @@ class Handlers:
 
     async def _answer(
         self, call: Call, request: Request, abandoned: asyncio.Event, *, is_new: bool
-    ) -> tuple[types.CallToolResult, Result | None]:
+    ) -> tuple[types.CallToolResult | dict[str, Any], Result | None]:
         until, reads = time.monotonic() + self._wait_seconds, self._reads(call)
         notices = asyncio.Queue[Notice]()
         try:
@@ -111,12 +114,18 @@ class Handlers:
         finally:
             result.cancel()
             followed.close()
-        if asking and not heard:
+        if (
+            not heard
+            and tasks.is_wanted(request)
+            and (task := self._tasks.create(followed.call, asking))
+        ):
+            return task, None
+        if asking and asking.kind == "awaiting_approval" and not heard:
             return answers.awaiting(asking), None
         if heard is None or abandoned.is_set():
             return answers.unanswered(followed.call.id, reads=reads, confirmed=True), None
         await send_receipts(client, [(followed.call, heard)])
-        return answers.finished(heard), heard
+        return answers.finished(heard, self._entry(call.tool)), heard
 
     async def listen(
         self, request: Request, params: types.SubscriptionsListenRequestParams
@@ -149,6 +158,8 @@ class Handlers:
 
     def _call(self, params: types.CallToolRequestParams, id: object) -> Call:
         arguments = (params.meta or {}).get(AS_WRITTEN, params.arguments)
+        if entry := self._entry(params.name):
+            arguments = with_real_names(entry.input_schema, arguments)
         fields = {"tool": params.name, "arguments": arguments, "principal": self._principal}
         try:
             return validate_call(fields | {"id": str(uuid.uuid4()) if id is None else id})
@@ -173,12 +184,13 @@ def _lowest(entries: list[CatalogEntry]) -> list[CatalogEntry]:
 
 
 async def _relay(notices: asyncio.Queue[Notice], request: Request) -> Notice:
-    """Report notices as progress, up to one that asks for approval.
+    """Report notices as progress, up to one that asks for approval, or that calls for a task.
 
     MCP's count must grow. Other notices add very little to it, to stay below the tool's next.
     """
     count, total = 0.0, None
-    while (notice := await notices.get()).kind != "awaiting_approval":
+    ends = ("awaiting_approval", "deferred") if tasks.is_wanted(request) else ("awaiting_approval",)
+    while (notice := await notices.get()).kind not in ends:
         count, total = max(notice.done or 0, count + NOTICE_STEP), notice.total or total
         message = " ".join(filter(None, (notice.message, notice.preview)))
         await request.session.report_progress(count, total, message=message or None)

@@ -16,7 +16,7 @@ from .options import Options, awaited
 from .records import Heard, Sent
 from .run import Stop, turn_id
 from .spans import end_call, start_call
-from .state import Try
+from .state import State, Try
 
 DEFERRED_SECONDS = 10  # to wait for a completion, since many come at once
 
@@ -64,10 +64,9 @@ class Dispatch:
         """Return when each call has a result, or the wait is over."""
         if resent := [each for each in wave if each.sent_at and each.is_write]:
             catalog = await self._options.client.tools()
-            self._forgotten_at |= {
-                each.call.id: _remembered_until(each, catalog) for each in resent
-            }
-        calls = [self._sendable(each) for each in wave]
+            self._forgotten_at |= {each.call.id: remembered_until(each, catalog) for each in resent}
+        state = self._journal.state
+        calls = [sendable(each, state, self._forgotten_at.get(each.call.id)) for each in wave]
         if new := tuple(each.call.id for each in wave if not each.sent_at):
             await self._journal.add(Sent(ids=new, at=datetime.now(UTC)))
         for call in calls:
@@ -129,13 +128,6 @@ class Dispatch:
             if result.id in self._followed and not tries[result.id].unanswered
         ]
         await send_receipts(self._options.client, answered)
-
-    def _sendable(self, made: Try) -> Call:
-        # A resend could lie in Kafka until its id is forgotten.
-        deadline, principal = self._forgotten_at.get(made.call.id), self._journal.state.principal
-        turn = turn_id(self._journal.run_id, made.turn) if made.is_write else None
-        update = {"principal": principal, "deadline": deadline, "model_turn": turn}
-        return made.call.model_copy(update=update)
 
     def _objection(self, result: Result) -> Stop | None:
         """Why this says nothing of what the first send did, if so."""
@@ -206,7 +198,14 @@ class Dispatch:
         self._news.set()
 
 
-def _remembered_until(made: Try, catalog: list[CatalogEntry]) -> datetime:
+def sendable(made: Try, state: State, forgotten_at: datetime | None) -> Call:
+    """`forgotten_at` becomes the deadline: a resend could lie in Kafka until then."""
+    turn = turn_id(state.start.run_id, made.turn) if made.is_write else None
+    update = {"principal": state.principal, "deadline": forgotten_at, "model_turn": turn}
+    return made.call.model_copy(update=update)
+
+
+def remembered_until(made: Try, catalog: list[CatalogEntry]) -> datetime:
     """Raises Stop if sending the write again is not safe now."""
     assert made.entry is not None
     assert made.sent_at is not None

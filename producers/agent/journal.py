@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+from collections.abc import Callable
 
 from ...infra.errors import ToolrailError
 from .records import Record, Started, decode, encode
@@ -20,7 +21,8 @@ class Journal:
         self._store, self._namespace, self._tenant = store, namespace, tenant or None
         self.run_id = run_id
         self.name = name_of(namespace, self._tenant, run_id)
-        self.count = 0
+        self.records: list[Record] = []
+        self.on_record: Callable[[], object] = lambda: None
         self.state: State
 
     def of(self, run_id: str) -> "Journal":
@@ -28,16 +30,19 @@ class Journal:
         return Journal(self._store, self._namespace, self._tenant, run_id)
 
     async def load(self) -> bool:
-        """Read the records. Says whether there are any."""
-        for text in await self._store.load(self.name):
+        """Read the records that it lacks. Says whether the run has any."""
+        self.read(await self._store.load(self.name))
+        return bool(self.records)
+
+    def read(self, texts: list[str]) -> None:
+        for text in texts[len(self.records) :]:
             try:
                 self._apply(decode(text))
             except (ValueError, LookupError, AttributeError) as error:
                 raise ToolrailError(
-                    f"Record {self.count} of run {self.run_id!r} is damaged, "
+                    f"Record {len(self.records)} of run {self.run_id!r} is damaged, "
                     "or was saved by a later release."
                 ) from error
-        return self.count > 0
 
     async def add(self, record: Record) -> None:
         """Once begun it is finished, even if cancelled, so that `state` is what was saved."""
@@ -50,15 +55,16 @@ class Journal:
 
     async def _save(self, text: str) -> None:
         record = decode(text)
-        await self._store.append(self.name, self.count, text)
+        await self._store.append(self.name, len(self.records), text)
         self._apply(record)
+        self.on_record()
 
     def _apply(self, record: Record) -> None:
         if isinstance(record, Started):
             self.state = State(record)
         else:
             self.state.apply(record)
-        self.count += 1
+        self.records.append(record)
 
     async def earlier(self) -> list[State]:
         """The runs that this one continues, oldest first."""

@@ -13,11 +13,11 @@ from .budget import cost_of
 from .builtins import FINAL_ANSWER
 from .dispatch import Dispatch
 from .journal import Journal
-from .model import Model
+from .model import Model, Turn
 from .offer import chosen
 from .options import Options
 from .prompter import Prompter
-from .records import Asked, Heard, Stopped, decode, encode
+from .records import Asked, Heard, Stopped, Writing, decode, encode
 from .run import Stop
 from .screening import next_wave, refusal
 from .spans import chat_span, describe_turn
@@ -26,9 +26,10 @@ from .stores import RunBusy
 
 log = logging.getLogger("toolrail")
 
-Event = str | Call | Notice | Result
+Live = str | Call | Notice | Result
 
 MAX_INVALID_TURNS = 3
+RETRY_SECONDS = (0.5, 2)  # before a turn that a passing fault has cut off is asked for again
 
 
 class Loop:
@@ -40,7 +41,7 @@ class Loop:
         model: Model,
         journal: Journal,
         earlier: list[State],
-        emit: Callable[[Event], object] | None,
+        emit: Callable[[Live], object] | None,
     ) -> None:
         self._options, self._model, self._journal = options, model, journal
         self._state, self._earlier = journal.state, earlier
@@ -115,6 +116,16 @@ class Loop:
             raise _exhausted(f"{budget.turns:,} turns")
 
     async def _ask(self) -> None:
+        turn = await self._ask_once()
+        for seconds in RETRY_SECONDS:
+            if turn.cut_off and turn.is_transient:
+                await asyncio.sleep(seconds)
+                turn = await self._ask_once()
+        if turn.cut_off:
+            reason = f"The model's turn was cut off ({turn.cut_off}), so no call in it was run."
+            raise Stop("failed", reason)
+
+    async def _ask_once(self) -> Turn:
         self._check_budget()
         options, state = self._options, self._state
         labels = options.phase(state.run()) if options.phase else None
@@ -133,6 +144,8 @@ class Loop:
             tool_choice=choice,
             on_text=on_text if streams else None,
         )
+        if streams:
+            await self._journal.add(Writing())
         try:
             with chat_span(self._model) as span:
                 turn = await self._model.respond(conversation)
@@ -154,9 +167,7 @@ class Loop:
         await self._journal.add(asked)
         if streams and turn.text and not written:
             self._emit(turn.text)
-        if turn.cut_off:
-            reason = f"The model's turn was cut off ({turn.cut_off}), so no call in it was run."
-            raise Stop("failed", reason)
+        return turn
 
     async def _play(self, round: Round) -> None:
         state = self._state

@@ -26,6 +26,7 @@ class Turn:
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     cut_off: str | None = None  # why the model stopped early
+    is_transient: bool = False  # that was a passing fault, so the model is asked again
     native: Any = None  # the turn in the provider's own JSON, to be sent back whole
 
 

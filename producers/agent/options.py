@@ -26,6 +26,7 @@ class Options:
 
     model: str | Model
     client: Client
+    name: str = ""
     instructions: str = ""
     budget: Budget = field(default_factory=Budget)
     prices: Prices | None = None

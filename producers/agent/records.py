@@ -24,6 +24,15 @@ class Started:
     tools: tuple[CatalogEntry, ...]
     builtins: tuple[ToolSpec, ...]  # the tools that the loop answers itself
     after: str | None  # the run that this continues, which is over
+    agent: str = ""  # its name
+    is_checked: bool = False  # its agent had a `check`
+
+
+@dataclass(frozen=True, kw_only=True)
+class Writing:
+    """A turn's text is being shown. Unless a whole turn is the next record, that text is void."""
+
+    kind: Literal["writing"] = "writing"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +82,7 @@ class Stopped:
     deferred: tuple[Notice, ...] = ()
 
 
-Record = Started | Asked | Sent | Heard | Told | Stopped
+Record = Started | Writing | Asked | Sent | Heard | Told | Stopped
 
 _OWN = Record | Turn | ToolCall | Answer | Result | Error | Notice | Principal | ToolSpec
 _READER: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="kind")])

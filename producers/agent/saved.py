@@ -71,24 +71,24 @@ async def saved_runs(
             yield run
 
 
-class Pruner:
-    """Deletes one agent's old runs, a few at a time."""
+# By store, and not by agent: many programs make an agent, and its store, for each request.
+_due_at: dict[tuple[str, str, float], float] = {}
 
-    def __init__(self, store: ListedStore, namespace: str, keep_seconds: float) -> None:
-        self._store, self._namespace, self._keep_seconds = store, namespace, keep_seconds
-        self._due_at = 0.0
 
-    async def prune_if_due(self) -> None:
-        if time.monotonic() < self._due_at:
-            return
-        self._due_at, count = time.monotonic() + PRUNE_SECONDS, 0
-        before = time.time() - self._keep_seconds
-        try:
-            async for run in saved_runs(self._store, self._namespace, before=before):
-                with contextlib.suppress(RunBusy):
-                    await run.delete()
-                if (count := count + 1) == MAX_PRUNED_RUNS:
-                    self._due_at = 0
-                    return
-        except ToolrailError as error:
-            log.warning("can't delete old runs: %s", error)
+async def prune_if_due(store: ListedStore, namespace: str, keep_seconds: float) -> None:
+    """Delete old runs, a few at a time."""
+    now, which = time.monotonic(), (repr(store), namespace, keep_seconds)
+    if now < _due_at.get(which, 0):
+        return
+    for other in [each for each, at in _due_at.items() if at <= now]:
+        del _due_at[other]
+    _due_at[which], count = now + PRUNE_SECONDS, 0
+    try:
+        async for run in saved_runs(store, namespace, before=time.time() - keep_seconds):
+            with contextlib.suppress(RunBusy):
+                await run.delete()
+            if (count := count + 1) == MAX_PRUNED_RUNS:
+                _due_at[which] = 0
+                return
+    except ToolrailError as error:
+        log.warning("can't delete old runs: %s", error)

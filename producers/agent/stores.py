@@ -59,6 +59,9 @@ class FolderStore:
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         self._folder = Settings.load().home / "runs" if folder is None else Path(folder)
 
+    def __repr__(self) -> str:
+        return f"FolderStore({str(self._folder)!r})"
+
     @contextlib.asynccontextmanager
     async def lock(self, name: str) -> AsyncIterator[None]:
         lock = filelock.FileLock(self._folder / name / "lock", blocking=False)

@@ -7,11 +7,12 @@ from typing import Any
 from ...contracts.dialects import tool_definition
 from ...contracts.messages import ToolSpec
 from ..agent.model import Conversation, ToolCall, Turn
-from .api import Api
+from .api import Api, Style
 from .history import Format, history
 from .values import as_object, count, read_call
 
 _WHOLE = ("tool_use", "end_turn", "stop_sequence")
+_MAX_TOKENS = 16_384  # thinking counts too, and newer models think unasked
 _CACHED = {"type": "ephemeral"}
 # What the strict tools of one request may have in all.
 _STRICT_LIMITS = Counter(tools=20, optional=24, unions=16)
@@ -29,11 +30,15 @@ def _rebuild(text: str, calls: list[ToolCall]) -> Any:
 _FORMAT = Format("anthropic", "id", _calls_in, _rebuild)
 
 
-def _request(conversation: Conversation, strict: bool) -> dict[str, Any]:
-    body: dict[str, Any] = {"messages": _messages(conversation), "max_tokens": 8192}
+def _request(conversation: Conversation, style: Style) -> dict[str, Any]:
+    max_tokens = _MAX_TOKENS + count(style.options, "thinking", "budget_tokens")
+    body: dict[str, Any] = {
+        "messages": _messages(conversation, style.model),
+        "max_tokens": max_tokens,
+    }
     if conversation.instructions:
         body["system"] = conversation.instructions
-    if tools := list(_tools(conversation.all_tools or conversation.tools, strict)):
+    if tools := list(_tools(conversation.all_tools or conversation.tools, style.strict)):
         tools[-1]["cache_control"] = _CACHED
         body["tools"] = tools
         if (choice := conversation.tool_choice) in ("none", "required"):
@@ -43,10 +48,10 @@ def _request(conversation: Conversation, strict: bool) -> dict[str, Any]:
     return body
 
 
-def _tools(specs: tuple[ToolSpec, ...], strict: bool) -> Iterator[dict[str, Any]]:
+def _tools(specs: tuple[ToolSpec, ...], strict: Collection[str]) -> Iterator[dict[str, Any]]:
     spent: Counter[str] = Counter()
     for spec in specs:
-        tool = tool_definition(spec, "anthropic", strict=strict)
+        tool = tool_definition(spec, "anthropic", strict=spec.name in strict)
         if tool.get("strict"):
             total = spent + Counter(tools=1) + _complexity(tool["input_schema"])
             if total <= _STRICT_LIMITS:
@@ -66,9 +71,9 @@ def _complexity(schema: dict[str, Any]) -> Counter[str]:
     return sum(map(_complexity, filter(None, children)), own)
 
 
-def _messages(conversation: Conversation) -> list[Any]:
+def _messages(conversation: Conversation, model: str) -> list[Any]:
     messages: list[Any] = []
-    for role, block in _blocks(conversation):
+    for role, block in _blocks(conversation, model):
         if block["type"] == "text" and not block["text"].strip():
             continue  # It would be rejected.
         if not messages or messages[-1]["role"] != role:
@@ -79,8 +84,8 @@ def _messages(conversation: Conversation) -> list[Any]:
     return messages
 
 
-def _blocks(conversation: Conversation) -> Iterator[tuple[str, Any]]:
-    for entry in history(conversation, _FORMAT):
+def _blocks(conversation: Conversation, model: str) -> Iterator[tuple[str, Any]]:
+    for entry in history(conversation, _FORMAT, model):
         if isinstance(entry, str):
             yield "user", {"type": "text", "text": entry}
             continue

@@ -1,6 +1,6 @@
 """What differs between model APIs. None of it needs an SDK."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -21,11 +21,22 @@ class Assembly(Protocol):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Style:
+    """How one model's requests are written."""
+
+    model: str
+    options: Mapping[str, Any]
+    strict: frozenset[str]  # the tools that go out strict, where their schemas allow it
+    alternates: bool = False  # the server wants the assistant between a tool and the user
+
+
+@dataclass(frozen=True, kw_only=True)
 class Api:
     package: str  # the SDK, its extra, and in capitals the prefix of its variables
     client: str  # the SDK's class
     resource: str  # the path from a client to what has `create`
     reply_name: str
-    request: Callable[[Conversation, bool], dict[str, Any]]  # the flag is `strict`
+    request: Callable[[Conversation, Style], dict[str, Any]]
     read: Callable[[Any], Turn]
     assembly: Callable[[Collection[str]], Assembly]  # given the names of the tools
+    max_tools: int | None = None  # in one request

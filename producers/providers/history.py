@@ -11,6 +11,7 @@ from ..agent.model import Answer, Conversation, Step, ToolCall
 from .values import plain
 
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_ANY_ID = re.compile(r".+")
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,11 @@ class Exchange:
     answers: list[tuple[str, Answer]]
 
 
-def history(conversation: Conversation, form: Format) -> Iterator[str | Exchange]:
-    """An id depends only on what comes before it, so a longer history starts the same."""
+def history(conversation: Conversation, form: Format, model: str) -> Iterator[str | Exchange]:
+    """An id depends only on what comes before it, so a longer history starts the same.
+
+    A model gets its own ids back in any form: Kimi reads the tool's name from them.
+    """
     used: set[str] = set()
     spare = (f"call{number:05}" for number in itertools.count(1))
     for message in conversation.messages:
@@ -43,12 +47,11 @@ def history(conversation: Conversation, form: Format) -> Iterator[str | Exchange
             yield message
         elif message.answers or message.turn.text.strip():  # An empty turn would be rejected.
             turn = _turn(message, form)
-            answers = []
+            is_own = _author(message) == (form.api, model)
+            answers, takes = [], _ANY_ID if is_own else _PORTABLE_ID
             for call, answer in zip(form.calls_in(turn), message.answers, strict=True):
                 label = call.get(form.id_field)
-                while (
-                    not (isinstance(label, str) and _PORTABLE_ID.fullmatch(label)) or label in used
-                ):
+                while not (isinstance(label, str) and takes.fullmatch(label)) or label in used:
                     label = next(spare)
                 call[form.id_field] = label
                 used.add(label)
@@ -56,10 +59,15 @@ def history(conversation: Conversation, form: Format) -> Iterator[str | Exchange
             yield Exchange(turn, answers)
 
 
+def _author(step: Step) -> tuple[str | None, str | None]:
+    """The API and the model that wrote it."""
+    native = step.turn.native if isinstance(step.turn.native, dict) else {}
+    return native.get("api"), native.get("model")
+
+
 def _turn(step: Step, form: Format) -> Any:
     native = step.turn.native
-    ours = isinstance(native, dict) and native.get("api") == form.api
-    if ours and len(form.calls_in(native["turn"])) == len(step.answers):
+    if _author(step)[0] == form.api and len(form.calls_in(native["turn"])) == len(step.answers):
         return copy.deepcopy(native["turn"])
     calls = [
         ToolCall(re.sub(r"[^A-Za-z0-9_-]", "_", call.tool)[:64] or "_", call.arguments)

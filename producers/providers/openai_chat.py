@@ -6,9 +6,9 @@ from typing import Any
 from ...contracts.dialects import tool_definition
 from ..agent.model import Conversation, ToolCall, Turn
 from ..cutoff import is_unfinished
-from .api import Api
+from .api import Api, Style
 from .history import Format, history
-from .values import as_object, as_text, count, read_call
+from .values import as_object, as_text, count, mend_arguments, output_tokens, read_call
 
 # Some servers say "stop" after a turn of calls.
 _WHOLE = ("tool_calls", "stop")
@@ -29,10 +29,12 @@ def _rebuild(text: str, calls: list[ToolCall]) -> Any:
 _FORMAT = Format("openai-chat", "id", _calls_in, _rebuild)
 
 
-def _request(conversation: Conversation, strict: bool) -> dict[str, Any]:
-    body: dict[str, Any] = {"messages": list(_messages(conversation))}
+def _request(conversation: Conversation, style: Style) -> dict[str, Any]:
+    body: dict[str, Any] = {"messages": list(_messages(conversation, style))}
     if tools := conversation.tools:
-        body["tools"] = [tool_definition(tool, "openai-chat", strict=strict) for tool in tools]
+        body["tools"] = [
+            tool_definition(tool, "openai-chat", strict=tool.name in style.strict) for tool in tools
+        ]
         if (choice := conversation.tool_choice) in ("none", "required"):
             body["tool_choice"] = choice
         elif choice != "auto":
@@ -42,13 +44,20 @@ def _request(conversation: Conversation, strict: bool) -> dict[str, Any]:
     return body
 
 
-def _messages(conversation: Conversation) -> Iterator[Any]:
+def _messages(conversation: Conversation, style: Style) -> Iterator[Any]:
     if conversation.instructions:
         yield {"role": "system", "content": conversation.instructions}
-    for entry in history(conversation, _FORMAT):
+    follows_tool = False
+    for entry in history(conversation, _FORMAT, style.model):
         if isinstance(entry, str):
+            if follows_tool and style.alternates:
+                yield {"role": "assistant", "content": "I have the results."}
+            follows_tool = False
             yield {"role": "user", "content": entry}
             continue
+        follows_tool = bool(entry.answers)
+        for call in _calls_in(entry.turn):
+            mend_arguments(call["function"])
         if not entry.answers:
             entry.turn.pop("tool_calls", None)  # OpenAI rejects an empty list.
         yield entry.turn
@@ -59,7 +68,7 @@ def _messages(conversation: Conversation) -> Iterator[Any]:
 def _read(completion: Any) -> Turn:
     choice, usage = completion["choices"][0], completion.get("usage")
     message, finish = choice["message"], choice.get("finish_reason")
-    written = count(usage, "completion_tokens")
+    written = output_tokens(usage, "prompt_tokens", "completion_tokens")
     return Turn(
         text=_text(message),
         calls=tuple(read_call(call["function"], "arguments") for call in _calls_in(message)),
@@ -85,6 +94,7 @@ class _Call:
     def __init__(self, tools: Collection[str]) -> None:
         self._tools = tools
         self.fields: dict[str, Any] = {"type": "function", "function": {}}
+        self.is_echo = False  # it may be only the name of the call before it, said once more
         self._merged = self._joined = ""  # the name without, and with, what may be repeats
 
     @property
@@ -104,14 +114,14 @@ class _Call:
         is_joined = self._joined in self._tools
         self.fields["function"]["name"] = self._joined if is_joined else self._merged
 
-    def is_followed_by(self, piece: Any, *, indexed: bool) -> bool:
+    def is_followed_by(self, piece: Any) -> bool:
         """Whether the piece begins another call. Some servers give no index, or the same to all."""
         if not (name := (piece.get("function") or {}).get("name")):
             return False
         if id := piece.get("id"):
             goes_on = not self.arguments and self._joined + name in self._tools
             return id != self.fields.get("id") and not goes_on
-        return not indexed and as_object(self.arguments) is not None
+        return as_object(self.arguments) is not None
 
 
 class _Assembly:
@@ -139,15 +149,19 @@ class _Assembly:
     def _add_to_call(self, piece: Any) -> None:
         index = piece.pop("index", None)
         call = self._at.get(index)
-        if call is None or call.is_followed_by(piece, indexed=index is not None):
-            call = self._at[index] = _Call(self._tools)
+        if call is None or call.is_followed_by(piece):
+            before, call = call, _Call(self._tools)
+            if before and not piece.get("id"):
+                call.is_echo = piece["function"]["name"] == before.fields["function"]["name"]
+            self._at[index] = call
             self._calls.append(call)
-            self._message.setdefault("tool_calls", []).append(call.fields)
         self._interleaved |= call is not self._calls[-1]
         call.add(piece)
 
     def reply(self) -> Any:
-        choice = {"message": self._message, "finish_reason": self._finish}
+        calls = [call.fields for call in self._calls if call.arguments or not call.is_echo]
+        message = self._message | ({"tool_calls": calls} if calls else {})
+        choice = {"message": message, "finish_reason": self._finish}
         return {"choices": [choice], "usage": self._usage}
 
     def cut_off(self) -> str | None:
@@ -179,4 +193,5 @@ API = Api(
     request=_request,
     read=_read,
     assembly=_Assembly,
+    max_tools=128,
 )

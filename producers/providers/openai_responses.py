@@ -5,9 +5,9 @@ from typing import Any
 
 from ...contracts.dialects import tool_definition
 from ..agent.model import Conversation, ToolCall, Turn
-from .api import Api
+from .api import Api, Style
 from .history import Format, history
-from .values import as_text, count, read_call
+from .values import as_text, count, is_transient, mend_arguments, output_tokens, read_call
 
 
 def _calls_in(output: Any) -> list[Any]:
@@ -25,16 +25,18 @@ def _rebuild(text: str, calls: list[ToolCall]) -> Any:
 _FORMAT = Format("openai", "call_id", _calls_in, _rebuild)
 
 
-def _request(conversation: Conversation, strict: bool) -> dict[str, Any]:
+def _request(conversation: Conversation, style: Style) -> dict[str, Any]:
     body: dict[str, Any] = {
-        "input": list(_items(conversation)),
+        "input": list(_items(conversation, style.model)),
         "store": False,
         "include": ["reasoning.encrypted_content"],
     }
     if conversation.instructions:
         body["instructions"] = conversation.instructions
     if tools := conversation.tools:
-        body["tools"] = [tool_definition(tool, "openai", strict=strict) for tool in tools]
+        body["tools"] = [
+            tool_definition(tool, "openai", strict=tool.name in style.strict) for tool in tools
+        ]
         if (choice := conversation.tool_choice) in ("none", "required"):
             body["tool_choice"] = choice
         elif choice != "auto":
@@ -42,11 +44,13 @@ def _request(conversation: Conversation, strict: bool) -> dict[str, Any]:
     return body
 
 
-def _items(conversation: Conversation) -> Iterator[Any]:
-    for entry in history(conversation, _FORMAT):
+def _items(conversation: Conversation, model: str) -> Iterator[Any]:
+    for entry in history(conversation, _FORMAT, model):
         if isinstance(entry, str):
             yield {"role": "user", "content": entry}
             continue
+        for call in _calls_in(entry.turn):
+            mend_arguments(call)
         yield from entry.turn
         for label, answer in entry.answers:
             yield {"type": "function_call_output", "call_id": label, "output": answer.text}
@@ -55,7 +59,7 @@ def _items(conversation: Conversation) -> Iterator[Any]:
 def _read(response: Any) -> Turn:
     output, usage = response["output"], response.get("usage")
     parts = [part for item in output if item.get("type") == "message" for part in item["content"]]
-    written = count(usage, "output_tokens")
+    written = output_tokens(usage, "input_tokens", "output_tokens")
     return Turn(
         text="".join(part.get("text") or part.get("refusal") or "" for part in parts),
         calls=tuple(read_call(call, "arguments") for call in _calls_in(output)),
@@ -64,6 +68,7 @@ def _read(response: Any) -> Turn:
         cache_read_tokens=count(usage, "input_tokens_details", "cached_tokens"),
         cache_write_tokens=count(usage, "input_tokens_details", "cache_write_tokens"),
         cut_off=_cut_off(response),
+        is_transient=is_transient(response.get("error")),
         native=_FORMAT.native(output),
     )
 

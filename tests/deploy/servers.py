@@ -70,6 +70,7 @@ class LockedKafka(Kafka):
             "listener.name.mutual.ssl.client.auth": "required",
             "listener.name.sasl.sasl.enabled.mechanisms": ",".join(logins).upper(),
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "connections.max.reauth.ms": 3_600_000,  # a session then ends with its token too
             "super.users": "User:ANONYMOUS",
         }
         for mechanism, login in logins.items():

@@ -7,11 +7,13 @@ import json
 import logging
 import re
 import signal
+import sys
 import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -138,9 +140,11 @@ def identity_provider():
             form = self.rfile.read(int(self.headers["Content-Length"]))
             client = base64.b64decode(self.headers["Authorization"].split()[1]).decode()
             good = b"grant_type=client_credentials&scope=kafka", f"producer:{PASSWORD}"
-            self.send_response(200 if (form, client) == good else 401)
-            self.end_headers()
             answer = {"access_token": token("producer"), "expires_in": 600}
+            if (form, client) != good:
+                answer = {"error": "invalid_client"}
+            self.send_response(401 if "error" in answer else 200)
+            self.end_headers()
             self.wfile.write(json.dumps(answer).encode())
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
@@ -191,6 +195,49 @@ async def test_the_documented_rights_are_enough_for_every_way_to_log_in(site, mo
     assert [each for each in (PASSWORD, secret) if each in seen] == []
 
 
+async def test_a_client_outlives_its_tokens(site, monkeypatch, caplog):
+    await site.prepare()
+    await site.worker(TARGET, **site.user("worker"))
+    made = []
+    signer = SimpleNamespace(sign=lambda: made.append(1) or token("producer", seconds=2))
+    monkeypatch.setitem(sys.modules, "signer", signer)
+    by_function = NO_SASL | {
+        "kafka_sasl_mechanism": "OAUTHBEARER",
+        "kafka_token_function": "signer:sign",
+        "kafka_sasl_extensions": "logicalCluster=lkc-1, identityPoolId=pool-2",
+    }
+    client = await site.client_as(monkeypatch, site.user("producer", **by_function))
+    assert client._kafka.security.tokens.extensions()["identityPoolId"] == "pool-2"
+    count, at_first = 0, len(made)
+    while len(made) < at_first + 20:
+        count += 1
+        assert (await client.call("charge", {"account": "a"})).output == count
+        await client.tools()
+    assert [r.getMessage() for r in caplog.records if r.levelno >= logging.WARNING] == []
+
+
+async def test_urls_of_hosted_databases_connect_or_name_the_option(site, monkeypatch):
+    async def connects(query):
+        url = site.postgres.partition("?")[0] + "?" + query
+        async with Ledger(url, site.namespace, label="test", timeout_seconds=5) as ledger:
+            return bool(await ledger.fetch("SELECT 1"))
+
+    monkeypatch.setenv("SSL_CERT_FILE", str(site.pems.ca))
+    bound = "sslmode=require&channel_binding=require"
+    for query in "sslrootcert=system", bound, "connect_timeout=10&keepalives=1&gssencmode=disable":
+        assert await connects(query)
+    monkeypatch.setenv("SSL_CERT_FILE", str(site.pems.other_ca))
+    for query, words in [
+        ("sslrootcert=system&sslmode=require", "not trusted"),
+        (bound, "not trusted"),
+        ("connect_timeout=soon", "connect_timeout"),
+        ("gssencmode=require", "gssencmode"),
+        ("made_up=1", "made_up"),
+    ]:
+        with pytest.raises(ToolrailError, match=words):
+            await connects(query)
+
+
 async def test_a_refusal_by_kafka_names_its_cause(site):
     pems, mutual = site.pems, NO_SASL | {"kafka": site.broker.mutual}
     plain = {"kafka": site.broker.address}
@@ -208,7 +255,7 @@ async def test_a_refusal_by_kafka_names_its_cause(site):
             (plain, "has no TLS"),
             (plain | {"kafka_ca_file": None, "kafka_tls": False}, "takes no SASL"),
             (by_token_file(site, token("producer", -600)), "refused the OAUTHBEARER token"),
-            (by_token_url | {"kafka_password": WRONG}, "gave no token .HTTP Error 401"),
+            (by_token_url | {"kafka_password": WRONG}, "gave no token ..invalid_client"),
         ]:
             settings = site.user("producer", create=None, **changes)
             with pytest.raises(ToolrailError, match=cause) as caught:

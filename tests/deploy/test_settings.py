@@ -32,7 +32,12 @@ def test_a_password_travels_in_the_clear_only_on_request(given, protocol):
         ({"password": "hush"}, "needs TOOLRAIL_KAFKA_SASL_MECHANISM"),
         (SCRAM | {"password": None}, "needs TOOLRAIL_KAFKA_PASSWORD"),
         (SCRAM | {"token_file": "t"}, "OAUTHBEARER, and no other"),
-        (OAUTH, "either TOOLRAIL_KAFKA_TOKEN_FILE or"),
+        (OAUTH, "one of TOOLRAIL_KAFKA_TOKEN_FILE"),
+        (
+            OAUTH | {"token_function": "no.such:thing", "username": "", "password": ""},
+            "MODULE:FUNC",
+        ),
+        (OAUTH | {"token_url": "https://hush", "sasl_extensions": "pool"}, "NAME=VALUE"),
         (OAUTH | {"token_url": "ftp://hush"}, "must begin with https"),
         ({"key_file": "k"}, "needs TOOLRAIL_KAFKA_CERT_FILE"),
         ({"ca_file": "ca.pem", "tls": False}, "TOOLRAIL_KAFKA_TLS is false"),

@@ -1,4 +1,4 @@
-"""A Chat Completions server on loopback, which plays the turns that a page gives it.
+"""A Responses server on loopback, which plays the turns that a page gives it.
 
 A turn is the model's final text, or a list of calls as {"tool": ..., "arguments": {...}}.
 """
@@ -8,13 +8,14 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from tests.support.chat import completion, tool_call
+from tests.support.model_apis import Responses, Says
 
 
-def _completion(turn):
+def _response(turn):
     if isinstance(turn, str):
-        return completion(text=turn)
-    return completion(*(tool_call(call["tool"], json.dumps(call["arguments"])) for call in turn))
+        return Responses().reply(Says(turn))
+    calls = [("call_1", call["tool"], json.dumps(call["arguments"])) for call in turn]
+    return Responses().reply(Says(calls=calls))
 
 
 @contextlib.contextmanager
@@ -33,7 +34,7 @@ def scripted_model(turns):
             self.send_response(200)
             self.send_header("Content-Type", "application/json")
             self.end_headers()
-            self.wfile.write(json.dumps(_completion(turns.pop(0))).encode())
+            self.wfile.write(json.dumps(_response(turns.pop(0))).encode())
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()

@@ -172,3 +172,28 @@ async def test_a_thread_that_outlives_the_main_one_can_look_up_a_host(script):
         threading.Thread(target=late).start()
     """)
     assert await process.communicate() == (b"late\n", b"")
+
+
+async def test_under_gevent_other_greenlets_and_django_go_on(desk):
+    code = """
+        from gevent import monkey; monkey.patch_all()
+        import gevent
+        from django.utils.asyncio import async_unsafe
+        from toolrail.producers import BlockingClient
+        client, query = BlockingClient(), async_unsafe(lambda: "queried")
+        held = gevent.spawn(client.call, "hold", {"page": "gevent"})
+        many = [gevent.spawn(client.call, "echo", {"value": n}) for n in range(50)]
+        assert [each.get().output for each in many] == list(range(50))
+        client.call("release", {"page": "gevent"})
+        print(held.get().output, query())
+    """
+    process = await asyncio.create_subprocess_exec(
+        sys.executable,
+        "-P",
+        "-c",
+        textwrap.dedent(code),
+        env=desk.fleet.env(),
+        stdout=PIPE,
+        stderr=PIPE,
+    )
+    assert await process.communicate() == (b"released queried\n", b"")

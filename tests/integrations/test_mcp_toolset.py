@@ -7,14 +7,16 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from tests.support.desk import dead_address
 from tests.support.fleet import until
-from toolrail.tools import RetryPolicy
+from toolrail.tools import RetryPolicy, TryAgain
 from toolrail.tools.mcp import MCPToolset
+from toolrail.tools.mcp.link import linked
 
 BANK = [sys.executable, str(Path(__file__).with_name("mcp_bank.py"))]
 PATIENT = RetryPolicy(attempts=200, base=0.05, cap=0.2)
@@ -107,6 +109,55 @@ async def test_an_http_server_is_reconnected(fleet, tmp_path):
     pending = await retried(client, "b")
     await start()
     assert (await pending.result()).output == {"count": 1}
+
+
+async def test_a_request_that_http_refuses_was_not_run(fleet, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    server = subprocess.Popen([*BANK, str(port)], env={"BOOK": str(tmp_path)})
+    fleet._exit.callback(lambda: (server.kill(), server.wait()))
+    await until(psutil.Process(server.pid).net_connections)
+    headers, url = {}, f"http://127.0.0.1:{port}/mcp"
+    bank = declare(url=url, headers=lambda: headers)
+    bank.offer("pay", name="pay_once", key="{account}", retry=RetryPolicy(attempts=1))
+    await fleet.serve(bank)
+    client = await fleet.client()
+    for status, applied in ("401", "no"), ("403", "no"), ("502", "unknown"):
+        headers["X-Refuse"] = status
+        assert (await client.call("pay_once", {"account": status})).applied == applied
+
+    headers["X-Refuse"] = "429"
+    async with linked(bank._address) as link:
+        with pytest.raises(TryAgain, match="HTTP 429") as refused:
+            await bank.tools["pay"].function(SimpleNamespace(deps=link, idempotency_key="k"), {})
+    assert refused.value.after == 1
+    pending = await retried(client, "a")
+    headers.clear()
+    assert (await pending.result()).output == {"count": 1}
+
+
+async def test_media_arrive_and_a_process_that_hangs_is_replaced(fleet, tmp_path, monkeypatch):
+    monkeypatch.setattr("toolrail.tools.mcp.link.HUNG_SECONDS", 0.5)
+    bank = declare(command=BANK, env={"BOOK": str(tmp_path)})
+    bank.offer("scan", effect="read")
+    bank.offer("pay", name="hasty", key="{account}", timeout=1)
+    await fleet.serve(bank)
+    client = await fleet.client()
+    image = {"type": "image", "data": "aGk=", "mimeType": "image/png"}
+    assert (await client.call("scan")).output == {"pages": 1, "toolrail/content": [image]}
+    first = int((await client.call("pid")).output)
+    assert (await client.call("hasty", {"account": "a", "then": "hang"})).applied == "unknown"
+    await until(lambda: not psutil.pid_exists(first))
+    assert (await client.call("pay", {"account": "b"})).output == {"count": 1}
+
+
+async def test_an_empty_cursor_does_not_end_the_list(monkeypatch):
+    async def page(self, cursor):
+        name, following = {None: ("a", ""), "": ("b", None)}[cursor]
+        return SimpleNamespace(tools=[SimpleNamespace(name=name)], next_cursor=following)
+
+    monkeypatch.setattr("mcp.Client.list_tools", page)
+    assert list(MCPToolset("bank", command=BANK, env={"BOOK": "."})._listed) == ["a", "b"]
 
 
 def test_mistakes_are_named(tmp_path):

@@ -3,10 +3,13 @@ import json
 import pytest
 from agents import (
     Agent,
+    GuardrailFunctionOutput,
+    InputGuardrailTripwireTriggered,
     ModelBehaviorError,
     Runner,
     RunState,
     ToolGuardrailFunctionOutput,
+    input_guardrail,
     set_trace_processors,
     set_tracing_disabled,
     tool_input_guardrail,
@@ -14,6 +17,7 @@ from agents import (
 from agents.testing import ScriptedModel, assistant_message, function_call
 
 from tests.integrations.till import NO_REPEAT, OWNER, lose_confirmation, refund, till
+from tests.support.fleet import until
 from toolrail.producers.openai_agents import call_id, load_tools
 
 __all__ = ["till"]
@@ -106,6 +110,29 @@ async def test_a_guardrail_sees_the_call_before_it_is_sent(till):
     agent.tools[0].tool_input_guardrails = [never]
     assert answers(await start(agent, "guarded")) == ["No."]
     assert await till.paid(15) == 0
+
+
+async def test_a_call_is_cancelled_when_an_input_guardrail_trips_beside_it(till):
+    async def state():
+        query = "SELECT state, code FROM {schema}.every_call WHERE run_id = 'tripped'"
+        return [tuple(row) for row in await till.fleet.sql(query)]
+
+    @input_guardrail
+    async def late(ctx, agent, input):
+        await until(state)
+        return GuardrailFunctionOutput(None, tripwire_triggered=True)
+
+    held = await till.client.submit("hold", {"page": "trip"})
+    agent = await agent_for(till, [("append", {"page": "trip"})])
+    agent.input_guardrails = [late]
+    with pytest.raises(InputGuardrailTripwireTriggered):
+        await start(agent, "tripped")
+    await till.fleet.holds(
+        "(SELECT code = 'cancelled' FROM {schema}.every_call WHERE run_id = 'tripped')"
+    )
+    till.gates["trip"].set()
+    await held.result()
+    assert till.pages["trip"] == ["held"]
 
 
 async def test_the_worker_judges_the_arguments(till):

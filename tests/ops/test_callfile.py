@@ -60,6 +60,14 @@ def test_every_unreadable_line_is_named():
 def test_the_wrong_file_gets_a_short_answer():
     assert problems(b"a,b\n" * 5000)[20:] == ["and 4,980 more"]
     assert "Save the file as UTF-8" in problems(TWO.encode("utf-16"))[0]
-    for document in (f"[{USE}, {USE}]", json.dumps(json.loads(USE), indent=2)):
-        with pytest.raises(ToolrailError, match="not JSON Lines"):
-            read_calls(document.encode(), None)
+
+
+def test_an_array_is_read_as_its_lines_would_be():
+    pretty = json.dumps([json.loads(USE)] * 2, indent=2).replace("\n", "\r\n")
+    for array in (f"[{USE}, {USE}]".encode(), pretty.encode("utf-8-sig")):
+        assert ids(array) == ids(TWO.encode())
+    assert ids(json.dumps(json.loads(USE), indent=2).encode()) == ids(USE.encode())
+    assert ids(b" []\n") == []
+    assert problems(f'[{USE}, {{"tool": "pay"}}]'.encode()) == ["call 2: id: Field required"]
+    [cut] = problems(pretty[:-9].encode())
+    assert cut.startswith("the array: it is not JSON (line ")

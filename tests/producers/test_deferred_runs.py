@@ -2,6 +2,7 @@
 
 import asyncio
 
+from tests.producers.test_serving import served
 from tests.support.payments import Payments
 from tests.support.script import Script, call
 from toolrail.producers import Agent
@@ -29,3 +30,13 @@ async def test_a_quick_completion_needs_no_resuming(fleet):
     await pay.reach("r:1.1", "deferred")
     await pay.client.complete(pay.tokens["r:1.1"], output="R-1")
     assert ((await running).status, model.told) == ("done", ["R-1"])
+
+
+async def test_a_run_goes_on_when_its_deferred_call_is_completed(fleet):
+    pay, model = await Payments(fleet).open(), Script(call("charge", order="A"), "Paid.")
+    pay.steps["r:1.1"] += ["defer"]
+    agent = Agent(model=model, client=pay.client, wait=1)
+    async with served(agent) as runs:
+        assert (await agent.run("Pay.", run_id="r")).status == "deferred"
+        await pay.client.complete(pay.tokens["r:1.1"], output="R-1")
+        assert ((await runs.get()).status, model.told, pay.ran) == ("done", ["R-1"], ["r:1.1"])

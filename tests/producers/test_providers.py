@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.chat import tool_call
 from tests.support.model_apis import PROTOCOLS, ModelServer, Says
+from tests.support.schemas import SCHEMAS, as_a_model_writes
 from toolrail.contracts.messages import ToolSpec
 from toolrail.producers import Provider, ToolrailError
 from toolrail.producers.agent.model import Answer, Conversation, Step, ToolCall, Turn
@@ -37,10 +38,10 @@ class Route:
         self.heard = []
         self.on_text = self.heard.append if streamed else None
 
-    async def ask(self, reply, *messages, settings=None, **fields):
+    async def ask(self, reply, *messages, settings=None, model="m:1", **fields):
         self.server.replies.append(reply)
         fields = {"tools": (FIND,), "all_tools": (FIND, HIDDEN), "on_text": self.on_text} | fields
-        provider = Provider(f"{self.name}:m:1", sdk=self.sdk, **settings or {})
+        provider = Provider(f"{self.name}:{model}", sdk=self.sdk, **settings or {})
         return await provider.respond(
             Conversation(prompt="Go.", messages=("Go.", *messages), **fields)
         )
@@ -126,8 +127,10 @@ async def test_bad_ids_are_relabelled_the_same_way_each_time(route):
     ids = ["x", "x", "", None, "y" * 41, "functions.find:0", "call00001"]
     step = answered(await route.ask(Says(calls=[(id, "find", "{}") for id in ids])))
     await route.ask(DONE, step)
+    assert "functions.find:0" in dict(route.entries("answer"))
+    await route.ask(DONE, step, model="another")
     first = route.entries("answer")
-    await route.ask(DONE, step, step)
+    await route.ask(DONE, step, step, model="another")
     assert (len(first), first[0][0]) == (7, "x")
     assert route.entries("answer")[:7] == first
     assert len(dict(route.entries("answer"))) == 14
@@ -268,6 +271,8 @@ async def test_a_broken_stream_is_cut_off(route, how):
     turn = await route.ask(replace(TWO, breaks=how))
     assert turn.cut_off
     assert ("Overloaded" in turn.cut_off, turn.text) == (how == "errs", "Let me look.")
+    assert turn.is_transient == (how != "ends")
+    assert not (await route.ask(replace(TWO, breaks="errs", error="invalid_request"))).is_transient
 
 
 @streamed_only
@@ -293,11 +298,15 @@ async def test_a_server_that_does_not_stream_is_understood(route):
 
 
 @pytest.mark.parametrize("index", [{}, {"index": 0}], ids=["none", "same"])
-def test_streamed_chat_calls_are_told_apart_without_an_index(index):
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_streamed_chat_calls_are_told_apart_without_an_index(index, has_ids):
     assembly = openai_chat.API.assembly()
     for id in "ab":
-        for piece in tool_call("find", '{"q":', id), {"function": {"arguments": f'"{id}"}}'}}:
+        begin = tool_call("find", '{"q":', id if has_ids else "")
+        for piece in begin, {"function": {"arguments": f'"{id}"}}'}}:
             assembly.add({"choices": [{"delta": {"tool_calls": [piece | index]}}]})
+    echo = {"function": {"name": "find", "arguments": ""}}
+    assembly.add({"choices": [{"delta": {"tool_calls": [echo | index]}}]})
     calls = openai_chat.API.read(assembly.reply()).calls
     assert [parsed(call) for call in calls] == [{"q": "a"}, {"q": "b"}]
 
@@ -348,7 +357,9 @@ async def test_anthropic_caches_the_schemas_and_the_last_message(route):
     results = route.history[-1]["content"]
     assert [result["is_error"] for result in results] == [False, True]
     assert route.tools[-1]["cache_control"] == results[-1]["cache_control"] == {"type": "ephemeral"}
-    assert (json.dumps(route.sent).count("cache_control"), route.sent["max_tokens"]) == (2, 8192)
+    assert (json.dumps(route.sent).count("cache_control"), route.sent["max_tokens"]) == (2, 16_384)
+    await route.ask(DONE, settings={"options": {"thinking": {"budget_tokens": 20_000}}})
+    assert route.sent["max_tokens"] == 36_384
 
 
 @whole_only
@@ -357,6 +368,44 @@ async def test_tools_past_anthropics_limit_are_not_strict(route):
     tools = tuple(spec(f"t{n}") for n in range(22))
     await route.ask(DONE, all_tools=tools, settings={"strict": True})
     assert [tool.get("strict") for tool in route.tools] == [True] * 20 + [None] * 2
+
+
+@pytest.mark.parametrize("strict", [False, True])
+async def test_awkward_schemas_are_taken_and_their_arguments_come_back(route, strict):
+    tools = tuple(spec(name, input_schema=schema) for name, (schema, _) in SCHEMAS.items())
+    offer = {"tools": tools, "all_tools": tools, "settings": {"strict": strict}}
+    await route.ask(DONE, **offer)
+    sent = {tool["name"]: tool.get("parameters") or tool["input_schema"] for tool in route.tools}
+    calls = [(name, name, json.dumps(as_a_model_writes(name, sent[name]))) for name in SCHEMAS]
+    turn = await route.ask(Says(calls=calls), **offer)
+    assert [parsed(call) for call in turn.calls] == [given for _, given in SCHEMAS.values()]
+    assert (await route.ask(DONE, answered(turn), **offer)).text == "Done."
+
+
+@whole_only
+@pytest.mark.parametrize("name", ["anthropic"])
+async def test_the_tool_that_makes_a_grammar_too_large_goes_out_non_strict(route):
+    fields = {f"field_{n}": {"type": "string"} for n in range(600)}
+    large = {"type": "object", "properties": fields, "required": list(fields)}
+    tools = FIND, spec("large", input_schema=large)
+    await route.ask(DONE, all_tools=tools, settings={"strict": True})
+    assert [tool.get("strict") for tool in route.tools] == [True, None]
+
+
+@pytest.mark.parametrize("name", ["openai-chat"])
+async def test_a_server_that_wants_roles_to_alternate_gets_that(route):
+    step = answered(await route.ask(TWO))
+    for model, roles in ("mistral", ["tool", "assistant", "user"]), ("m", ["tool", "tool", "user"]):
+        await route.ask(DONE, step, "Sum up.", model=model)
+        assert [each["role"] for each in route.history[-3:]] == roles
+
+
+@whole_only
+@pytest.mark.parametrize("name", ["openai-chat"])
+async def test_thinking_that_is_only_in_the_total_counts_as_output(route):
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 5110}
+    reply = json.dumps(route.protocol.reply(DONE) | {"usage": usage}).encode()
+    assert (await route.ask((200, reply))).output_tokens == 5010
 
 
 def test_what_is_missing_is_named_in_one_line(name, monkeypatch, tmp_path):

@@ -254,3 +254,16 @@ async def test_calls_that_were_stored_in_clear_are_sealed_before_any_new_one_run
     await (await fleet.admin()).approve("open")
     assert (await asking.result()).status == "ok"
     assert vault.charged == [("c", CARD)]
+
+
+async def test_a_worker_with_no_key_gives_up_partitions_that_need_one(fleet, tools):
+    tools.read(name="ping", description="Answer.")(lambda: 1)
+    key = new_key()
+    await fleet.serve(Vault().toolset, sealing_key=key)
+    keyless = await fleet.serve(tools)
+    record = json.dumps({"id": "s", "tool": "ping"}).encode()
+    sealed = seal(record, public_key(key), fleet.namespace)
+    await fleet.send("kit", {"v": 2, "id": "s", "tool": "ping", "sealed": sealed})
+    await until(lambda: not keyless._parts.is_fit())
+    await fleet.serve(tools, sealing_key=key)
+    assert (await fleet.results(1))["s"]["output"] == 1

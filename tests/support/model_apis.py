@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 
 from tests.support.chat import completion, tool_call
+from tests.support.provider_rules import check_request
 
 
 @dataclass
@@ -17,6 +18,7 @@ class Says:
     calls: tuple = ()  # of (id, tool, arguments as text)
     cut_off: bool = False
     breaks: str | None = None  # how a stream goes wrong at its end: "ends", "drops" or "errs"
+    error: str = "overloaded_error"
 
 
 def pieces(text):
@@ -166,12 +168,16 @@ class Messages:
 PROTOCOLS = {"openai-chat": Chat(), "openai": Responses(), "anthropic": Messages()}
 
 
-def check_pairs(entries):
-    """Each call has an id of its own, and its answer comes before anything else."""
+def check_pairs(entries, made=()):
+    """Each call has an id of its own, and its answer comes before anything else.
+
+    `made` has the ids that this model wrote, which it takes back in any form.
+    """
     seen, waiting = set(), []
     for kind, id, _ in entries:
         if kind == "call":
-            if id in seen or not re.fullmatch(r"[\w-]{1,40}", id or "", re.ASCII):
+            is_valid = id and (id in made or re.fullmatch(r"[\w-]{1,40}", id, re.ASCII))
+            if id in seen or not is_valid:
                 raise ValueError(f"The id {id!r} is invalid or reused.")
             seen.add(id)
             waiting.append(id)
@@ -189,6 +195,7 @@ class ModelServer:
     def __init__(self):
         self.replies = []
         self.requests = []
+        self._made = {}  # the ids of calls, by model
         self.finish = asyncio.Event()  # Clear it to hold back the end of a stream.
         self.finish.set()
 
@@ -209,8 +216,11 @@ class ModelServer:
             self.requests.append(request)
             [protocol] = [each for each in PROTOCOLS.values() if each.path == head.split()[1]]
             try:
-                check_pairs(protocol.pairs(request[protocol.history]))
+                made = self._made.setdefault(request["model"], set())
+                check_pairs(protocol.pairs(request[protocol.history]), made)
+                check_request(protocol.path, request)
                 reply = self.replies.pop(0)
+                made.update(id for id, _, _ in getattr(reply, "calls", ()))
             except ValueError as error:
                 reply = 400, json.dumps({"error": {"message": str(error)}}).encode()
             if isinstance(reply, tuple):
@@ -231,7 +241,9 @@ class ModelServer:
             _event(writer, event)
         await self.finish.wait()
         if says.breaks == "errs":
-            _event(writer, {"type": "error", "error": {"message": "Overloaded"}})
+            _event(
+                writer, {"type": "error", "error": {"type": says.error, "message": "Overloaded"}}
+            )
         for event in () if says.breaks else final:
             _event(writer, event)
 

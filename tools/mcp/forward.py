@@ -10,8 +10,10 @@ from typing import Any, cast
 from mcp import MCPError
 from mcp.types import INVALID_PARAMS, CallToolResult, RequestParamsMeta, TextContent
 
+from ...contracts.media import CONTENT
 from ..context import Context
 from ..errors import ToolError, TryAgain
+from .http import watched
 from .link import Link
 
 log = logging.getLogger("toolrail")
@@ -30,6 +32,16 @@ class Forward:
     is_refusal: Callable[[str], object] | None
 
     async def __call__(self, ctx: Context, arguments: dict[str, Any]) -> Any:
+        with watched() as traffic:
+            try:
+                return await self._call(ctx, arguments)
+            except (MCPError, TryAgain, MCPToolFailed, ToolError) as error:
+                if not traffic.is_refused:
+                    raise
+                message = f"The tool's server refused the request with HTTP {traffic.status}."
+                raise TryAgain(message, after=traffic.retry_seconds) from error
+
+    async def _call(self, ctx: Context, arguments: dict[str, Any]) -> Any:
         link: Link = ctx.deps
         if self.idempotency_argument:
             arguments = arguments | {self.idempotency_argument: ctx.idempotency_key}
@@ -63,10 +75,12 @@ def _texts(result: CallToolResult) -> list[str]:
 
 
 def _output(result: CallToolResult) -> Any:
-    if result.structured_content is not None:
-        return result.structured_content
-    if len(texts := _texts(result)) == len(result.content):
-        return "\n".join(texts)
-    return [
-        each.model_dump(mode="json", by_alias=True, exclude_none=True) for each in result.content
-    ]
+    texts, structured = _texts(result), result.structured_content
+    if len(texts) == len(result.content):
+        return "\n".join(texts) if structured is None else structured
+    blocks = [b.model_dump(mode="json", by_alias=True, exclude_none=True) for b in result.content]
+    if structured is None:
+        return blocks
+    return (structured if isinstance(structured, dict) else {"result": structured}) | {
+        CONTENT: blocks
+    }

@@ -3,8 +3,7 @@
 import asyncio
 import contextlib
 import sys
-from collections.abc import AsyncIterator, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Iterator
 from typing import Any, cast
 
 import httpx2
@@ -12,15 +11,11 @@ from mcp import Client, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import Tool
 
+from .http import Endpoint
+
 START_SECONDS = 60  # npx and uvx may have to download the server first
 CLOSE_SECONDS = 10  # for a server to end a session that no call needs any more
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    url: str
-    headers: Mapping[str, str] = field(repr=False)
-
+HUNG_SECONDS = 10  # for a process to answer anything, once a call on it has timed out
 
 Address = StdioServerParameters | Endpoint
 
@@ -33,6 +28,9 @@ class _Connection:
         self._failure = "it closed the connection"
         self._tried, self._unwanted = asyncio.Event(), asyncio.Event()
         self._incoming: Any = None
+        self.calls = 0
+        self.is_hung = False
+        self._probe: asyncio.Task[None] | None = None
         self.task = asyncio.create_task(self._hold(transport))
 
     async def _hold(self, transport: contextlib.AbstractAsyncContextManager[Any]) -> None:
@@ -68,14 +66,34 @@ class _Connection:
             raise ConnectionError(self._failure)
         return self._client
 
+    def check(self) -> None:
+        if self._client and not (self._probe and not self._probe.done()):
+            self._probe = asyncio.create_task(self._check(self._client))
+
+    async def _check(self, client: Client) -> None:
+        try:
+            async with asyncio.timeout(HUNG_SECONDS):
+                with contextlib.suppress(Exception):  # an error is an answer too
+                    await client.list_tools()
+        except TimeoutError:
+            self.is_hung = True
+            self.close_if_useless()
+
+    def close_if_useless(self) -> None:
+        """Not while a call is on it, which may be what keeps it from answering."""
+        if self.is_hung and not self.calls:
+            self.close()
+
     def close(self) -> None:
+        if self._probe:
+            self._probe.cancel()
         self._unwanted.set()
         if not self._tried.is_set() and not self.task.cancelling():
             self.task.cancel()
 
 
 class Link:
-    """Calls share one process, which is started anew when it has exited.
+    """Calls share one process, which is started anew when it has exited or hangs.
 
     Over HTTP each call has its own connection. Its handshake then finds a server that is down, and
     no call is sent into a session that a restart has ended.
@@ -98,11 +116,20 @@ class Link:
             with contextlib.closing(self._connect(transport)) as connection:
                 yield connection
             return
-        if self._process is None or self._process.exited:
-            if self._process:
-                self._process.close()
+        if self._process and self._process.exited:
+            self._process.close()
+        if self._process is None or self._process.exited or self._process.is_hung:
             self._process = self._connect(stdio_client(self._address, sys.__stderr__ or sys.stderr))
-        yield self._process
+        process = self._process
+        process.calls += 1
+        try:
+            yield process
+        except asyncio.CancelledError:  # its time is over
+            process.check()
+            raise
+        finally:
+            process.calls -= 1
+            process.close_if_useless()
 
     def _connect(self, transport: contextlib.AbstractAsyncContextManager[Any]) -> _Connection:
         connection = _Connection(transport)
@@ -127,24 +154,22 @@ async def linked(address: Address) -> AsyncIterator[Link]:
     async with contextlib.AsyncExitStack() as stack:
         http = None
         if isinstance(address, Endpoint):
-            # The tools' time-outs and the worker's slots are the bounds.
-            unbounded = httpx2.Limits(max_connections=None)
-            http = httpx2.AsyncClient(headers=address.headers, timeout=None, limits=unbounded)
-            await stack.enter_async_context(http)
+            http = await stack.enter_async_context(address.client())
         yield await stack.enter_async_context(contextlib.aclosing(Link(address, http)))
 
 
 async def list_tools(address: Address) -> dict[str, Tool]:
     """Raises ConnectionError."""
-    tools, cursor = dict[str, Tool](), None
+    tools, cursors = dict[str, Tool](), list[str | None]([None])
     try:
         async with linked(address) as link, link.client(START_SECONDS) as client:
             async with asyncio.timeout(START_SECONDS):
                 while True:
-                    page = await client.list_tools(cursor=cursor)
+                    page = await client.list_tools(cursor=cursors[-1])
                     tools |= {tool.name: tool for tool in page.tools}
-                    if not (cursor := page.next_cursor):
+                    if page.next_cursor in cursors:  # an empty one is a cursor like any other
                         return tools
+                    cursors.append(page.next_cursor)
     except Exception as error:
         raise ConnectionError(_reason(error)) from None
 

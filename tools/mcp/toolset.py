@@ -14,7 +14,8 @@ from ..checks import takes
 from ..options import Options
 from ..toolset import _UNSET, Toolset
 from .forward import Forward
-from .link import Address, Endpoint, linked, list_tools
+from .http import Endpoint, Headers
+from .link import Address, linked, list_tools
 
 
 class MCPToolset(Toolset):
@@ -30,7 +31,7 @@ class MCPToolset(Toolset):
         command: Sequence[str] | None = None,
         env: Mapping[str, str] | None = None,
         url: str | None = None,
-        headers: Mapping[str, str] | None = None,
+        headers: Headers | None = None,
         partitions: int = 12,
         require_principal: bool = False,
     ) -> None:
@@ -95,6 +96,8 @@ class MCPToolset(Toolset):
             key=key,
             **options,
         )
+        added = self.versions[tool if name is None else name, options.get("version", 1)]
+        added.spec.output_schema = listed.output_schema
 
     @functools.cached_property
     def _listed(self) -> dict[str, Tool]:
@@ -110,12 +113,12 @@ def _address(
     command: Sequence[str] | None,
     env: Mapping[str, str] | None,
     url: str | None,
-    headers: Mapping[str, str] | None,
+    headers: Headers | None,
 ) -> Address:
     if url is not None and command is None and env is None:
         if not isinstance(url, str) or not url.startswith(("http://", "https://")):
             raise ValueError("url must begin with https:// or http://")
-        return Endpoint(url, dict(headers or {}))
+        return Endpoint(url, headers if callable(headers) else dict(headers or {}))
     if command is None or url is not None or headers is not None:
         raise ValueError("give either command=, with any env=, or url=, with any headers=")
     if isinstance(command, str) or not command:

@@ -5,6 +5,7 @@ once, and a reader who skips every number that is not above its last gets each r
 """
 
 import asyncio
+import time
 
 from ...contracts.kept import for_senders
 from ...contracts.keys import partition_for
@@ -13,20 +14,21 @@ from ...infra.errors import Unreachable
 from ...infra.kafka.connection import Connection
 from ...infra.kafka.names import Names
 from ...infra.kafka.sending import Record
-from ...infra.kafka.topics import all_topics
+from ...infra.kafka.topics import look_up
 from ...infra.ledger import Ledger, Row
 from ...infra.settings import Settings
 from ..core.call import answerable
 
 PAGE_RESULTS, PAGE_BYTES = 1000, 4 * 1024 * 1024
 MOST_MISSES = 60  # of the topic in a row. A broker that has just started may not list it yet.
+HIDDEN_SECONDS = 60  # between looks that an ACL refuses, each of which the broker logs
 
 
 class Feed:
     def __init__(self, ledger: Ledger, kafka: Connection, settings: Settings, toolset: str) -> None:
         self._ledger, self._kafka, self._settings = ledger, kafka, settings
         self._toolset, self._topic = toolset, Names(settings.namespace).feed(toolset)
-        self._partitions = 0
+        self._partitions, self._look_at = 0, 0.0
         self._misses, self._has_greeted = 0, False
         self._sender: Connection | None = None  # one that keeps the order through failures
         self._turn = asyncio.Lock()
@@ -37,7 +39,10 @@ class Feed:
 
     async def look_for_topic(self) -> None:
         ledger, sql = self._ledger, self._ledger.sql
-        self._partitions = len((await all_topics(self._kafka)).get(self._topic, ()))
+        if time.monotonic() >= self._look_at:
+            counts, hidden = await look_up(self._kafka, [self._topic])
+            self._partitions = counts.get(self._topic, 0)
+            self._look_at = time.monotonic() + HIDDEN_SECONDS * bool(hidden)
         if self._partitions:
             self._misses = 0
             if not await ledger.fetch(sql.has_followers, self._toolset):

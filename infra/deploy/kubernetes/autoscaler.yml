@@ -15,5 +15,6 @@ spec:
       metadata:
         serverAddress: http://prometheus.monitoring:9090
         # Every gateway reports the same backlog. A missing one is unknown, and keeps a worker.
-        query: max(toolrail_backlog_calls{toolset="billing"}) or vector(1)
+        # The namespace is Kubernetes' own, or staging's backlog would scale production.
+        query: max(toolrail_backlog_calls{namespace="toolrail", toolset="billing"}) or vector(1)
         threshold: "250"  # calls for each worker: half of TOOLRAIL_SLOTS

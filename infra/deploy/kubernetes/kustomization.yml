@@ -1,6 +1,7 @@
 # docs/deploy.md says which secrets these need.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
+namespace: toolrail  # autoscaler.yml names it too
 resources: [prepare.yml, worker.yml, autoscaler.yml, gateway.yml, relay.yml]  # drop the last if nothing enqueues
 
 images:
