@@ -17,6 +17,7 @@ from .history import history
 from .letters import letters
 from .load import WORKS
 from .own_database import own_writes, relay
+from .pages import pages
 from .pairs import pairs
 from .peers import peers, tune
 from .rates import rates
@@ -32,7 +33,7 @@ PLANNED = {each.__name__: each for each in (peers, tune, costs, growth, pairs, w
 PLANNED |= {
     each.__name__: each for each in (workflows, long_workflows, own_writes, relay, sealed)
 } | COMPARED
-FIXED = scaling, recovery, limits, bounds, letters, priorities, erasure
+FIXED = scaling, recovery, limits, bounds, letters, pages, priorities, erasure
 MEASURES = PLANNED | {each.__name__: each for each in FIXED}
 ROUNDS, SECONDS = 3, 3
 

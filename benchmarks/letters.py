@@ -25,16 +25,20 @@ async def command(rig, words):
     print(f"  dlq {words}: {time.monotonic() - began:.1f} s, {most / 1e6:.0f} MB")
 
 
+async def die(client):
+    for start in range(0, LETTERS, BATCH):
+        results = await client.call_many(
+            {"tool": "fail_once", "arguments": {"key": -1 - n % KEYS, "n": n}}
+            for n in range(start, start + BATCH)
+        )
+        assert {result.status for result in results} == {"dead"}
+
+
 async def letters(stack):
     async with Rig(stack) as rig:
         worker = await rig.worker()
         async with rig.client() as client:
-            for start in range(0, LETTERS, BATCH):
-                results = await client.call_many(
-                    {"tool": "fail_once", "arguments": {"key": -1 - n % KEYS, "n": n}}
-                    for n in range(start, start + BATCH)
-                )
-                assert {result.status for result in results} == {"dead"}
+            await die(client)
             done = "SELECT count(*) FROM {schema}.finished WHERE revision = 1"
             async with watched(client, worker, f"{LETTERS:,} dead letters"):
                 for words in COMMANDS:

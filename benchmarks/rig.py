@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import secrets
 import sys
 import tempfile
@@ -112,15 +113,23 @@ class Rig:
         )
 
     async def worker(self, target="benchmarks.toolset:bench", **settings):
-        log = self.stack.home / f"worker-{secrets.token_hex(4)}.log"
+        return (await self._service("worker", target, **settings))[0]
+
+    async def gateway(self, **settings):
+        """Its URL."""
+        _, log = await self._service("serve", "--port", "0", **settings)
+        return re.search(r"http://[\d.:]+", log.partition("ready:")[2])[0]
+
+    async def _service(self, *words, **settings):
+        log = self.stack.home / f"{words[0]}-{secrets.token_hex(4)}.log"
         with log.open("w") as output:
-            worker = await self.command("worker", target, stderr=output, **settings)
-        self.workers.append(worker)
+            process = await self.command(*words, stderr=output, **settings)
+        self.workers.append(process)
         while "ready:" not in log.read_text():
-            if worker.returncode is not None:
+            if process.returncode is not None:
                 raise RuntimeError(log.read_text())
             await asyncio.sleep(0.05)
-        return worker
+        return process, log.read_text()
 
 
 async def warm_up(stack):

@@ -9,6 +9,7 @@ import selectors
 import sys
 import threading
 import time
+from asyncio import _get_running_loop
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -277,5 +278,5 @@ def _start_thread(run: Callable[[], None]) -> None:
 
 
 def _check_thread() -> None:
-    if isinstance(asyncio._get_running_loop(), _Loop):
+    if isinstance(_get_running_loop(), _Loop):
         raise RuntimeError("on_notice runs on the client's own thread, so it can't use the client.")

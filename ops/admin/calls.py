@@ -1,12 +1,19 @@
 """Listing calls, and telling one call's story."""
 
+import contextlib
+import re
 from datetime import datetime
-from typing import Unpack
+from typing import Any, Unpack
 
+from pydantic import BaseModel
+
+from ...contracts.records import hash_range
+from ...contracts.stored import StoredSpec
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
+from ..filters import CallFilter
 from .cursors import read_cursor
-from .filters import CallFilter, call_filter_values
+from .filters import call_filter_values
 from .session import Session
 from .story import CallSummary, Story, steps_of, story_of, summary_of
 from .waits import waits_of
@@ -14,6 +21,14 @@ from .waits import waits_of
 MAX_LISTED_CALLS = 10_000  # a list is held in memory
 MAX_SHOWN_STEPS = 2000
 MAX_EVENTS = 200  # each may have a traceback, and a breaker's probes add them without end
+
+
+class Match(BaseModel):
+    field: str
+    """`id`, or the name of a filter."""
+    value: str
+    call: CallSummary | None = None
+    """The newest that it finds."""
 
 
 class Calls(Session):
@@ -27,7 +42,8 @@ class Calls(Session):
         values = call_filter_values(where)
         if not 1 <= limit <= MAX_LISTED_CALLS:
             raise ToolrailError(f"The limit must be from 1 to {MAX_LISTED_CALLS:,}.")
-        fetch = self._report if where.get("run_id") is None else self._fetch  # a run has an index
+        has_index = any(where.get(name) for name in ("run_id", "key", "principal"))
+        fetch = self._fetch if has_index else self._report
         rows = await fetch(self._ledger.sql.newest_calls, *values, limit, *_place(after))
         return list(map(summary_of, rows))
 
@@ -50,9 +66,17 @@ class Calls(Session):
         return await self._story(row, shared=("tenant", "principal"), details=False)
 
     async def _story(
-        self, row: Row, *, shared: tuple[str, ...] = (), details: bool = True
+        self,
+        row: Row,
+        *,
+        shared: tuple[str, ...] = (),
+        details: bool = True,
+        decisions: bool = False,
     ) -> Story:
-        """Another call is named only if it has the `shared` columns in common with this one."""
+        """Another call is named only if it has the `shared` columns in common with this one.
+
+        Without `details`, only `decisions` keeps who has decided what, and why.
+        """
         ledger, waits, steps = self._ledger, [], []
         async with self._transaction() as db:
             events = await db.fetch(ledger.sql.latest_events, row["call_hash"], MAX_EVENTS)
@@ -64,8 +88,46 @@ class Calls(Session):
         story.steps = steps_of(row["call_hash"], steps[:MAX_SHOWN_STEPS])
         story.steps_omitted = len(steps) > MAX_SHOWN_STEPS
         for event in () if details else story.events:
-            event.detail, event.actor = "", None
+            if not (decisions and event.actor):
+                event.detail, event.actor = "", None
         return story
+
+    async def search(self, text: str, *, tenant: str | None = None) -> list[Match]:
+        """What the text names, as it stands or else nearly: an id, a key, a run and so on.
+
+        A key may be given without the rest of its template.
+        """
+        sql, word = self._ledger.sql, text.strip()
+        specs = [
+            StoredSpec.model_validate_json(r["spec"]) for r in await self._fetch(sql.all_specs)
+        ]
+        spellings = list(dict.fromkeys(filter(None, (text, word, word.lower(), word.upper()))))
+        templates = {template for spec in specs for template in spec.keys}
+        found = []
+        for each in spellings:
+            with contextlib.suppress(UnicodeError):
+                rows = await self._fetch(
+                    sql.calls_by_id, *hash_range(each), each.encode(), None, None
+                )
+                calls = [c for c in map(summary_of, rows) if tenant in (None, c.tenant or "")]
+                found += [Match(field="id", value=each, call=call) for call in calls]
+            keys = sorted({each, *(_filled(template, each, tenant) for template in templates)})
+            guesses = [*(("key", key) for key in keys), ("run_id", each), ("principal", each)]
+            for field, value in (*guesses, ("code", each)):
+                where: Any = {field: value, "tenant": tenant}
+                if calls := await self.calls(limit=1, **where):
+                    found.append(Match(field=field, value=value, call=calls[0]))
+            if found:
+                break
+        tools = {spec.name for spec in specs if spec.name.lower() == word.lower()}
+        return found + [Match(field="tool", value=name) for name in sorted(tools)]
+
+
+def _filled(template: str, value: str, tenant: str | None) -> str:
+    """The value alone, if the template needs more than that."""
+    template = template.replace("{principal.tenant}", tenant) if tenant else template
+    key, count = re.subn(r"\{[^{}]*\}", lambda _: value, template)
+    return key if count == 1 else value
 
 
 def _place(cursor: str | None) -> tuple[datetime | None, bytes | None]:

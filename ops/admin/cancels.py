@@ -6,8 +6,9 @@ from typing import Literal, Unpack
 
 from pydantic import BaseModel
 
+from ..filters import CallFilter
 from .decisions import AlreadyDecided, actor, deciding
-from .filters import CallFilter, call_filter_values
+from .filters import call_filter_values
 from .session import Session
 
 PAGE_CALLS = 1000

@@ -2,13 +2,13 @@
 
 from datetime import UTC, datetime, timedelta
 
-from ...infra.errors import ToolrailError
+from ..filters import BadFilter
 
 EPOCH = datetime.fromtimestamp(0, UTC)
 _TICK = timedelta(microseconds=1)
 
 
-class BadCursor(ToolrailError):
+class BadCursor(BadFilter):
     def __init__(self) -> None:
         super().__init__("`after` is not the cursor of an item in this list.")
 

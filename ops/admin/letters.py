@@ -12,14 +12,15 @@ from ...contracts.messages import Applied, Error, Principal, only_key
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
 from ...workers.door import UNREADABLE, Redaction, encode_output
+from ..filters import LetterFilter
 from .cursors import read_number
 from .decisions import deciding
-from .filters import Filter, filter_values
+from .filters import filter_values
 from .session import LETTER, Session
 from .story import shown_event
 from .views import Event, shown_call
 
-PAGE_LETTERS = 100
+FIRST_LETTERS, PAGE_LETTERS = 100, 2000  # most readers want only a screenful
 MAX_NAMED_CALLS = 20
 
 
@@ -50,11 +51,13 @@ class Letter(BaseModel):
 
 
 class Cause(BaseModel):
-    """The open dead letters of one tool with one code."""
+    """The open dead letters of one tool with one code, whose messages say the same."""
 
     toolset: str
     tool: str
     code: str
+    cause: str
+    """For the filter of that name."""
     count: int
     unknown: int
     """How many of them may have taken effect."""
@@ -68,13 +71,14 @@ class Cause(BaseModel):
 
 class Letters(Session):
     async def dead_letters(
-        self, *, after: str | None = None, **where: Unpack[Filter]
+        self, *, after: str | None = None, **where: Unpack[LetterFilter]
     ) -> AsyncIterator[Letter]:
         """The open dead letters, oldest first. To go on from one, give its `cursor` as `after`."""
         query, values = self._ledger.sql.letters_after, filter_values(where)
         redaction, position = await self._redaction(), read_number(after) if after else 0
-        while page := await self._fetch(query, *values, position, PAGE_LETTERS):
-            position = page[-1]["first_position"]
+        size = FIRST_LETTERS
+        while page := await self._fetch(query, *values, position, size):
+            position, size = page[-1]["first_position"], PAGE_LETTERS
             for row in page:
                 yield _letter(row, row, redaction)
 
@@ -90,10 +94,14 @@ class Letters(Session):
         letter.events = [shown_event(each, [redactor] if redactor else []) for each in events]
         return letter
 
-    async def dead_letter_summary(self, **where: Unpack[Filter]) -> list[Cause]:
+    async def dead_letter_summary(self, **where: Unpack[LetterFilter]) -> list[Cause]:
         """The open dead letters by tool and cause, the most frequent first."""
-        causes = []
-        for row in await self._fetch(self._ledger.sql.letter_summary, *filter_values(where)):
+        return await self._causes(where, judge=True)
+
+    async def _causes(self, where: LetterFilter, *, judge: bool) -> list[Cause]:
+        """Unless it is to `judge` each letter, none counts as overtaken."""
+        causes, query = [], self._ledger.sql.letter_summary
+        for row in await self._fetch(query, *filter_values(where), judge):
             example = json.loads(row["result"])
             message = example["error"]["message"]
             causes.append(Cause(**row, example_id=example["id"], example_message=message))
@@ -141,6 +149,7 @@ class Letters(Session):
         self,
         id: str,
         *,
+        reason: str = "",
         by: str | None = None,
         toolset: str | None = None,
         tenant: str | None = None,
@@ -153,7 +162,7 @@ class Letters(Session):
                 raise ToolrailError("A workflow waits to hear if it took effect. Resolve it.")
             await decision.check_steps()
             await decision.discard()
-            await decision.note("discarded")
+            await decision.note("discarded", reason)
 
 
 def _letter(row: Row, marks: Row, redaction: Redaction) -> Letter:

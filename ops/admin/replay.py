@@ -16,6 +16,7 @@ from ...contracts.keys import KeyReader, spelled
 from ...contracts.problems import InvalidArguments
 from ...contracts.records import Malformed, read_call, read_json
 from ...contracts.redaction import MASK, Redactor
+from ...contracts.results import unicode
 from ...contracts.sealing import BadSeal, seal
 from ...contracts.stored import StoredSpec
 from ...contracts.templates import MissingPrincipal
@@ -23,9 +24,11 @@ from ...infra.errors import ToolrailError
 from ...infra.ledger import Db, Row, decoded
 from ...infra.ledger.keyring import Keyring
 from ...workers.door import Replayer, answerable
+from ..filters import LetterFilter
 from .decisions import actor, deciding
-from .filters import Filter, filter_values
+from .filters import filter_values
 from .session import LETTER, Session
+from .views import shown_call, with_hidden
 
 PAGE_LETTERS = 200
 PLAN_LETTERS = 2000  # a dry run locks nothing, so its pages can be larger
@@ -92,10 +95,14 @@ class Replays(Session):
         dry_run: bool = False,
         rate: float | None = None,
         by: str | None = None,
+        note: str = "",
         on_progress: Callable[[Replay], object] | None = None,
-        **where: Unpack[Filter],
+        **where: Unpack[LetterFilter],
     ) -> Replay:
-        """Hand letters back to the workers, at most `rate` a second, and don't await results."""
+        """Hand letters back to the workers, at most `rate` a second, and don't await results.
+
+        `note` goes into each one's story.
+        """
         if rate is not None and not rate > 0:
             raise ToolrailError("The rate is a number of letters a second, more than 0.")
         sql, report, replayer = self._ledger.sql, Replay(), Replayer(self._ledger)
@@ -113,7 +120,7 @@ class Replays(Session):
                 chosen = report._choose(page, include_overtaken)
                 count = len(chosen)
                 if chosen and not dry_run:
-                    count = await self._hand_back(db, replayer, chosen, asked, by)
+                    count = await self._hand_back(db, replayer, chosen, asked, by, note)
             if not page:
                 return report
             after = page[-1]["first_position"]
@@ -142,13 +149,16 @@ class Replays(Session):
         asked = _Asked(include_unknown, ignore_deadline, include_overtaken)
         sent = answerable(seen["record"])
         keys = await self._keyring() if arguments is not None and sent and sent.sealed else None
+        shown = shown_call(seen, await self._redaction()).arguments
         async with deciding(self, seen, by) as decision:
             db, call_hash = decision.db, seen["call_hash"]
             (row,) = await db.fetch(
                 sql.letter_to_replay, call_hash, include_unknown, ignore_deadline
             )
             specs = await db.fetch(sql.tools_of, seen["toolset"])
-            edit = None if arguments is None else _edited(decision.row, arguments, specs, keys)
+            edit = (
+                None if arguments is None else _edited(decision.row, arguments, shown, specs, keys)
+            )
             passed = _passed(row, edited=bool(edit and edit[1] != seen["fingerprint"]))
             for skip in (row["skip"], not include_overtaken and passed):
                 if skip in _WHY_NOT:
@@ -165,7 +175,13 @@ class Replays(Session):
             await self._hand_back(db, Replayer(self._ledger), [row], asked, by)
 
     async def _hand_back(
-        self, db: Db, replayer: Replayer, rows: list[Row], asked: _Asked, by: str | None
+        self,
+        db: Db,
+        replayer: Replayer,
+        rows: list[Row],
+        asked: _Asked,
+        by: str | None,
+        note: str = "",
     ) -> int:
         sql = self._ledger.sql
         seen = [row["call_hash"] for row in rows], [row["revision"] for row in rows]
@@ -177,7 +193,7 @@ class Replays(Session):
             await db.execute(sql.rewrite_records, *zip(*late, strict=True))
         await db.execute(sql.hold_in_first_place, hashes)
         await replayer.replay(db, await db.fetch(sql.prepare_replays, hashes, *asked))
-        await db.execute(sql.add_decisions, hashes, "replayed", b"", actor(by))
+        await db.execute(sql.add_decisions, hashes, "replayed", unicode(note).encode(), actor(by))
         return len(hashes)
 
 
@@ -194,7 +210,9 @@ def _with(record: bytes, **changes: Any) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def _edited(row: Row, arguments: Any, specs: list[Row], ring: Keyring | None) -> tuple[bytes, int]:
+def _edited(
+    row: Row, arguments: Any, shown: Any, specs: list[Row], ring: Keyring | None
+) -> tuple[bytes, int]:
     """The new record, and its fingerprint. `ring` is given for a call that is sealed."""
     if row["effect"] == "workflow" and row["may_have_applied"]:
         raise ToolrailError("That workflow has begun, so its arguments can't change.")
@@ -211,9 +229,10 @@ def _edited(row: Row, arguments: Any, specs: list[Row], ring: Keyring | None) ->
     try:
         first = ring.opened(read_call(row["record"])) if ring else read_call(row["record"])
         plain = {"sealed": None, "digest": None} if ring else {}
+        arguments = with_hidden(arguments, shown, first.arguments)
         record = _with(row["record"], arguments=arguments, tool_version=spec.version, **plain)
         if MASK.encode() in record and MASK not in dumps([first.arguments, first.metadata]):
-            raise ToolrailError(f"The arguments have {MASK} in them. Give the real values.")
+            raise ToolrailError(f"It is not clear which value a {MASK} stands for. Give that one.")
         call = read_call(record)
         read = reader.read(call.arguments)
         old = keys.keys(first.arguments, call.principal)

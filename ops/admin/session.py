@@ -24,6 +24,8 @@ TIMEOUT_SECONDS = 60  # a list whose filters match little reads the whole archiv
 LETTER = ("dead", "held")
 _KINDS = {LETTER: "open dead letter", ("awaiting",): "call that awaits approval"}
 
+Unread = tuple[dict[str, Share], str | None]
+
 
 class NotFound(ToolrailError, LookupError):
     """Nothing has that id or name, or not in the state that the request needs."""
@@ -88,9 +90,7 @@ class Session:
             with self._ledger.explained(), kafka.explained():
                 yield kafka
 
-    async def _unread(
-        self, toolsets: list[str], seconds_each: float
-    ) -> tuple[dict[str, Share], str | None]:
+    async def _unread(self, toolsets: list[str], seconds_each: float) -> Unread:
         """What Kafka has for each toolset, as far as it answered, and why it said no more."""
         ledger, found = self._ledger, dict[str, Share]()
         try:

@@ -55,6 +55,10 @@ class ToolStats(BaseModel):
     calls: int
     ok: int
     success_rate: float
+    failed: int
+    """With those that were replayed or resolved since, and without those that were `stopped`."""
+    stopped: int
+    """Denied or cancelled."""
     p50_seconds: float
     """From admission to the result."""
     p95_seconds: float
@@ -83,10 +87,17 @@ class Stats(Session):
         self, *, tool: str | None = None, tenant: str | None = None, since: datetime | None = None
     ) -> list[ToolStats]:
         """For each tool, its calls that have ended since then, or in the last day."""
+        return await self._stats(tool, tenant, since, sample=True)
+
+    async def _stats(
+        self, tool: str | None, tenant: str | None, since: datetime | None, *, sample: bool
+    ) -> list[ToolStats]:
+        """Sequences and arguments need a `sample`."""
         sql, whose = self._ledger.sql, (_start(since), as_bytes(tenant))
         rows = await self._ended(sql.tool_outcomes, *whose, tool and printable(tool))
         outcomes = _grouped(rows, "tool")
-        newest = *whose, EXACT_CALLS if tool is None and tenant is None else SEARCHED_CALLS
+        searched = EXACT_CALLS if tool is None and tenant is None else SEARCHED_CALLS
+        newest = *whose, searched if sample else 0
         sequences = _grouped(await self._read(sql.tool_sequences, *newest, TOP), "tool")
         wanted = list(outcomes), SAMPLE_CALLS, MAX_SAMPLE_BYTES
         samples = _grouped(await self._read(sql.argument_samples, *newest, *wanted), "tool")
@@ -143,6 +154,8 @@ def _figures(rows: list[Row]) -> dict[str, Any]:
         "calls": calls,
         "ok": calls - errors.total(),
         "success_rate": (calls - errors.total()) / calls,
+        "failed": _calls(row for row in rows if row["has_failed"]),
+        "stopped": _calls(row for row in rows if row["code"] and not row["has_failed"]),
         "p50_seconds": p50,
         "p95_seconds": p95,
         "errors": _ranked(errors)[:TOP],

@@ -1,13 +1,14 @@
 """The state of the fleet."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from datetime import datetime
 
 from pydantic import BaseModel
 
 from ...infra.kafka.offsets import Share
 from ...infra.ledger import Row
-from .session import Session
+from .session import Session, Unread
 
 MAX_HOT_KEYS = 10
 KAFKA_SECONDS = 8  # the rest of the report is wanted most in an outage
@@ -93,10 +94,13 @@ class FleetStatus(BaseModel):
 class Status(Session):
     async def status(self) -> FleetStatus:
         """The workers, the backlog and what holds it up. It needs no answer from Kafka."""
+        return await self._status(lambda names: self._unread(names, KAFKA_SECONDS))
+
+    async def _status(self, unread: Callable[[list[str]], Awaitable[Unread]]) -> FleetStatus:
         sql = self._ledger.sql
         toolsets = await self._report(sql.toolset_progress)
         (counts, kafka_error), groups, lanes = await asyncio.gather(
-            self._unread([row["name"] for row in toolsets], KAFKA_SECONDS),
+            unread([row["name"] for row in toolsets]),
             self._report(sql.open_call_counts),
             self._report(sql.longest_lanes, MAX_HOT_KEYS),
         )

@@ -81,6 +81,7 @@ class Story(CallSummary):
 
 def summary_of(row: Row) -> CallSummary:
     fields = dict(row) | {"principal_id": decoded(row["principal"])}
+    fields["finished_at"] = row["died_at"] or row["finished_at"]  # if it was discarded later
     fields["keys"] = [] if row["key"] is None else [row["key"], *(row["further_keys"] or ())]
     fields["cursor"] = cursor(row["admitted_at"], row["position"].to_bytes(8) + row["call_hash"])
     if row["effect"] != "read" and not row["finished_at"]:
@@ -173,5 +174,6 @@ def _framed(row: Row, events: list[Event], result: Result | None) -> list[Event]
             event(row["started_at"], "asking" if row["is_reconciling"] else "started"),
         ]
     elif result:
-        events = [*events, event(row["finished_at"], "finished", row["code"] or result.status)]
+        at = row["died_at"] or row["finished_at"]
+        events = [*events, event(at, "finished", row["code"] or result.status)]
     return [admitted, *sorted(events, key=lambda each: each.at)]

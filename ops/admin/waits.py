@@ -49,6 +49,8 @@ class Wait(BaseModel):
     """The key on which it is behind another call, or a lost attempt."""
     until: datetime | None = None
     """When this reason ends at the earliest, or when an approval or a deferral expires."""
+    resume: dict[str, str] | None = None
+    """The arguments with which `Admin.resume` ends this reason."""
 
 
 async def waits_of(ledger: Ledger, db: Db, call: Row, shared: tuple[str, ...]) -> list[Wait]:
@@ -136,7 +138,8 @@ def _fleet(call: Row, around: Row) -> Iterator[Wait]:
     toolset, tool, version = call["toolset"], call["tool"], call["version"]
     for paused in around["paused"]:
         message = f"The tool {tool} is paused." if paused else f"The toolset {toolset} is paused."
-        yield Wait(reason="pause", message=message, name=paused or toolset)
+        resume = {"tool": tool} if paused else {"toolset": toolset}
+        yield Wait(reason="pause", message=message, name=paused or toolset, resume=resume)
     wanted, pinned = f"{tool}@{version}", version and call["state"] != "incoming"
     if not around["has_workers"]:
         yield Wait(reason="no_worker", message=f"{toolset} has no live worker.", name=toolset)
@@ -200,4 +203,5 @@ def _throttle(bucket: Bucket, row: Row, policy: dict[str, Any]) -> Iterator[Wait
             rate = next(each["rate"] for each in policy["limits"] if each["name"] == rule.name)
             why = f"allows {rate}, and is used up"
         message = f"The limit {rule.name} {why}."
-        yield Wait(reason="limit", message=message, name=rule.name, until=until)
+        resume = {"name": rule.name} if at == state.shut_until else None
+        yield Wait(reason="limit", message=message, name=rule.name, until=until, resume=resume)

@@ -1,14 +1,15 @@
 """`toolrail dlq`: reading dead letters, and closing them by hand."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from pydantic_core import from_json
 
 from ...contracts.jsontext import dumps, printable
 from ...infra.errors import ToolrailError
-from .options import By, Code, Id, Key, Since, Tenant, Tool, Toolset, Until
+from ..filters import LetterFilter
+from .options import By, Id, Tenant, Toolset, filtered_by
 from .replay import replay
 from .terminal import JsonFlag, print_json, print_table, say, some, tell
 from .using import with_admin
@@ -20,34 +21,27 @@ if TYPE_CHECKING:
 app = typer.Typer(help="See, replay and settle dead letters.", no_args_is_help=True)
 app.command()(replay)
 
-TABLE_ROWS = 200  # a table is drawn whole, so a long list is drawn as several
+TABLE_ROWS = 2000  # a table is drawn whole, so a long list is drawn as several
+_SUMMED = ("tool", "code", "letters", "may have applied", "overtaken", "first", "last")
 
 
 @app.command()
-def summary(tenant: Tenant = None, since: Since = None, json: JsonFlag = False) -> None:
+@filtered_by(LetterFilter)
+def summary(where: LetterFilter, json: JsonFlag = False) -> None:
     """Count the open dead letters by tool and cause."""
-    causes = with_admin(lambda admin: admin.dead_letter_summary(tenant=tenant, since=since))
+    causes = with_admin(lambda admin: admin.dead_letter_summary(**where))
     if json:
         print_json(causes)
     elif not causes:
         tell("There are no open dead letters.")
     else:
         print_table(
-            (
-                "tool",
-                "code",
-                "letters",
-                "may have applied",
-                "overtaken",
-                "first",
-                "last",
-                "example",
-            ),
+            (*_SUMMED, "cause", "example"),
             (
                 (
                     *(e.tool, e.code, e.count, e.unknown, e.overtaken),
                     *(f"{e.first_at:%F %TZ}", f"{e.last_at:%F %TZ}"),
-                    f"{e.example_id}: {e.example_message}",
+                    *(e.cause, f"{e.example_id}: {e.example_message}"),
                 )
                 for e in causes
             ),
@@ -55,16 +49,8 @@ def summary(tenant: Tenant = None, since: Since = None, json: JsonFlag = False) 
 
 
 @app.command("list")
-def list_letters(
-    tool: Tool = None,
-    code: Code = None,
-    key: Key = None,
-    tenant: Tenant = None,
-    toolset: Toolset = None,
-    since: Since = None,
-    until: Until = None,
-    json: JsonFlag = False,
-) -> None:
+@filtered_by(LetterFilter)
+def list_letters(where: LetterFilter, json: JsonFlag = False) -> None:
     """List the open dead letters, oldest first."""
     rows: list[tuple[object, ...]] = []
 
@@ -82,16 +68,7 @@ def list_letters(
         if len(rows) == TABLE_ROWS:
             flush()
 
-    count = _each(
-        show,
-        tool=tool,
-        code=code,
-        key=key,
-        tenant=tenant,
-        toolset=toolset,
-        since=since,
-        until=until,
-    )
+    count = _each(show, where)
     if json:
         print("]" if count else "[]")
     elif rows:
@@ -101,27 +78,12 @@ def list_letters(
 
 
 @app.command()
+@filtered_by(LetterFilter)
 def export(
-    tool: Tool = None,
-    code: Code = None,
-    key: Key = None,
-    tenant: Tenant = None,
-    toolset: Toolset = None,
-    since: Since = None,
-    until: Until = None,
-    json: Annotated[bool, typer.Option("--json", hidden=True)] = True,
+    where: LetterFilter, json: Annotated[bool, typer.Option("--json", hidden=True)] = True
 ) -> None:
     """Write the open dead letters to stdout, as JSON Lines."""
-    _each(
-        lambda _, letter: print(letter.model_dump_json(ensure_ascii=True)),
-        tool=tool,
-        code=code,
-        key=key,
-        tenant=tenant,
-        toolset=toolset,
-        since=since,
-        until=until,
-    )
+    _each(lambda _, letter: print(letter.model_dump_json(ensure_ascii=True)), where)
 
 
 @app.command()
@@ -178,13 +140,21 @@ def resolve(
 
 
 @app.command()
-def discard(id: Id, by: By = None, toolset: Toolset = None, tenant: Tenant = None) -> None:
+def discard(
+    id: Id,
+    reason: Annotated[str, typer.Option(help="For its story.")] = "",
+    by: By = None,
+    toolset: Toolset = None,
+    tenant: Tenant = None,
+) -> None:
     """Close a dead letter, and tell nobody."""
-    with_admin(lambda admin: admin.discard(id, by=by, toolset=toolset, tenant=tenant))
+    with_admin(
+        lambda admin: admin.discard(id, reason=reason, by=by, toolset=toolset, tenant=tenant)
+    )
     tell(f"Discarded {id!r}.")
 
 
-def _each(show: Callable[[int, "Letter"], None], **where: Any) -> int:
+def _each(show: Callable[[int, "Letter"], None], where: LetterFilter) -> int:
     async def walk(admin: "Admin") -> int:
         count = 0
         async for letter in admin.dead_letters(**where):

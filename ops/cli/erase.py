@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...contracts.jsontext import printable
+from ..runs import opened_store
 from .options import By, Tenant
-from .runs import opened_store
 from .terminal import JsonFlag, confirm, print_json, print_table, say, tell
 from .using import with_admin
 

@@ -1,45 +1,63 @@
 """Options that several commands share."""
 
+import functools
+import inspect
 import re
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable
+from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
-_UNITS = re.compile(r"s(ecs?|econds?)?|m(ins?|inutes?)?|h(rs?|ours?)?|d(ays?)?|w(eeks?)?")
+from ..filters import BadFilter, fields_of, read_time
 
 
 def moment(text: str) -> datetime:
     """A span back from now, or an ISO 8601 time. One with no zone is this machine's."""
-    return _parsed(text.strip().lower().removesuffix(" ago"), -1).astimezone(UTC)
+    return _parsed(text, -1).astimezone(UTC)
 
 
 def later(text: str) -> datetime:
     """A span from now on, in seconds if it has no unit, or an ISO 8601 time with a zone."""
-    text = text.strip().lower()
-    time = _parsed(f"{text}s" if re.fullmatch(r"\d+(\.\d+)?", text) else text, 1)
+    time = _parsed(f"{text.strip()}s" if re.fullmatch(r"\s*\d+(\.\d+)?\s*", text) else text, 1)
     if time.tzinfo is None:
         raise typer.BadParameter(f"{text!r} has no time zone. End it with Z, or such as +01:00.")
     return time
 
 
 def _parsed(text: str, sign: int) -> datetime:
-    span = re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]+)", text)
     try:
-        if span and _UNITS.fullmatch(span[2]):
-            return datetime.now(UTC) + sign * timedelta(0, float(span[1]) * _SECONDS[span[2][0]])
-        time = datetime.fromisoformat(
-            re.sub(r"^(\d{4})[/.](\d\d)[/.](\d\d)", r"\1-\2-\3", text.upper())
+        return read_time(text, sign)
+    except BadFilter as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def filtered_by(kind: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command an option for each field of a filter. `where` has those that are set."""
+    fields = fields_of(kind)
+
+    def option(name: str, is_time: bool, help: str) -> inspect.Parameter:
+        hint: Any = Annotated[str | None, typer.Option(help=help)]
+        if is_time:
+            hint = Annotated[datetime | None, _time(f"--{name}", f"{help} 2h, or a date.")]
+        return inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint
         )
-        time.astimezone(UTC)  # which fails at the ends of the calendar
-    except (ValueError, OverflowError):
-        raise typer.BadParameter(
-            f"{text!r} is no time. Write 30m, 2h or 7d, or a date with the year first, "
-            "like 2030-01-31 or 2030-01-31T09:30Z."
-        ) from None
-    return time
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command, assigned=("__name__", "__doc__"))
+        def run(**given: Any) -> None:
+            where = {name: value for name in fields if (value := given.pop(name)) is not None}
+            command(where=where, **given)
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != "where"]
+        options = [option(name, *about) for name, about in fields.items()]
+        run.__signature__ = inspect.Signature([*own, *options])  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in (*own, *options)}
+        return run
+
+    return decorate
 
 
 class Priority(StrEnum):
@@ -57,7 +75,6 @@ Tool = Annotated[str | None, typer.Option("--tool", help="Only this tool's.")]
 Toolset = Annotated[str | None, typer.Option("--toolset", help="Only this toolset's.")]
 Tenant = Annotated[str | None, typer.Option("--tenant", help="Only this tenant's; '' is none.")]
 Key = Annotated[str | None, typer.Option("--key", help="Only on this key.")]
-Code = Annotated[str | None, typer.Option("--code", help="Only with this error code.")]
 Since = Annotated[datetime | None, _time("--since", "From then on: 2h, or a date.")]
 Until = Annotated[datetime | None, _time("--until", "Before then.")]
 By = Annotated[str | None, typer.Option("--by", help="Who decides. Your user name unless given.")]

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ...infra.errors import ToolrailError
-from .options import By, Code, Key, Since, Tenant, Tool, Toolset, Until
+from ..filters import LetterFilter
+from .options import By, filtered_by
 from .progress import progress
 from .terminal import JsonFlag, confirm, print_json, say, tell
 from .using import with_admin
@@ -29,17 +30,12 @@ def _per_second(text: str) -> float:
     return 1 / (interval or 1)
 
 
+@filtered_by(LetterFilter)
 def replay(
+    where: dict[str, Any],
     id: Annotated[
         str | None, typer.Argument(metavar="[ID]", help="One letter, not all that match.")
     ] = None,
-    tool: Tool = None,
-    code: Code = None,
-    key: Key = None,
-    tenant: Tenant = None,
-    toolset: Toolset = None,
-    since: Since = None,
-    until: Until = None,
     include_unknown: Annotated[
         bool, _flag("--include-unknown", "Also writes that may have applied.")
     ] = False,
@@ -63,15 +59,14 @@ def replay(
     """Run dead letters again, in their order on each key. It leaves those that are unsafe."""
     from ..admin.replay import Replay
 
-    options: dict[str, Any] = {"toolset": toolset, "tenant": tenant, "by": by}
+    options: dict[str, Any] = {"by": by, **where}
     options |= {"include_unknown": include_unknown, "ignore_deadline": ignore_deadline}
     options |= {"include_overtaken": include_overtaken}
-    where = {"tool": tool, "code": code, "key": key, "since": since, "until": until}
     if id is None:
         if arguments is not None:
             raise ToolrailError("--arguments is for one letter. Give its id.")
-        report = _replay_all(options | where, rate, dry_run=dry_run, yes=yes)
-    elif any(value is not None for value in where.values()):
+        report = _replay_all(options, rate, dry_run=dry_run, yes=yes)
+    elif where.keys() - {"toolset", "tenant"}:
         raise ToolrailError("Give an id or filters, not both.")
     elif arguments is not None and arguments.strip() in ("", "null"):
         raise ToolrailError("--arguments is empty. Give a JSON object, or leave the option out.")
@@ -98,7 +93,7 @@ def _replay_all(
     if not yes:
         tell(_told(plan, "Would replay"))
         confirm("Go on?", "replay", "replayed")
-        until = min(seen_at, options["until"] or seen_at)  # only what was shown
+        until = min(seen_at, options.get("until", seen_at))  # only what was shown
         options = options | {"until": until}
     with progress("letters", plan.replayed, "have been replayed") as show:
         return with_admin(

@@ -1,12 +1,9 @@
 """`toolrail runs`."""
 
 import asyncio
-import contextlib
 import json as jsonlib
 import math
-from collections.abc import AsyncIterator
 from datetime import datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -14,6 +11,7 @@ import typer
 from ...contracts.jsontext import printable
 from ...infra.errors import ToolrailError
 from ...infra.settings import Settings
+from ..runs import opened_store
 from .options import Until
 from .terminal import JsonFlag, print_json, print_table, say, tell
 
@@ -25,20 +23,6 @@ app = typer.Typer(help="Read and delete the agent loop's saved runs.", no_args_i
 
 Whose = Annotated[str | None, typer.Option(help="The tenant of its principal.")]
 Where = Annotated[str | None, typer.Option(help="A folder or PostgreSQL URL, if not the default.")]
-
-
-@contextlib.asynccontextmanager
-async def opened_store(place: str | None) -> AsyncIterator["ListedStore"]:
-    from ...producers import FolderStore
-    from ...producers.postgres import PostgresStore
-
-    if place and "://" in place:
-        async with PostgresStore(place) as store:
-            yield store
-    elif place and not Path(place).is_dir():
-        raise ToolrailError(f"There is no folder {place!r}. Check --store.")
-    else:
-        yield FolderStore(place)
 
 
 async def _saved(store: "ListedStore", before: datetime | None) -> list["SavedRun"]:

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 from pydantic_core import to_jsonable_python
 from rich import box
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -46,14 +47,19 @@ def print_json(data: Any) -> None:
 
 
 def print_table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text("" if cell is None else printable(str(cell))) for cell in row))
+    lines = [list(headings), *([printable(str("" if c is None else c)) for c in r] for r in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    width = sum(widths) + 3 * (len(widths) - 1)
     # A pipe has no width, and an id that is folded can't be copied or searched for.
-    console = out if out.is_terminal else Console(width=10_000)
-    console.print(table)
+    if out.is_terminal and width > out.width:  # rich can fold, but takes a millisecond for a row
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for heading in lines[0]:
+            table.add_column(heading, overflow="fold")
+        for line in lines[1:]:
+            table.add_row(*map(Text, line))
+        return out.print(table)
+    first, *rest = ("   ".join(map(set_cell_size, line, widths)) for line in lines)
+    print("\n".join([first, "─" * width, *rest]), flush=True)
 
 
 def some(keys: Sequence[str]) -> str:

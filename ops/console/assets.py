@@ -1,19 +1,16 @@
-"""The two files that the pages load."""
+"""The files that the pages load."""
 
 from importlib.resources import files
+from typing import Literal
 
 from fastapi import APIRouter, Response
 
 router = APIRouter()
 
-_FOLDER = files(__package__) / "public"
+_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
-@router.get("/console.css")
-async def style() -> Response:
-    return Response((_FOLDER / "console.css").read_bytes(), media_type="text/css")
-
-
-@router.get("/icon.svg")
-async def icon() -> Response:
-    return Response((_FOLDER / "icon.svg").read_bytes(), media_type="image/svg+xml")
+@router.get("/console.{kind}")
+async def asset(kind: Literal["css", "js", "svg"]) -> Response:
+    file = files(__package__) / "public" / f"console.{kind}"
+    return Response(file.read_bytes(), media_type=_TYPES[kind])

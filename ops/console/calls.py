@@ -1,69 +1,54 @@
-"""Calls: their lists, their stories, and approving them."""
+"""Calls: finding them, their stories, and cancelling many."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Form, Response
+from fastapi import APIRouter, Depends, Response
 
 from ..admin import NotFound
+from ..admin.calls import Match
 from ..admin.session import LETTER
 from ..admin.story import Story
-from ..gateway.calls import MAX_REASON_CHARS
+from ..filters import BadFilter, CallFilter
 from ..gateway.locations import Location
-from ..gateway.parameters import first, page_of
-from ..gateway.problems import Problem
-from .charts import timeline
-from .receipts import receipt
-from .render import relative
-from .visit import Operating, Visit, Visiting
-
-PAGE_ITEMS = 50
-TIMELINE_CALLS = 200
+from ..gateway.parameters import first
+from .lists import Listing
+from .render import call_link, link
+from .visit import Operating, Visit, Visiting, go_to
 
 router = APIRouter()
 
 
-async def _named(visit: Visiting, toolset: str, id: str, tenant: str = "") -> dict[str, Any]:
+async def named(visit: Visiting, toolset: str, id: str, tenant: str = "") -> dict[str, Any]:
     """The call that the query names, as `Admin`'s decisions take it."""
     caller = visit.caller
     return {"id": id, "toolset": toolset, "tenant": caller.tenant(tenant), "by": caller.actor()}
 
 
-Named = Annotated[dict[str, Any], Depends(_named)]
-
-
-async def _seen(call: Named, revision: int) -> dict[str, Any]:
-    """A form holds only for the call as its page showed it."""
-    return call | {"revision": revision}
-
-
-Seen = Annotated[dict[str, Any], Depends(_seen)]
+Named = Annotated[dict[str, Any], Depends(named)]
 
 
 async def story_of(visit: Visit, call: dict[str, Any]) -> Story:
     place = Location(call["toolset"], call["id"])
     if not (row := await place.find(visit.gateway, visit.caller, call["tenant"])):
-        raise NotFound("The call is not admitted yet, or unknown.")
+        raise NotFound(" ".join(["The ledger has no such call.", *await _unadmitted(visit)]))
     return await visit.admin.story_for(visit.caller, row)
 
 
-@contextlib.asynccontextmanager
-async def deciding(visit: Visit, call: dict[str, Any]) -> AsyncIterator[None]:
-    """Say who was first, which in a double click is the visitor."""
-    try:
-        yield
-    except NotFound:
-        events = (await story_of(visit, call)).events
-        if not (last := next((each for each in reversed(events) if each.actor), None)):
-            raise
-        detail = f"Nothing more was done. It was {last.kind} by {last.actor}, {relative(last.at)}."
-        raise Problem(409, "refused", detail) from None
+async def _unadmitted(visit: Visit) -> list[str]:
+    """Why a call that was sent may not be in the ledger yet. The counts are every tenant's."""
+    fleet, reasons = await visit.status(), []
+    for each in fleet.toolsets:
+        if not any(worker.alive and worker.toolset == each.name for worker in fleet.workers):
+            reasons.append(f"No worker of {each.name} runs.")
+        if each.unread and visit.caller.sees_fleet:
+            reasons.append(f"Unread calls of {each.name} in Kafka: {each.unread:,}.")
+    return reasons
 
 
 async def call_page(visit: Visit, story: Story, **form: Any) -> Response:
-    """`form` is what a dead letter's form was sent with, and why it comes back."""
-    form = {"typed": None, "ticked": (), "question": None} | form
+    """`form` has what was `typed` into a form of the page, and its `error`."""
     letter = None
     if story.state in LETTER and "operate" in visit.caller.roles:
         with contextlib.suppress(NotFound):  # it has just been settled
@@ -72,75 +57,78 @@ async def call_page(visit: Visit, story: Story, **form: Any) -> Response:
     return visit.page("call.html", call=story, letter=letter, **form)
 
 
-@router.get("/calls")
-async def list_calls(
-    visit: Visiting,
-    state: str = "",
-    tool: str = "",
-    key: str = "",
-    principal: str = "",
-    run_id: str = "",
-    tenant: str = "",
-    after: str | None = None,
-) -> Response:
-    filters = {"state": state, "tool": tool, "key": key, "principal": principal, "run_id": run_id}
-    where: dict[str, Any] = {name: value for name, value in filters.items() if value}
-    calls = await visit.admin.calls(
-        **where, tenant=visit.caller.tenant(tenant or None), limit=PAGE_ITEMS + 1, after=after
-    )
-    where |= {"tenant": tenant} if tenant else {}
-    return visit.page("calls.html", where=where, page=page_of(calls, PAGE_ITEMS))
-
-
 @router.get("/call")
 async def show_call(visit: Visiting, call: Named) -> Response:
     return await call_page(visit, await story_of(visit, call))
 
 
-@router.get("/lane")
-async def show_lane(visit: Visiting, toolset: str, key: str) -> Response:
-    where = {"toolset": toolset, "key": key, "tenant": visit.caller.tenant()}
-    return await _timeline(visit, "Key", key, where)
+@router.get("/calls")
+async def list_calls(visit: Visiting) -> Response:
+    listing = Listing(visit, CallFilter)
+    page = await listing.page(lambda at, n: visit.admin.calls(**listing.where, after=at, limit=n))
+    return visit.page(
+        "calls.html", listing=listing, page=page, near=await near(visit, listing, page)
+    )
 
 
-@router.get("/run")
-async def show_run(visit: Visiting, id: str, tenant: str = "") -> Response:
-    return await _timeline(visit, "Run", id, {"run_id": id, "tenant": visit.caller.tenant(tenant)})
+async def near(visit: Visit, listing: Listing, page: dict[str, Any]) -> list[tuple[Match, str]]:
+    """For a filter that finds nothing, what it may have meant."""
+    texts = [listing.typed.get(name) for name in ("key", "tool", "code", "principal", "run_id")]
+    found = [await _matches(visit, text) for text in texts if text and not page["rows"]]
+    return [(m, to) for each in found for m, to in each if listing.typed.get(m.field) != m.value]
 
 
-async def _timeline(visit: Visit, kind: str, name: str, where: dict[str, Any]) -> Response:
-    calls = await visit.admin.calls(**where, limit=TIMELINE_CALLS + 1)
-    spans, seconds = timeline(calls[:TIMELINE_CALLS][::-1])
-    more = len(calls) > TIMELINE_CALLS
-    return visit.page("timeline.html", kind=kind, name=name, spans=spans, total=seconds, more=more)
+async def _matches(visit: Visit, text: str) -> list[tuple[Match, str]]:
+    def address(match: Match) -> str:
+        if match.field == "id":
+            return call_link(match.call)
+        if match.field == "run_id" and match.call and not visit.caller.sees_fleet:
+            return link("/run", id=match.value, tenant=match.call.tenant or "")
+        return link("/calls", **{match.field: match.value})
+
+    found = await visit.admin.search(text, tenant=visit.caller.tenant())
+    return [(match, address(match)) for match in found]
 
 
-@router.post("/call/cancel")
-async def cancel(visit: Operating, call: Named) -> Response:
-    return receipt(await visit.admin.cancel(**call), call)
+@router.get("/search")
+async def search(visit: Visiting, q: str = "") -> Response:
+    found = await _matches(visit, q)
+    # Another spelling of an id may be another call, so that is only offered.
+    if len(found) == 1 and q.strip() in found[0][0].value:
+        return go_to(found[0][1])
+    reasons = [] if found else await _unadmitted(visit)
+    return visit.page("search.html", q=q, near=found, reasons=reasons)
 
 
 @router.get("/approvals")
-async def list_approvals(visit: Visiting, after: str | None = None) -> Response:
+async def list_approvals(visit: Visiting) -> Response:
     visit.caller.require("approve")
-    waiting = visit.admin.approvals(tenant=visit.caller.tenant(), after=after)
-    page = page_of(await first(waiting, PAGE_ITEMS + 1), PAGE_ITEMS)
+    tenant, listing = visit.caller.tenant(), Listing(visit, CallFilter)
+    page = await listing.page(
+        lambda at, n: first(visit.admin.approvals(tenant=tenant, after=at), n)
+    )
     return visit.page("approvals.html", page=page)
 
 
-@router.post("/call/approve")
-async def approve(visit: Visiting, call: Seen) -> Response:
-    visit.caller.require("approve")
-    async with deciding(visit, call):
-        await visit.admin.approve(**call)
-    return receipt("approved", call)
+def _to_cancel(visit: Visit) -> Listing:
+    if not (listing := Listing(visit, CallFilter)).typed:
+        raise BadFilter("Filter the calls first. Nothing was cancelled.")
+    return listing
 
 
-@router.post("/call/deny")
-async def deny(
-    visit: Visiting, call: Seen, reason: Annotated[str, Form(max_length=MAX_REASON_CHARS)] = ""
-) -> Response:
-    visit.caller.require("approve")
-    async with deciding(visit, call):
-        await visit.admin.deny(**call, reason=reason)
-    return receipt("denied", call)
+@router.get("/calls/cancel")
+async def preview_cancel(visit: Operating) -> Response:
+    """After the button too, since what is left to cancel is what is true now."""
+    listing, now = _to_cancel(visit), datetime.now(UTC)
+    until = min(now, listing.where.get("until", now))  # what comes later is not what was previewed
+    where: dict[str, Any] = listing.where | {"until": until}
+    plan = await visit.admin.cancel_many(dry_run=True, **where)
+    fixed = listing.fixed | {"until": until.isoformat()}
+    return visit.page("cancel.html", listing=listing, fixed=fixed, plan=plan)
+
+
+@router.post("/calls/cancel")
+async def cancel_calls(visit: Operating) -> Response:
+    listing = _to_cancel(visit)
+    await visit.admin.cancel_many(by=visit.caller.actor(), **listing.where)
+    return go_to("/calls/cancel", **listing.fixed)

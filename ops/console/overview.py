@@ -1,13 +1,22 @@
 """The fleet and its tools over time."""
 
+import asyncio
+import math
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from fastapi import APIRouter, Response
 
-from .charts import ceiling
-from .receipts import receipt
-from .visit import Operating, Visiting, go_to
+from ...infra.ledger import Row
+from ..admin.stats import Period
+from ..admin.status import FleetStatus
+from .letters import count_letters
+from .render import duration, link
+from .visit import Operating, Visit, Visiting, go_to
+
+LONG_WAIT_SECONDS = 60
+RECENT_STEPS, FAILING_SHARE = 5, 0.1  # of the chart's steps, and of the calls that ended in them
 
 router = APIRouter()
 
@@ -29,49 +38,122 @@ async def overview(visit: Visiting, window: Window = "1h") -> Response:
     caller, admin = visit.caller, visit.admin
     if "operate" not in caller.roles:
         return go_to("/approvals")
-    steps = await admin.activity(tenant=caller.tenant(), since=_since(window))
-    causes = await admin.dead_letter_summary(tenant=caller.tenant())
+    steps, letters = await asyncio.gather(
+        admin.activity(tenant=caller.tenant(), since=_since(window)),
+        count_letters(visit, {"tenant": caller.tenant()}),
+    )
+    fleet = await visit.status() if caller.sees_fleet else None
     return visit.page(
         "overview.html",
         window=window,
         steps=steps,
         step_seconds=_WINDOWS[window].total_seconds() / len(steps),
-        ceiling=ceiling,
-        dead_letters=sum(cause.count for cause in causes),
-        fleet=await admin.status() if caller.sees_fleet else None,
-        schedules=await admin.schedules() if caller.sees_fleet else [],
+        ceiling=_ceiling,
+        dead_letters=letters,
+        fleet=fleet,
+        schedules=await admin.schedules() if fleet else [],
+        troubles=[*(_of_fleet(fleet) if fleet else ()), *_of_calls(steps, letters, window)],
     )
 
 
-@router.post("/pause")
-async def pause(visit: Operating, toolset: str | None = None, tool: str | None = None) -> Response:
+def _of_fleet(fleet: FleetStatus) -> Iterator[tuple[str, str]]:
+    """What is wrong, and where to go."""
+    if fleet.kafka_error:
+        yield f"Kafka does not answer, so no call comes in. {fleet.kafka_error}", "#toolsets"
+    if not fleet.toolsets:
+        yield "No worker has run yet.", "#toolsets"
+    for each in fleet.toolsets:
+        waiting = link("/calls", toolset=each.name, state="incoming,waiting")
+        if each.unowned_partitions:
+            yield f"Partitions of {each.name} with no worker: {each.unowned_partitions}.", "#more"
+        if each.lost_records:
+            yield f"Kafka deleted unread calls of {each.name}: {each.lost_records:,}.", "#toolsets"
+        if each.oldest_wait and each.oldest_wait.seconds > LONG_WAIT_SECONDS:
+            yield f"A call of {each.name} has waited {duration(each.oldest_wait.seconds)}.", waiting
+    for pause in fleet.pauses:
+        to = link("/tools", name=pause.tool) if pause.tool else "#toolsets"
+        yield f"{pause.tool or pause.toolset} is paused.", to
+    for breaker in fleet.open_breakers:
+        yield f"The breaker of {breaker.tool} is open.", link("/calls", tool=breaker.tool)
+    for limit in (each for each in fleet.limits if each.shut_until):
+        yield f"The limit {limit.name} is shut.", "#more"
+    for hot in (each for each in fleet.hot_keys if each.held):
+        yield f"A dead letter holds {hot.key}.", link("/dead-letters", key=hot.key)
+
+
+def _of_calls(steps: list[Period], letters: int, window: Window) -> Iterator[tuple[str, str]]:
+    if letters:
+        yield f"Dead letters that wait for a decision: {letters:,}.", "/dead-letters"
+    recent = steps[-RECENT_STEPS:]
+    calls, failed = sum(step.calls for step in recent), sum(step.failed for step in recent)
+    if failed > calls * FAILING_SHARE:
+        to = link("/calls", outcome="failed", since=window)
+        yield f"{failed:,} of the last {calls:,} calls failed.", to
+
+
+def _ceiling(values: Sequence[float | None]) -> float:
+    """The round number at the top of an axis."""
+    most = max(filter(None, values), default=1)
+    unit = 10.0 ** math.floor(math.log10(most))
+    return next(unit * step for step in (1, 2, 4, 6, 8, 10) if unit * step >= most * (1 - 1e-9))
+
+
+@router.post("/fleet/{action}")
+async def pause_or_resume(
+    visit: Operating,
+    action: Literal["pause", "resume"],
+    toolset: str | None = None,
+    tool: str | None = None,
+    schedule: str | None = None,
+    limit: str | None = None,
+) -> Response:
     visit.caller.require_fleet()
-    await visit.admin.pause(tool=tool, toolset=toolset)
-    return receipt("paused")
+    if schedule:
+        await getattr(visit.admin, f"{action}_schedule")(schedule, toolset=toolset)
+    else:
+        await getattr(visit.admin, action)(limit, tool=tool, toolset=toolset)
+    return go_to("/paused", toolset=toolset, tool=tool, schedule=schedule, limit=limit)
 
 
-@router.post("/resume")
-async def resume(visit: Operating, toolset: str | None = None, tool: str | None = None) -> Response:
+@router.get("/paused")
+async def show_pause(
+    visit: Operating, toolset: str = "", tool: str = "", schedule: str = "", limit: str = ""
+) -> Response:
+    """As it is now, and with no button under the pointer."""
     visit.caller.require_fleet()
-    others = await visit.admin.resume(tool=tool, toolset=toolset)
-    return receipt("still_paused" if others else "resumed")
+    name = schedule or limit or tool or toolset
+    if schedule:
+        is_paused = (await visit.admin._schedule(schedule, toolset))["paused"]
+        news = "is paused" if is_paused else "is not paused"
+    elif limit:
+        shut = [each.name for each in (await visit.status()).limits if each.shut_until]
+        news = "is shut" if limit in shut else "is open"
+    elif pauses := await _pauses(visit, tool or None, toolset or None):
+        is_own = any(each["tool"] == (tool or None) for each in pauses)
+        news = "is paused" if is_own else f"is still paused, since all of {pauses[0]['toolset']} is"
+    else:
+        news = "is not paused"
+    return visit.page("paused.html", news=f"{name} {news}.")
 
 
-@router.post("/schedule/pause")
-async def pause_schedule(visit: Operating, toolset: str, name: str) -> Response:
-    visit.caller.require_fleet()
-    await visit.admin.pause_schedule(name, toolset=toolset)
-    return receipt("paused")
-
-
-@router.post("/schedule/resume")
-async def resume_schedule(visit: Operating, toolset: str, name: str) -> Response:
-    visit.caller.require_fleet()
-    await visit.admin.resume_schedule(name, toolset=toolset)
-    return receipt("resumed")
+async def _pauses(visit: Visit, tool: str | None, toolset: str | None = None) -> list[Row]:
+    """Those that stop this tool, or the whole of this toolset."""
+    admin = visit.admin
+    toolset, _ = await admin._named(None, tool, toolset)
+    rows = await admin._fetch(admin._ledger.sql.every_pause)
+    return [row for row in rows if row["toolset"] == toolset and row["tool"] in (None, tool)]
 
 
 @router.get("/tools")
-async def tools(visit: Operating, window: Window = "24h", name: str | None = None) -> Response:
-    found = await visit.admin.stats(tool=name, tenant=visit.caller.tenant(), since=_since(window))
-    return visit.page("tool.html" if name else "tools.html", window=window, name=name, tools=found)
+async def tools(
+    visit: Operating,
+    window: Window = "24h",
+    name: str | None = None,
+    sort: Literal["calls", "failed", "p95_seconds"] = "calls",
+) -> Response:
+    found = await visit.admin._stats(name, visit.caller.tenant(), _since(window), sample=bool(name))
+    if name:
+        pauses = await _pauses(visit, name)
+        return visit.page("tool.html", window=window, name=name, tools=found, pauses=pauses)
+    found.sort(key=lambda each: -getattr(each, sort))
+    return visit.page("tools.html", window=window, sort=sort, tools=found)

@@ -1,6 +1,8 @@
 """Templates, in which every value is text."""
 
+import json
 import math
+import re
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
@@ -12,9 +14,15 @@ from markupsafe import Markup
 from pydantic_core import to_jsonable_python
 
 from ...contracts.jsontext import dumps, printable
-from ..gateway.calls import MAX_REASON_CHARS
-from ..gateway.problems import Problem
+from ..filters import OUTCOMES, STATES
 
+TICKS = {
+    "include_unknown": "Run it though it may have taken effect",
+    "include_overtaken": "Run it though a later call came first",
+    "ignore_deadline": "Ignore its deadline",
+}
+# Users' text can't look like either: its quotes and brackets are escaped.
+_ADDRESS, _CELL = re.compile(' (href|src|action)="/'), re.compile("<td")
 _UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 
 
@@ -51,6 +59,20 @@ def relative(at: datetime) -> str:
     return f"{span} ago" if seconds > 0 else f"in {span}"
 
 
+def _editable(value: Any) -> Markup:
+    """With escapes only for what can't be seen, so that it reads back."""
+    text = dumps(value, indent=2, ensure_ascii=False)
+    return Markup.escape(
+        "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
+    )
+
+
+def _labelled(cells: Markup, headings: list[str]) -> Markup:
+    """On a phone a row is a card, and each cell shows its own heading."""
+    labels = (heading.lstrip(">") for heading in headings)
+    return Markup(_CELL.sub(lambda _: f'<td data-label="{next(labels)}"', cells))
+
+
 _templates = Environment(
     loader=PackageLoader(__package__ or ""),
     autoescape=True,
@@ -59,13 +81,15 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"link": link, "call_link": call_link, "max_reason_chars": MAX_REASON_CHARS}
+_templates.globals |= {"link": link, "call_link": call_link}
+_templates.globals |= {"TICKS": TICKS, "STATES": STATES, "OUTCOMES": OUTCOMES}
 _templates.filters |= {
     "duration": duration,
     "relative": relative,
     "number": "{:,}".format,
     "percent": lambda share: f"{math.floor(share * 1000 + 1e-9) / 10:g}%",  # 100% means all
-    "editable": lambda value: dumps(value, indent=2),  # escaped, so that it reads back
+    "editable": _editable,
+    "labelled": _labelled,
     "verbatim": Markup.escape,  # for its writer, who may send it again
     "json": lambda value, indent=None: dumps(
         value, ensure_ascii=False, indent=indent, default=to_jsonable_python
@@ -75,19 +99,14 @@ _templates.filters |= {
 
 def render(request: Request, template: str, *, status: int = 200, **values: Any) -> Response:
     visit = getattr(request.state, "visit", None)
+    settings = request.app.state.gateway.settings
     html = _templates.get_template(template).render(
+        {"typed": {}, "action": None, "error": None} | values,
         viewer=visit and visit.caller,
         csrf=visit and visit.csrf,
-        namespace=request.app.state.gateway.settings.namespace,
+        namespace=settings.namespace,
         by_click="referer" in request.headers and "/login" not in request.headers["referer"],
-        **values,
     )
+    if settings.prefix:
+        html = _ADDRESS.sub(lambda found: f' {found[1]}="{settings.prefix}/', html)
     return HTMLResponse(html, status)
-
-
-def show_problem(request: Request, problem: Problem) -> Response:
-    if "text/html" not in request.headers.get("accept", ""):
-        return problem.response()
-    response = render(request, "problem.html", status=problem.status_code, problem=problem)
-    response.headers.update(problem.headers or {})
-    return response

@@ -27,6 +27,7 @@ def application(gateway: Gateway) -> FastAPI:
     # The version is the API's, since anyone may read the document.
     app = FastAPI(title="toolrail", version="1", docs_url=None, redoc_url=None)
     app.state.gateway = gateway
+    app.state.unread = console.UnreadCounts(gateway.admin)
     app.add_middleware(Door, gateway=gateway)
     for part in (submit, completions, follow, calls, letters, erasures, fleet):
         app.include_router(part.router, responses={"default": _PROBLEM})
@@ -43,7 +44,7 @@ async def _answer(request: Request, error: Exception) -> Response:
     problem = problem_of(error)
     if request.scope["path"].startswith(GUARDED):
         return problem.response()
-    return console.show_problem(request, problem)
+    return await console.show_problem(request, problem)
 
 
 def _complete(document: dict[str, Any]) -> None:

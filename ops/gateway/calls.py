@@ -7,7 +7,6 @@ from pydantic import BaseModel, Field, StrictBool, model_validator
 
 from ...contracts.bounds import MAX_MESSAGE_CHARS
 from ...contracts.messages import Id
-from ...workers.door import State
 from ..admin import NotFound
 from ..admin.approvals import Approval
 from ..admin.cancels import Cancellation
@@ -17,16 +16,18 @@ from .locations import Located
 from .parameters import (
     Anyone,
     Approver,
+    CallFilter,
     NoQuery,
+    OfTenant,
     Operator,
     Page,
     Paging,
     Seen,
     Segment,
-    Where,
     Whose,
     first,
     page_of,
+    within,
 )
 from .problems import Problem
 
@@ -35,10 +36,8 @@ MAX_REASON_CHARS = MAX_MESSAGE_CHARS // 2  # it is part of a message
 router = APIRouter(prefix="/v1")
 
 
-class CallFilter(Where):
-    state: State | None = None
-    principal: str | None = None
-    run_id: str | None = None
+class ApprovalPaging(OfTenant, Paging):
+    pass
 
 
 class CallPaging(CallFilter, Paging):
@@ -75,11 +74,10 @@ class Done(BaseModel):
 @router.get("/calls", tags=["calls"], response_model=Page[CallSummary])
 async def list_calls(gateway: Open, caller: Anyone, query: Annotated[CallPaging, Query()]) -> Any:
     """Newest first."""
-    own = caller.only_principal
-    if own and query.principal not in (None, own):
+    own, where = caller.only_principal, within(caller, query)
+    if own and where["principal"] not in (None, own):
         raise Problem(403, "other_principal", "This token sees only its own principal's calls.")
-    where = dict(query)
-    where.update(tenant=caller.tenant(query.tenant), principal=own or query.principal)
+    where["principal"] = own or where["principal"]
     async with gateway.rates.turn(caller.name):  # it may scan the ledger
         calls = await gateway.admin.calls(**where | {"limit": where["limit"] + 1})
     return page_of(calls, query.limit)
@@ -108,13 +106,14 @@ async def cancel_calls(
     gateway: Open, caller: Operator, query: NoQuery, body: BulkCancel
 ) -> Cancellation:
     """Cancel the admitted calls that match every filter."""
-    fields: dict[str, Any] = {**dict(body), "tenant": caller.tenant(body.tenant)}
     async with gateway.rates.turn(caller.name):
-        return await gateway.admin.cancel_many(**fields, by=caller.actor())
+        return await gateway.admin.cancel_many(**within(caller, body), by=caller.actor())
 
 
 @router.get("/approvals", tags=["approvals"], response_model=Page[Approval])
-async def list_approvals(gateway: Open, caller: Approver, query: Annotated[Paging, Query()]) -> Any:
+async def list_approvals(
+    gateway: Open, caller: Approver, query: Annotated[ApprovalPaging, Query()]
+) -> Any:
     """The calls that await approval, the one that expires soonest first."""
     waiting = gateway.admin.approvals(tenant=caller.tenant(query.tenant), after=query.after)
     return page_of(await first(waiting, query.limit + 1), query.limit)

@@ -22,6 +22,7 @@ _METHODS = ("GET", "HEAD", "POST", "DELETE")
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self'; "
+    "script-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
@@ -54,7 +55,9 @@ class Door:
             nonlocal answered
             if message["type"] == "http.response.start":
                 answered = True
-                MutableHeaders(scope=message).update(_HEADERS)
+                (headers := MutableHeaders(scope=message)).update(_HEADERS)
+                if (location := headers.get("location", "")).startswith("/"):
+                    headers["location"] = self._gateway.settings.prefix + location
                 self._count(scope, message["status"], time.monotonic() - began)
             await send(message)
 

@@ -5,40 +5,31 @@ from typing import Annotated, Any, Self
 from fastapi import APIRouter, Query, Request
 from pydantic import Field, StrictBool, model_validator
 
-from ..admin.filters import Filter
 from ..admin.letters import Cause, Letter
 from ..admin.replay import Replay
 from .bodies import ExactRoute
-from .caller import Caller
-from .calls import Done
+from .calls import MAX_REASON_CHARS, Done
 from .gateway import Open
 from .parameters import (
     MAX_WAIT_SECONDS,
     Exact,
+    LetterFilter,
     NoQuery,
     Operator,
     Page,
     Paging,
     Seen,
     Segment,
-    Where,
     Whole,
     Whose,
     first,
     page_of,
+    within,
 )
 from .problems import Problem
 from .waiting import unless
 
 router = APIRouter(prefix="/v1/dead-letters", tags=["dead letters"], route_class=ExactRoute)
-
-
-class LetterFilter(Where):
-    code: str | None = None
-
-    def within(self, caller: Caller) -> Filter:
-        where: Any = {name: getattr(self, name) for name in LetterFilter.model_fields}
-        return Filter(**where | {"tenant": caller.tenant(self.tenant)})  # type: ignore[typeddict-item]
 
 
 class LetterPaging(LetterFilter, Paging):
@@ -57,7 +48,7 @@ class BulkReplay(LetterFilter, Flags):
 
     @model_validator(mode="after")
     def _risks_each_once(self) -> Self:
-        if self.include_unknown and not (self.dry_run or self.until):
+        if self.include_unknown and not (self.dry_run or dict(self)["until"]):
             raise ValueError("include_unknown needs `until`, the time when you saw the letters")
         return self
 
@@ -72,6 +63,10 @@ class OneReplay(Flags, Seen):
         return self
 
 
+class Discard(Seen):
+    reason: str = Field(default="", max_length=MAX_REASON_CHARS)
+
+
 class Resolution(Seen):
     applied: StrictBool
     output: Any = None
@@ -82,8 +77,8 @@ async def list_dead_letters(
     gateway: Open, caller: Operator, query: Annotated[LetterPaging, Query()]
 ) -> Any:
     """The open dead letters, oldest first."""
-    letters = gateway.admin.dead_letters(after=query.after, **query.within(caller))
-    return page_of(await first(letters, query.limit + 1), query.limit)
+    limit = (where := within(caller, query)).pop("limit")
+    return page_of(await first(gateway.admin.dead_letters(**where), limit + 1), limit)
 
 
 @router.get("/summary")
@@ -91,7 +86,7 @@ async def summarize_dead_letters(
     gateway: Open, caller: Operator, query: Annotated[LetterFilter, Query()]
 ) -> Whole[Cause]:
     """By tool and cause, the most frequent first."""
-    return Whole(items=await gateway.admin.dead_letter_summary(**query.within(caller)))
+    return Whole(items=await gateway.admin.dead_letter_summary(**within(caller, query)))
 
 
 @router.post("/replay")
@@ -99,15 +94,7 @@ async def replay_dead_letters(
     request: Request, gateway: Open, caller: Operator, query: NoQuery, body: BulkReplay
 ) -> Replay:
     """Hand those that match, and are safe to repeat, back to the workers. `{}` matches all."""
-    replaying = gateway.admin.replay(
-        include_unknown=body.include_unknown,
-        include_overtaken=body.include_overtaken,
-        ignore_deadline=body.ignore_deadline,
-        dry_run=body.dry_run,
-        rate=body.rate,
-        by=caller.actor(),
-        **body.within(caller),
-    )
+    replaying = gateway.admin.replay(**within(caller, body), by=caller.actor())
     # The body has been read, so all that can still be received is the client's leaving.
     ends = request.receive(), gateway.closing.wait()
     if report := await unless(replaying, *ends, seconds=MAX_WAIT_SECONDS):
@@ -156,7 +143,7 @@ async def discard_dead_letter(
     gateway: Open,
     caller: Operator,
     query: Whose,
-    body: Seen | None = None,
+    body: Discard | None = None,
 ) -> Done:
     """Close a letter, and publish nothing."""
     by, tenant = caller.actor(), caller.tenant(query.tenant)

@@ -54,5 +54,8 @@ class GatewayAdmin(Admin):
     async def story_for(self, caller: Caller, call: Row) -> Story:
         shared = ("tenant", "principal") if caller.only_principal else ("tenant",)
         return await self._story(
-            call, shared=() if caller.sees_fleet else shared, details="operate" in caller.roles
+            call,
+            shared=() if caller.sees_fleet else shared,
+            details="operate" in caller.roles,
+            decisions="approve" in caller.roles,
         )

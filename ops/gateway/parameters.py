@@ -3,13 +3,14 @@
 import contextlib
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
-from typing import Annotated, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar
 from urllib.parse import unquote
 
 from fastapi import Query, Request, Security
 from fastapi.security import HTTPBearer
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, create_model
 
+from .. import filters
 from ..admin.approvals import Approval
 from ..admin.letters import Letter
 from ..admin.story import CallSummary
@@ -60,21 +61,31 @@ class OfTenant(Exact):
     tenant: str | None = Field(default=None, description="For a key that sees the whole fleet.")
 
 
-class Where(OfTenant):
-    """The filters that calls and dead letters share."""
+def _query_for(kind: Any) -> Any:
+    fields: dict[str, Any] = {
+        name: ((Moment if is_time else str) | None, Field(default=None, description=help))
+        for name, (is_time, help) in filters.fields_of(kind).items()
+    }
+    return create_model(kind.__name__, __base__=Exact, **fields)
 
-    toolset: str | None = None
-    tool: str | None = None
-    key: str | None = None
-    since: Moment | None = None
-    until: Moment | None = None
+
+if TYPE_CHECKING:
+    CallFilter = OfTenant
+    LetterFilter = OfTenant
+else:
+    CallFilter, LetterFilter = _query_for(filters.CallFilter), _query_for(filters.LetterFilter)
+
+
+def within(caller: Caller, asked: OfTenant) -> dict[str, Any]:
+    """A query's or a body's fields, held to the caller's tenant."""
+    return dict(asked) | {"tenant": caller.tenant(asked.tenant)}
 
 
 class Waiting(Exact):
     wait: float = Field(default=0, ge=0, le=MAX_WAIT_SECONDS, description="Seconds.")
 
 
-class Paging(OfTenant):
+class Paging(Exact):
     limit: int = Field(default=100, ge=1, le=MAX_PAGE_ITEMS)
     after: str | None = Field(default=None, description="`next` of the page before.")
 

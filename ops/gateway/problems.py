@@ -13,8 +13,8 @@ from starlette.exceptions import HTTPException
 
 from ...infra.errors import ToolrailError, Unreachable
 from ..admin.approvals import OwnCall
-from ..admin.cursors import BadCursor
 from ..admin.session import NotFound
+from ..filters import BadFilter
 
 log = logging.getLogger("toolrail")
 
@@ -66,7 +66,7 @@ def problem_of(error: Exception) -> Problem:
             return Problem(503, "unavailable", detail, RETRY_SOON)
         case NotFound():
             return Problem(404, "not_found", str(error))
-        case BadCursor():
+        case BadFilter():
             return Problem(422, "invalid_request", str(error))
         case OwnCall():
             return Problem(403, "own_call", str(error))

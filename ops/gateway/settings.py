@@ -1,9 +1,9 @@
 """The gateway's settings. docs/gateway.md describes them."""
 
 from typing import Self
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from ...infra.settings import Settings
 from .rates import limiter
@@ -15,6 +15,7 @@ class GatewaySettings(Settings):
     gateway_rate: str = "500/s"
     metrics_host: str = "127.0.0.1"
     public_url: str | None = None
+    runs: str | None = Field(default=None, repr=False)
     allowed_origins: str = ""
     jwks_url: str | None = None
     jwt_issuer: str | None = None
@@ -22,6 +23,11 @@ class GatewaySettings(Settings):
     jwt_audience_claim: str = "aud"
     jwt_tenant_claim: str = "tenant"
     jwt_roles_claim: str = "roles"
+
+    @property
+    def prefix(self) -> str:
+        """The path that a proxy takes off."""
+        return quote(urlsplit(self.public_url or "").path.rstrip("/"), safe="/%")
 
     @property
     def origins(self) -> set[str]:

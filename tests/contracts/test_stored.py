@@ -22,8 +22,9 @@ MIGRATIONS = {
     "0008_workflows.sql": "b522bcfb86d71568",
     "0009_feed.sql": "61ac7bd2398328be",
     "0010_sealing.sql": "b9f94d0923b510a8",
+    "0011_failures.sql": "37fe40fac2fcce99",
 }
-FUNCTIONS = 10, "397e7fe86f35b02c"
+FUNCTIONS = 11, "397e7fe86f35b02c"
 
 
 def test_a_migration_is_never_edited():

@@ -4,9 +4,15 @@ import contextlib
 import os
 import shutil
 
+import pytest
 from playwright.async_api import async_playwright
 
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+
+# .ci/run sets CI, so there a missing browser is a failure.
+needs_browser = pytest.mark.skipif(
+    not (CHROMIUM or os.environ.get("CI")), reason="Chromium is not on PATH"
+)
 
 
 @contextlib.asynccontextmanager

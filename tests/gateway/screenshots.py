@@ -1,11 +1,16 @@
-"""Pictures of every page, empty and full, light and dark: `FOLDER SECONDS_OF_TRAFFIC`."""
+"""Pictures of every page, empty and full, light and dark, wide and narrow.
+
+Arguments: FOLDER SECONDS_OF_TRAFFIC
+"""
 
 import asyncio
+import itertools
 import logging
 import math
 import random
 import sys
 import time
+import uuid
 from pathlib import Path
 
 from benchmarks.rig import fresh_stack
@@ -16,6 +21,8 @@ from tests.support.fleet import Fleet
 PAGES = {
     "overview": "/?window=5m",
     "calls": "/calls",
+    "search": "/search?q=a-104",
+    "cancel": "/calls/cancel?state=waiting",
     "approvals": "/approvals",
     "letters": "/dead-letters",
     "replay": "/dead-letters/replay",
@@ -33,7 +40,10 @@ async def traffic(front, seconds):
     client, began, chance = await front.fleet.client(), time.monotonic(), random.Random(1)
     ann = {"id": "ann", "tenant": "acme"}
     while (part := (time.monotonic() - began) / seconds) < 1:
-        orders = [f"A-{chance.randrange(105, 400)}" for _ in range(int(9 + 5 * math.sin(9 * part)))]
+        orders = [
+            str(uuid.UUID(int=chance.getrandbits(128)))
+            for _ in range(int(9 + 5 * math.sin(9 * part)))
+        ]
         front.till.down = set(orders[:3] if 0.6 < part < 0.68 else ())
         for order in orders:
             cents = chance.choice([0, *[500, 1250, 1999, 3400] * 15])
@@ -55,15 +65,15 @@ async def traffic(front, seconds):
 
 
 async def shoot(front, token, folder, state):
-    for scheme in ("light", "dark"):
-        size = {"width": 1360, "height": 860}
+    for scheme, width in itertools.product(("light", "dark"), (1280, 390)):
+        size, look = {"width": width, "height": 860}, f"{scheme}-{width}"
         async with browsing(front.url, color_scheme=scheme, viewport=size) as page:
             await page.goto("/")
-            await page.screenshot(path=folder / f"login-{scheme}.png")
+            await page.screenshot(path=folder / f"login-{look}.png")
             await log_in(page, token)
             for name, path in PAGES.items():
                 await page.goto(path)
-                await page.screenshot(path=folder / f"{name}-{state}-{scheme}.png")
+                await page.screenshot(path=folder / f"{name}-{state}-{look}.png")
 
 
 async def main(stack, folder, seconds):

@@ -6,11 +6,11 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import expect
 
-from tests.gateway.browser import CHROMIUM, browsing, log_in
+from tests.gateway.browser import browsing, log_in, needs_browser
 
 pytestmark = [
     pytest.mark.asyncio(loop_scope="module"),
-    pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH"),
+    needs_browser,
 ]
 
 
@@ -75,16 +75,21 @@ async def test_a_double_click_decides_one_call(front, page, ann, name, status):
 
 
 async def test_no_other_button_leaves_one_under_the_pointer(front, page, ann):
-    presses = {"Replay": None, "It did not": "Resolve it by hand", "Discard": "Discard it"}
+    presses = {"Replay": None, "It did not": "It did not take effect…", "Discard": "Discard it"}
     for name, opener in presses.items():
         await die(front, ann, name[:2])
         await open_call(page, name[:2])
         if opener:
+            await expect(button(page, name)).to_be_hidden()  # until its question is seen
             await page.get_by_text(opener).click()
+        if name == "Discard":
+            await page.get_by_label("Reason for discarding").fill("Paid by hand.")
         await press_and_find_nothing_to_press(page, name)
     await ann.submit("waits", order="waits", cents=6000, wait=0)
     await ann.reach("waits", "awaiting")
     await open_call(page, "waits")
+    await expect(button(page, "Cancel the call")).to_be_hidden()
+    await page.get_by_text("Cancel the call…").click()
     await press_and_find_nothing_to_press(page, "Cancel the call")
     for name in ("Pause", "Resume"):
         await page.goto("/")
@@ -125,7 +130,7 @@ async def test_either_replay_button_runs_what_was_typed(front, page, ann, name):
     if name == "Replay":
         await page.get_by_text("Edit the arguments").click()  # closed again
     await button(page, name).click()
-    await expect(page.get_by_role("status")).to_contain_text("with the new arguments")
+    await expect(page.get_by_role("status")).to_contain_text("with new arguments")
     assert ((await ann.result(id))["status"], paid(front, id)) == ("ok", [50])
 
 
@@ -134,6 +139,20 @@ async def test_an_untouched_box_keeps_the_hidden_values(front, page, ann):
     await open_call(page, "kept")
     await press_and_find_nothing_to_press(page, "Replay")
     assert (await ann.result("kept"))["output"]["card"] == "4242 ö\u202e"
+
+
+async def test_an_edit_keeps_the_hidden_values_and_shows_letters_as_letters(front, page, ann):
+    front.till.down.add("Königstraße")
+    await ann.submit("street", order="Königstraße", cents=7, card="4242-9")
+    front.till.down.clear()
+    await open_call(page, "street")
+    await page.get_by_text("Edit the arguments").click()
+    box = page.get_by_label("New arguments")
+    shown = await box.input_value()
+    assert "Königstraße" in shown
+    await box.fill(shown.replace("7", "8"))
+    await press_and_find_nothing_to_press(page, "Replay with these")
+    assert (await ann.result("street"))["output"] == {"cents": 8, "card": "4242-9"}
 
 
 async def test_no_button_ignores_a_typed_reason_or_output(front, page, ann):
@@ -149,7 +168,7 @@ async def test_no_button_ignores_a_typed_reason_or_output(front, page, ann):
 
     await die(front, ann, "typed")
     await open_call(page, "typed")
-    await page.get_by_text("Resolve it by hand").click()
+    await page.get_by_text("It took effect…").click()
     await page.get_by_label("Its output").fill('"paid"')
     for name in ("Replay", "It did not"):
         await expect(button(page, name)).to_be_hidden()
@@ -165,7 +184,9 @@ async def test_a_letter_that_a_later_write_has_passed_needs_a_tick(front, page, 
     await expect(page.locator(".badge.warn")).to_have_text(mark)
     await open_call(page, mark)
     await button(page, "Replay").click()
-    await expect(page.get_by_role("alert")).to_contain_text("with its box ticked")
-    await page.get_by_label(f"Run it though it was {mark}").check()
+    await expect(page.get_by_role("alert")).to_contain_text(
+        "“Run it though a later call came first”"
+    )
+    await page.get_by_label("Run it though a later call came first").check()
     await press_and_find_nothing_to_press(page, "Replay")
     assert ((await ann.result(mark))["status"], paid(front, mark)) == ("ok", [cents, 1])

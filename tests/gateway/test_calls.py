@@ -238,7 +238,8 @@ async def test_dead_letters(front):
 
     assert (await post("replay", tol="x"), await post("replay?tool=x")) == (422, 422)
     shown = (await ann.get("/v1/dead-letters/till/edit")).json()["arguments"]
-    assert await post("till/edit/replay", arguments=shown) == 409  # its card is redacted
+    masked = shown | {"order": shown["card"]}  # a mask where nothing was hidden
+    assert await post("till/edit/replay", arguments=masked) == 409
     assert await post("till/doubt/replay") == 409
     await post("till/discard/discard")
     assert (await post("replay", dry_run=True))["skipped_unknown"] == 1

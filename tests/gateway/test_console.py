@@ -4,7 +4,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.gateway.browser import CHROMIUM, browsing, log_in
+from tests.gateway.browser import browsing, log_in, needs_browser
 from tests.gateway.front import problem
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -30,7 +30,7 @@ async def crawl(browser):
                 "default-src 'none'" in answer.raise_for_status().headers["content-security-policy"]
             )
             pages[path] = text = answer.text
-            queue += map(html.unescape, re.findall('<a [^>]*href="(/[^"]*)"', text))
+            queue += map(html.unescape, re.findall('<a [^>]*href="(/[^"#]*)"', text))
             forms.update(map(html.unescape, re.findall('method="post" action="([^"]*)"', text)))
     return pages, forms - {"/logout"}
 
@@ -47,7 +47,7 @@ async def fill(front, tenant, order):
     return ann
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")
+@needs_browser
 async def test_a_person_approves_a_refund_and_replays_dead_letters(front):
     ann = await fill(front, "shop", "A-104")
     front.till.down.add("A-105")
@@ -72,7 +72,9 @@ async def test_a_person_approves_a_refund_and_replays_dead_letters(front):
         await page.get_by_text("Edit the arguments").click()
         await page.get_by_label("New arguments").fill('{\n"order": "A-105", "cents": 30}')
         await page.get_by_role("button", name="Replay with these").click()
-        await expect(page.get_by_role("status")).to_contain_text("Handed back")
+        await expect(page.get_by_role("status")).to_contain_text(
+            "Replayed with new arguments by bob"
+        )
 
         await page.get_by_role("link", name="Dead letters").click()
         await page.get_by_role("link", name="Replay all").click()
@@ -94,16 +96,16 @@ async def test_every_page_keeps_text_as_text_and_no_form_works_from_elsewhere(fr
     browser = await logged_in(front, await front.key("approve", "operate"))
     pages, forms = await crawl(browser)
     assert {path.partition("?")[0] for path in pages} == {
-        *("/", "/calls", "/call", "/lane", "/run", "/approvals", "/tools"),
+        *("/", "/calls", "/call", "/lane", "/run", "/approvals", "/tools", "/calls/cancel"),
         *("/dead-letters", "/dead-letters/replay"),
     }
     text = "".join(pages.values())
     assert "&lt;img src=x" in text
-    assert not [each for each in ("<img src=x", "\u202e", "4242-4242", "<script") if each in text]
+    assert not [each for each in ("<img src=x", "\u202e", "4242-4242", "<script>") if each in text]
 
     stranger = await logged_in(front, await front.key("approve", "operate", tenant="stranger"))
     before = await front.fleet.sql("SELECT count(*) FROM {schema}.events")
-    assert len({form.partition("?")[0] for form in forms}) == 8
+    assert len({form.partition("?")[0] for form in forms}) == 9
     for form in forms:
         data = {"csrf": browser.csrf, "applied": "true"}
         assert problem(await browser.post(form, data=data | {"csrf": stranger.csrf}))[1] == "csrf"
@@ -138,7 +140,7 @@ async def test_each_role_has_its_own_pages_and_decisions(front):
     assert await decide(approver, "deny", "asks", reason="No.") == 303
     assert await decide(operator, "resolve", "R-doubt", applied="true", output="{") == 422
     assert await decide(operator, "resolve", "R-doubt", applied="true", output="7") == 303
-    assert await decide(operator, "discard", "R-dead") == 303
+    assert await decide(operator, "discard", "R-dead", reason="Old.") == 303
     assert (await ann.result("asks"))["error"]["code"] == "denied"
     assert (await ann.result("R-doubt"))["output"] == 7
     assert "There are no dead letters" in (await operator.get("/dead-letters")).text

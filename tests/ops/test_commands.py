@@ -81,7 +81,7 @@ async def test_submit_keeps_the_files_order_and_says_which_lines_went_wrong(desk
     assert mixed.code == 1
     assert mixed.out.splitlines()[0] == rf"line 2  error  refuse  refused: {ESCAPED}\n"
     assert "2 calls: 1 error, 1 with no result." in mixed.err
-    assert "The first with no result is on line 1," in mixed.err
+    assert "The first with no result is line 1," in mixed.err
     assert [result["output"] for result in large.lines] == [n // 50 + 1 for n in range(1200)]
 
 

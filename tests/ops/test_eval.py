@@ -169,7 +169,7 @@ def command(tmp_path, monkeypatch):
 
     def run(order_id, *options):
         turns[:] = [[{"tool": "get_order", "arguments": {"order_id": order_id}}], "Not yet."]
-        words = ["eval", "cases.jsonl", "--model", "openai-chat:m", *options]
+        words = ["eval", "cases.jsonl", "--model", "openai:m", *options]
         return CliRunner().invoke(app, words, env=env, catch_exceptions=False)
 
     with scripted_model(turns) as env:

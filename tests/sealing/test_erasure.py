@@ -156,7 +156,8 @@ async def test_old_runs_are_deleted_unless_a_later_one_continues_them(fleet, tmp
             return [run async for run in saved_runs(store, fleet.namespace)]
 
         for id in "forgotten", "continued":
-            await Agent(model=Buyer(), client=client, store=store).run("Buy.", run_id=id)
+            keeping = Agent(model=Buyer(), client=client, store=store, keep_seconds=None)
+            await keeping.run("Buy.", run_id=id)
         for run in await saved():
             if kind == "folder":
                 os.utime(tmp_path / "r" / run.name, (long_ago, long_ago))

@@ -25,7 +25,7 @@ async def test_one_trace_spans_the_loop_a_worker_and_a_retry(fleet):
         # So long a delay that only the flush at exit can send the spans.
         otel = model | {"OTEL_EXPORTER_OTLP_ENDPOINT": got.url, "OTEL_BSP_SCHEDULE_DELAY": "600000"}
         worker = await fleet.worker(KIT, env=otel | {"OTEL_SERVICE_NAME": "kit"})
-        ran = await fleet.cli("chat", "--model", "openai-chat:m", "--json", CARD, env=otel)
+        ran = await fleet.cli("chat", "--model", "openai:m", "--json", CARD, env=otel)
         assert ran.json["status"] == "done", ran.err
         assert await worker.stop() == 0
 

@@ -17,15 +17,15 @@ CASE
 END;
 
 -- name: letters_to_replay
--- Those that died after $12 are not what the operator saw, and may be this replay's own.
-WITH asked (include_unknown, ignore_deadline) AS (VALUES ($8::boolean, $9::boolean)),
+-- Those that died after $13 are not what the operator saw, and may be this replay's own.
+WITH asked (include_unknown, ignore_deadline) AS (VALUES ($9::boolean, $10::boolean)),
 letters AS (
     SELECT * FROM {schema}.calls AS c
-    WHERE c.first_position > $10 AND c.finished_at < $12 AND {letter_filter}
-    ORDER BY c.first_position LIMIT $11
+    WHERE c.first_position > $11 AND c.finished_at < $13 AND {letter_filter}
+    ORDER BY c.first_position LIMIT $12
 ), excused AS (
     SELECT call_hash FROM {schema}.calls AS c, asked
-    WHERE {doubts_beside} AND c.finished_at < $12 AND {letter_filter}
+    WHERE {doubts_beside} AND c.finished_at < $13 AND {letter_filter}
         AND {skip_reason} IS NULL AND NOT {was_redone}
 )
 SELECT call_hash, first_position, revision, key, {skip_reason} AS skip, is_redone, is_overtaken

@@ -1,10 +1,10 @@
 -- name: call_summary
 c.id, c.toolset, c.tenant, c.principal, c.run_id, c.tool, c.version, c.key, c.effect, c.state,
 c.code, c.applied, c.may_have_applied, c.revision, c.attempts, c.admitted_at, c.finished_at, c.position,
-c.started_at, c.call_hash, c.further_keys;
+c.started_at, c.call_hash, c.further_keys, c.died_at;
 
 -- name: newest_calls
--- The best $10 rows. Any other parameter may be null. Apart, so that the archive is read backwards
+-- The best $12 rows. Any other parameter may be null. Apart, so that the archive is read backwards
 -- by admission until the page is full, and not at all for the state of an open call. A key's
 -- finished calls are in three indexes.
 SELECT * FROM (
@@ -19,34 +19,44 @@ SELECT * FROM (
     (
         SELECT c.* FROM {schema}.finished_places AS p,
             LATERAL ({matching_finished} AND c.call_hash = p.call_hash OFFSET 0) AS c
-        WHERE p.key = $4 AND p.admitted_at <= coalesce(least($9, $11), 'infinity')
+        WHERE p.key = $4 AND p.admitted_at <= coalesce(least($9, $13), 'infinity')
             AND p.admitted_at >= coalesce($8, '-infinity')
-        ORDER BY p.admitted_at DESC, p.position DESC LIMIT $10
+        ORDER BY p.admitted_at DESC, p.position DESC LIMIT $12
     )
 ) AS c {newest_first};
 
 -- name: matching_finished
-{matching_calls} AND c.state = 'done' AND coalesce($1, 'done') = 'done';
+{matching_calls} AND c.state = 'done' AND 'done' = ANY(coalesce($1, ARRAY['done']));
 
 -- name: open_call_has_key
 ($4::bytea IS NULL OR c.key = $4 OR $4 = ANY(c.further_keys));
 
 -- name: call_filter
 -- All but the key, which is $4.
-($1::text IS NULL OR c.state = $1) AND ($2::text IS NULL OR c.toolset = $2)
+($1::text[] IS NULL OR c.state = ANY($1)) AND ($2::text IS NULL OR c.toolset = $2)
 AND ($3::text IS NULL OR c.tool = $3)
 AND ($5::bytea IS NULL OR c.tenant = $5 OR ($5 = '' AND c.tenant IS NULL))
 AND ($6::bytea IS NULL OR c.principal = $6) AND ($7::bytea IS NULL OR c.run_id = $7)
 AND ($8::timestamptz IS NULL OR c.admitted_at >= $8)
-AND ($9::timestamptz IS NULL OR c.admitted_at < $9);
+AND ($9::timestamptz IS NULL OR c.admitted_at < $9)
+AND ($10::text IS NULL OR c.code = $10) AND CASE $11::text
+    WHEN 'ok' THEN c.state = 'done' AND c.code IS NULL
+    WHEN 'failed' THEN (c.code IS NOT NULL OR c.revision > 0) AND (c.revision > 0 OR NOT {is_stopped})
+    WHEN 'stopped' THEN {is_stopped} AND c.revision = 0
+    ELSE true
+END;
+
+-- name: is_stopped
+-- By a person, which is no failure.
+(c.code IN ('denied', 'cancelled'));
 
 -- name: matching_calls
 SELECT {call_summary} FROM {schema}.every_call AS c
-WHERE {call_filter} AND ($11::timestamptz IS NULL OR c.admitted_at <= $11
-    AND (c.admitted_at, int8send(c.position) || c.call_hash) < ($11, $12::bytea));
+WHERE {call_filter} AND ($13::timestamptz IS NULL OR c.admitted_at <= $13
+    AND (c.admitted_at, int8send(c.position) || c.call_hash) < ($13, $14::bytea));
 
 -- name: newest_first
-ORDER BY c.admitted_at DESC, c.position DESC, c.call_hash DESC LIMIT $10;
+ORDER BY c.admitted_at DESC, c.position DESC, c.call_hash DESC LIMIT $12;
 
 -- name: latest_events
 SELECT at, revision, attempt, kind, detail, actor, count(*) OVER () AS total

@@ -33,13 +33,17 @@ WHERE $3 AND tenant = coalesce($2, {all_tenants}) AND ended_at >= $1;
 -- name: activity
 -- In steps of $4 seconds. A step in which nothing ended has no row.
 SELECT floor(date_part('epoch', ended_at - $1) / $4)::integer AS step, seconds,
-    sum(calls)::bigint AS calls, sum(calls * (code IS NOT NULL)::integer)::bigint AS failed
+    sum(calls)::bigint AS calls, coalesce(sum(calls) FILTER (WHERE {has_failed}), 0)::bigint AS failed
 FROM ({ended_since}) AS c GROUP BY step, seconds;
+
+-- name: has_failed
+-- Also a call that went well only after it had been a dead letter.
+(NOT {is_stopped} OR c.decisions && ARRAY['replayed', 'resolved']) IS TRUE;
 
 -- name: tool_outcomes
 -- Of tool $4 or of all, but not of names that no worker has offered.
-SELECT tool, toolset, code, decisions, seconds, sum(calls)::bigint AS calls FROM ({ended_since}) AS c
-WHERE tool = coalesce($4, tool) GROUP BY 1, 2, 3, 4, 5;
+SELECT tool, toolset, code, decisions, seconds, {has_failed} AS has_failed, sum(calls)::bigint AS calls
+FROM ({ended_since}) AS c WHERE tool = coalesce($4, tool) GROUP BY 1, 2, 3, 4, 5;
 
 -- name: newest_ended
 -- Of the last $3 calls of each toolset and the last $3 letters, those that ended from $1 on and are
