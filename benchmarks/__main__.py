@@ -10,9 +10,11 @@ import uvloop
 
 from toolrail.infra.stack import Stack
 
-from .bounds import bounds, memory
+from .bounds import bounds, burst, memory
 from .costs import costs, growth, sizes
+from .database import database
 from .fleet import limits, recovery, takeover
+from .gateway import gateway
 from .history import history
 from .letters import letters
 from .load import WORKS
@@ -28,13 +30,13 @@ from .systems import SYSTEMS
 from .waiting import priorities, progress, waiting
 from .workflows import long_workflows, workflows
 
-COMPARED = {each.__name__: each for each in (rates, sizes, takeover, memory, history)}
-PLANNED = {each.__name__: each for each in (peers, tune, costs, growth, pairs, waiting, progress)}
-PLANNED |= {
-    each.__name__: each for each in (workflows, long_workflows, own_writes, relay, sealed)
-} | COMPARED
-FIXED = scaling, recovery, limits, bounds, letters, pages, priorities, erasure
-MEASURES = PLANNED | {each.__name__: each for each in FIXED}
+COMPARED = peers, rates, sizes, takeover, memory, history
+PLANNED = (
+    *(*COMPARED, tune, costs, growth, gateway, database, pairs, waiting, progress),
+    *(workflows, long_workflows, own_writes, relay, sealed),
+)
+FIXED = scaling, recovery, limits, bounds, burst, letters, pages, priorities, erasure
+MEASURES = {each.__name__: each for each in PLANNED + FIXED}
 ROUNDS, SECONDS = 3, 3
 
 parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
@@ -44,7 +46,9 @@ parser.add_argument("--rounds", type=int, default=ROUNDS)
 parser.add_argument("--seconds", type=float, default=SECONDS, help="of each sample")
 parser.add_argument("--home", type=Path, help="of a running stack, to use instead of a new one")
 parser.add_argument(
-    "--beside", type=Path, help=f"another checkout, with its .venv, for {', '.join(COMPARED)}"
+    "--beside",
+    type=Path,
+    help=f"another checkout, with its .venv, for {', '.join(each.__name__ for each in COMPARED)}",
 )
 parser.add_argument("--finished", type=int, default=10_000_000, help="calls in the longer history")
 plan = parser.parse_args()
@@ -75,5 +79,5 @@ plan.whole &= plan.rounds >= ROUNDS and plan.seconds >= SECONDS
 signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # to clean up
 sys.stdout.reconfigure(line_buffering=True)
 with contextlib.nullcontext(Stack(plan.home)) if plan.home else fresh_stack() as stack:
-    for name in measures:
-        uvloop.run(MEASURES[name](stack, plan) if name in PLANNED else MEASURES[name](stack))
+    for measure in map(MEASURES.get, measures):
+        uvloop.run(measure(stack, plan) if measure in PLANNED else measure(stack))

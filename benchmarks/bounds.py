@@ -13,7 +13,7 @@ from .callers import bulky
 from .report import summed_up
 from .rig import Rig, in_turns
 
-BACKLOG, BATCH = 200_000, 1_000
+BACKLOG, BATCH, BURST = 200_000, 1_000, 50_000
 BACKLOGS = {
     "on one key": lambda n: {"tool": "write", "arguments": {"key": -1, "n": n}},
     "behind one limit": lambda n: {"tool": "slow_rate", "arguments": {"key": -2 - n, "ms": 0}},
@@ -62,6 +62,19 @@ async def bounds(stack):
                 await first.wait()
                 async with watched(client, await rig.worker(), "  through a takeover"):
                     await asyncio.sleep(20)
+
+
+async def burst(stack):
+    """Not paced, so the later calls stand behind it in Kafka, on every partition."""
+    for name, make in BACKLOGS.items():
+        async with Rig(stack) as rig:
+            await rig.fleet(1)
+            async with rig.client() as client:
+                await client.submit("stick", {"key": -1})
+                await client.submit_many(map(make, range(BURST)))
+                began = time.monotonic()
+                await asyncio.gather(*(client.call("write", {"key": n, "n": n}) for n in range(99)))
+                print(f"{BURST:,} calls {name}: other keys waited {time.monotonic() - began:.1f} s")
 
 
 async def beside_large_calls(rig):

@@ -55,7 +55,7 @@ def draw(found):
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {y + MARGIN}">',
-            "<title>toolrail beside Taskiq, Celery and DBOS</title>",
+            "<title>toolrail beside other Python queues</title>",
             f"<style>{STYLE}</style>",
             '<rect width="100%" height="100%" rx="6" class="page"/>',
             *parts,

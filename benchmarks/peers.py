@@ -6,8 +6,9 @@ import platform
 import sys
 
 from . import chart, report
+from .report import BESIDE
 from .rig import warm_up
-from .systems import HERE, START_KNOBS, SYSTEMS
+from .systems import HERE, START_KNOBS, SYSTEMS, Beside
 
 TUNING, DOCS = HERE / "tuning.json", HERE.parent / "docs"
 
@@ -28,11 +29,13 @@ async def prepare(stack, plan):
 async def peers(stack, plan):
     await prepare(stack, plan)
     tuning, turns = json.loads(TUNING.read_text()), chosen(plan)
-    entries = {work: {} for work in plan.works}
+    entries, others = {work: {} for work in plan.works}, plan.checkouts[1:]
+    turns += [(BESIDE, plan.works) for _ in others]
     for number in range(1, plan.rounds + 1):
         for name, works in turns:
-            knobs = tuning[name]
-            async with SYSTEMS[name](stack) as system:
+            system = Beside(stack, *others) if name == BESIDE else SYSTEMS[name](stack)
+            knobs = tuning["toolrail" if name == BESIDE else name]
+            async with system:
                 # Works with the same workers follow each other, to save starts.
                 for work in sorted(works, key=lambda w: str([*map(knobs[w].get, START_KNOBS)])):
                     taken = await system.sample(work, knobs[work], plan.seconds)

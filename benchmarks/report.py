@@ -4,15 +4,18 @@ import statistics
 
 from .load import WORKS
 
-# The work, toolrail's figure, the peer and its figure, and a bound on the ratio: the least for
-# a rate, and the most for a time.
+BESIDE = "beside"  # another checkout of toolrail
+# The work, its figure, the peer, and a bound on the ratio: the least for a rate, and the most for
+# a time.
 TARGETS = [
-    ("reads", "rate", "taskiq", "rate", 3),
-    ("writes", "rate", "taskiq", "rate", 3),
-    ("lone", "p50_ms", "taskiq", "p50_ms", 3),
-    ("lone", "p99_ms", "dbos", "p50_ms", 1),
-    ("mixed", "rate", "taskiq", "rate", 1),
-    ("one_key", "rate", "taskiq", "rate", 2),
+    *((work, "rate", peer, 5) for work in ("reads", "writes") for peer in ("taskiq", "ardiq")),
+    *((work, "rate", BESIDE, 2) for work in ("reads", "writes")),
+    ("mixed", "rate", "taskiq", 1),
+    ("one_key", "rate", "taskiq", 2),
+    ("one_key", "rate", "ardiq", 2),
+    ("lone", "p50_ms", "taskiq", 2),
+    ("lone", "p50_ms", "ardiq", 2),
+    ("lone", "p50_ms", BESIDE, 0.7),
 ]
 OURS = ("toolrail", "call_many")
 NAMES = {"rate": "calls/s", "p50_ms": "p50", "p99_ms": "p99"}
@@ -36,18 +39,18 @@ def summary(entries):
             samples = systems[name]["samples"]
             spreads = {each: spread(taken[each] for taken in samples) for each in figures(work)}
             works[work][name] = systems[name] | spreads
-    for work, figure, peer, theirs, bound in TARGETS:
+    for work, figure, peer, bound in TARGETS:
         systems = entries.get(work, {})
         for name in OURS:
             if {name, peer} <= systems.keys():
                 rounds = zip(systems[name]["samples"], systems[peer]["samples"], strict=True)
-                ratio = spread(ours[figure] / other[theirs] for ours, other in rounds)
+                ratio = spread(ours[figure] / other[figure] for ours, other in rounds)
                 least = figure == "rate"
                 targets.append(
                     {
                         "work": work,
                         "of": f"{systems[name]['title']} {NAMES[figure]}",
-                        "to": f"{systems[peer]['title']} {NAMES[theirs]}",
+                        "to": systems[peer]["title"],
                         "ratio": ratio,
                         "target": f"at {'least' if least else 'most'} {bound}",
                         "met": ratio["median"] >= bound if least else ratio["median"] <= bound,

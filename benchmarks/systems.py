@@ -14,7 +14,7 @@ import psutil
 
 from toolrail.infra.stack.files import locked
 from toolrail.infra.stack.processes import kill_tree, tail
-from toolrail.infra.stack.programs import cache
+from toolrail.infra.stack.programs import _fetch, cache
 
 from .load import MORE_WORKS, WORKS
 from .pgbouncer import PgBouncer
@@ -23,18 +23,18 @@ from .rig import THIS, Rig
 
 HERE = Path(__file__).parent
 # A change of one of these knobs takes new processes.
-START_KNOBS = ("workers", "pool", "connections")
+START_KNOBS = ("workers", "pool", "connections", "concurrency", "fetch")
 PATIENCE_SECONDS = 120  # then a call is taken as lost
 
 
-def environment(peer):
+def environment(peer, python=sys.executable):
     """The Python of a peer's own environment, which is made on first use."""
     pins = HERE / "requirements" / f"{peer}.txt"
     digest = hashlib.sha256(pins.read_bytes() + sys.version.encode()).hexdigest()[:12]
     folder, uv = cache() / f"{peer}-{digest}", (sys.executable, "-m", "uv", "--quiet")
     with locked(cache()):
         if not (folder / "complete").exists():
-            subprocess.run([*uv, "venv", "--clear", "-p", sys.executable, folder], check=True)
+            subprocess.run([*uv, "venv", "--clear", "-p", python, folder], check=True)
             install = ("pip", "install", "--compile-bytecode", "-p", folder, "-r", pins)
             subprocess.run([*uv, *install], check=True)
             (folder / "complete").touch()
@@ -145,6 +145,15 @@ class Toolrail(System):
         self.env = {"TOOLRAIL_KAFKA": rig.addresses.kafka, "TOOLRAIL_NAMESPACE": rig.namespace}
 
 
+class Beside(Toolrail):
+    @property
+    def title(self):
+        asked = "import importlib.metadata as m; print(m.version('toolrail'))"
+        return (
+            f"toolrail {subprocess.check_output([self.python(), '-c', asked], text=True).strip()}"
+        )
+
+
 class ToolrailMany(Toolrail):
     title, works = "toolrail, call_many", ("reads", "writes")
 
@@ -175,6 +184,54 @@ class Taskiq(System):
             *("taskiq", "worker", f"{self.module}:broker", "--workers", workers, "--no-parse"),
             *("--max-async-tasks", 1000, "--max-prefetch", 1000, "--log-level", "WARNING"),
         )
+
+
+class Ardiq(Taskiq):
+    title, package = "ArdiQ", "ardiq"
+
+    def python(self):
+        """It needs a later Python than toolrail does."""
+        return environment(self.package, _fetch("python-3.12", "python 3.12.*") / "python")
+
+    def choices(self, work):
+        if work in ("lone", "one_key"):
+            return {"poll_ms": [None, 0, 1]}
+        return {
+            "poll_ms": [10, 25, 100],  # hundreds that wait to be told time out in its client
+            "in_flight": [100, 500, 2000],
+            "concurrency": [100, 500, 2000],
+            "workers": [1, 2],
+        }
+
+    async def start(self, workers, concurrency):
+        self.env = {"BENCH_URL": self.redis(fsync=True), "BENCH_CONCURRENCY": str(concurrency)}
+        for _ in range(workers):
+            await self.spawn(self.module, "worker")
+
+
+class Pgqueuer(Taskiq):
+    title, package, ordered = "PgQueuer", "pgqueuer", ()
+
+    def lacks(self, work):
+        return f"no output; {super().lacks(work)}"
+
+    def choices(self, work):
+        if work in ("lone", "one_key"):
+            return {"poll_ms": [0, 1, 2]}
+        return {
+            "in_flight": [100, 500, 2000],
+            "poll_ms": [5, 25, 100],
+            "fetch": [10, 50, 250],
+            "workers": [1, 2],
+        }
+
+    async def start(self, workers, fetch):
+        rig = await self.running.enter_async_context(Rig(self.stack))
+        await rig.sql("CREATE SCHEMA {schema}")
+        self.env = {"BENCH_URL": rig.addresses.postgres, "PGQUEUER_SCHEMA": rig.namespace}
+        for n in range(workers):  # one by one, since the first makes the tables
+            await self.spawn(self.module, fetch)
+            await self.await_log("ready:", n + 1)
 
 
 class Celery(System):
@@ -228,6 +285,8 @@ SYSTEMS = {
     "call_many": ToolrailMany,
     "toolrail": Toolrail,
     "taskiq": Taskiq,
+    "ardiq": Ardiq,
+    "pgqueuer": Pgqueuer,
     "celery": Celery,
     "dbos": Dbos,
 }

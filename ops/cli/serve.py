@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from .garbage import collect_seldom
+
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")]
 
 
@@ -29,4 +31,5 @@ async def _serve(host: str, port: int, metrics_port: int | None) -> None:
     async with opened(Gateway(), host, port, metrics_port) as server:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, server.stop)
+        collect_seldom()
         await server.until_stopped()

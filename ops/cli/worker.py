@@ -1,7 +1,6 @@
 """`toolrail worker`."""
 
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -13,6 +12,7 @@ import typer
 from ...infra.errors import ToolrailError
 from ...infra.settings import WorkerSettings
 from ...infra.telemetry.export import flush_traces
+from .garbage import collect_seldom
 from .options import Create
 from .reloader import Reloader
 from .supervisor import LIFELINE_VARIABLE, Supervisor
@@ -23,10 +23,6 @@ if TYPE_CHECKING:
     from ...workers import Worker
 
 log = logging.getLogger("toolrail")
-
-# New objects between collections. At the default, a fifth of a busy worker's time goes to them.
-GC_OBJECTS = 50_000
-FULL_GC_SECONDS = 30
 
 
 def worker(
@@ -111,15 +107,7 @@ async def _serve(worker: "Worker") -> None:
     if lifeline:
         loop.add_reader(lifeline, orphaned)
     async with worker:
-        gc.freeze()
-        gc.set_threshold(GC_OBJECTS)
-        _collect(0)
+        collect_seldom()
         if lifeline:
             os.write(lifeline, b".")
         await worker.serve()
-
-
-def _collect(second: int) -> None:
-    """Also by the clock, since a few objects that a tool leaves in a cycle can be large."""
-    gc.collect(1 if second % FULL_GC_SECONDS else 2)
-    asyncio.get_running_loop().call_later(1, _collect, second + 1)

@@ -4,6 +4,7 @@ import hashlib
 import secrets
 from collections.abc import Collection
 from datetime import datetime
+from functools import cached_property, partial
 from typing import Literal, get_args
 
 from pydantic import BaseModel
@@ -15,6 +16,7 @@ from ...infra.errors import ToolrailError
 from ...infra.ledger.migrate import migrate
 from ...tools.limits import interval_seconds
 from ..admin.session import NotFound, Session
+from .together import Together
 
 Role = Literal["submit", "approve", "operate"]
 
@@ -77,7 +79,12 @@ class Keys(Session):
             raise NotFound("No key has that id. `toolrail keys list` shows them.")
 
     async def of_token(self, token: str) -> Key | None:
-        return await self._one(self._ledger.sql.key_if_valid, token)
+        row = (await self._valid.rows([digest := _digest(token)])).get(digest)
+        return Key(**row) if row else None
+
+    @cached_property
+    def _valid(self) -> Together:
+        return Together(partial(self._fetch, self._ledger.sql.valid_keys), "digest")
 
     async def log_in(self, key: Key) -> str:
         """Give the cookie's value."""
@@ -86,14 +93,11 @@ class Keys(Session):
         return cookie
 
     async def of_login(self, cookie: str) -> Key | None:
-        return await self._one(self._ledger.sql.key_if_logged_in, cookie)
+        rows = await self._fetch(self._ledger.sql.key_if_logged_in, _digest(cookie))
+        return Key(**rows[0]) if rows else None
 
     async def log_out(self, cookie: str) -> None:
         await self._fetch(self._ledger.sql.log_out, _digest(cookie))
-
-    async def _one(self, query: str, secret: str) -> Key | None:
-        rows = await self._fetch(query, _digest(secret))
-        return Key(**rows[0]) if rows else None
 
 
 def _digest(secret: str) -> bytes:

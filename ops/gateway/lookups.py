@@ -1,6 +1,7 @@
 """What the gateway reads from the ledger beyond what `Admin` offers to everyone."""
 
 import json
+from functools import cached_property, partial
 
 from ...contracts.messages import Notice
 from ...contracts.records import identify
@@ -10,20 +11,24 @@ from ..admin import Admin, NotFound
 from ..admin.session import Session
 from ..admin.story import Story
 from .caller import Caller
+from .together import Together
 
 
 class Lookups(Session):
     """Each goes by an index, so any request may wait for it."""
 
+    @cached_property
+    def _calls(self) -> Together:
+        return Together(partial(self._fetch, self._ledger.sql.calls_by_hash), "call_hash")
+
     async def calls(self, names: list[tuple[str, str | None, str]]) -> list[Row | None]:
         """The calls with these toolsets, tenants and ids."""
         hashes = [identify(*name) for name in names]
-        rows = await self._fetch(self._ledger.sql.calls_by_hash, hashes)
-        found = {row["call_hash"]: row for row in rows}
+        found = await self._calls.rows(hashes)
         return [found.get(call_hash) for call_hash in hashes]
 
     async def by_hash(self, call_hash: bytes) -> Row | None:
-        return next(iter(await self._fetch(self._ledger.sql.calls_by_hash, [call_hash])), None)
+        return (await self._calls.rows([call_hash])).get(call_hash)
 
     async def of_any_tenant(self, toolset: str, id: str) -> Row | None:
         try:

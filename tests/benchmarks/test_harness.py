@@ -74,14 +74,14 @@ def test_ratios_are_taken_within_rounds_and_reported():
             "lone": {
                 "toolrail": entry("toolrail", "p50_ms", 4),
                 "taskiq": entry("Taskiq", "p50_ms", 2),
-                "dbos": entry("DBOS", "p50_ms", 6),
+                "beside": entry("toolrail 0.1.0", "p50_ms", 5),
             },
         }
     )
     verdicts = [(each["ratio"]["median"], each["met"]) for each in found["targets"]]
-    assert verdicts == [(2.5, False), (2, True), (1.5, False)]
+    assert verdicts == [(2.5, False), (2, True), (0.8, False)]
     assert "| toolrail | 500/s (400 to 1,000) |" in report.tables(found)
-    assert "| 2.50 (2.50 to 4.00) | at least 3 | no |" in report.tables(found)
+    assert "| 2.50 (2.50 to 4.00) | at least 5 | no |" in report.tables(found)
 
     svg = ElementTree.fromstring(chart.draw(found | {"rounds": 3, "machine": "2 cores"}))
     ours, theirs = (float(svg.find(f"*[@class='{k}']").get("width")) for k in ("ours", "peer"))

@@ -34,9 +34,8 @@ async def one_round(servers, mutant=None, **options):
             verdict = await play(fleet, servers, env=env, **options)
     print(verdict, flush=True)
     if verdict.violations and not mutant:
-        part = "cluster" if isinstance(servers, ThreeBrokers) else "seeds"
         (folder / "history.json").write_text(json.dumps(asdict(verdict.history)))
-        print(f"  see {folder}, and rerun with ARGS='{part} --first {verdict.seed} --seeds 1'")
+        print(f"  see {folder}, and rerun that part with --first {verdict.seed} --seeds 1")
     else:
         shutil.rmtree(folder)
     return verdict
@@ -54,25 +53,33 @@ async def own_round(stack, seed, mutant=None):
     return verdict
 
 
+@contextlib.contextmanager
+def brokers(stack, count):
+    if count == 1:
+        yield OneBroker(stack)
+        return
+    servers = ThreeBrokers(stack)
+    servers.cluster.start()
+    try:
+        yield servers
+    finally:
+        servers.cluster.stop()
+
+
 async def main(stack, options):
     verdicts, survivors = [], []
     size = {"calls": options.calls, "faults": options.faults}
     if "seeds" in options.parts:
-        for seed in range(options.first, options.first + options.seeds):
-            print(f"playing seed {seed}", flush=True)
-            singly = {"singly": True, "calls": options.calls // 4} if seed % 4 == 0 else {}
-            verdicts.append(await one_round(OneBroker(stack), seed=seed, **size | singly))
+        with brokers(stack, options.brokers) as servers:
+            for seed in range(options.first, options.first + options.seeds):
+                print(f"playing seed {seed}", flush=True)
+                singly = {"singly": True, "calls": options.calls // 4} if seed % 4 == 0 else {}
+                verdicts.append(await one_round(servers, seed=seed, **size | singly))
     if "cluster" in options.parts:
         print("playing on three brokers, with the leader killed", flush=True)
-        servers = ThreeBrokers(stack)
-        servers.cluster.start()
-        try:
-            faults = ["restart_kafka", "kill", "restart_kafka", "freeze", "restart_kafka"]
-            verdicts.append(
-                await one_round(servers, seed=options.first, **size | {"faults": faults})
-            )
-        finally:
-            servers.cluster.stop()
+        size["faults"] = ["restart_kafka", "kill", "restart_kafka", "freeze", "restart_kafka"]
+        with brokers(stack, 3) as servers:
+            verdicts.append(await one_round(servers, seed=options.first, **size))
     own = []
     if "own" in options.parts:
         for seed in range(options.first, options.first + min(options.seeds, OWN_SEEDS)):
@@ -109,6 +116,7 @@ parser.add_argument(
     default=10_000,
     help="in each round. Every fourth seed sends a quarter, one by one.",
 )
+parser.add_argument("--brokers", type=int, choices=(1, 3), default=1, help="for the seeds")
 parser.add_argument("--faults", type=int, default=10, help="in each round")
 arguments = parser.parse_args()
 if unknown := set(arguments.parts).difference(PARTS):

@@ -263,7 +263,7 @@ async def test_nothing_is_cut_off_with_uuids(front, page, ann, width):
 )
 async def test_an_unreadable_record_shows_what_it_safely_can(front, page, admin, record, shown):
     since = datetime.now(UTC)
-    await front.fleet.send("mail", record)
+    await front.fleet.send("till", record)
     await front.fleet.holds(
         "EXISTS (SELECT FROM {schema}.calls WHERE code = 'malformed' AND admitted_at > $1)", since
     )

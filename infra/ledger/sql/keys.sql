@@ -8,8 +8,8 @@ SELECT * FROM {schema}.keys ORDER BY created_at;
 -- name: revoke_key
 UPDATE {schema}.keys SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1 RETURNING id;
 
--- name: key_if_valid
-SELECT * FROM {schema}.keys WHERE digest = $1 AND revoked_at IS NULL;
+-- name: valid_keys
+SELECT * FROM {schema}.keys WHERE digest = ANY($1::bytea[]) AND revoked_at IS NULL;
 
 -- name: log_in
 WITH lapsed AS (DELETE FROM {schema}.logins WHERE expires_at < now())
