@@ -6,8 +6,8 @@ import json
 from typing import Any, Literal
 
 from .aliases import parts_of, put_aliases
+from .arguments.schemas import Document, Part
 from .messages import ToolSpec
-from .schemas import Document, Part
 
 Dialect = Literal["openai-chat", "openai", "anthropic"]
 

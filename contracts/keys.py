@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from .arguments import ArgumentReader
+from .arguments.reader import ArgumentReader
 from .bounds import MAX_KEYS
 from .messages import Principal, ToolSpec
 from .templates import KeyTemplate, pick, shape_of, unusable

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from difflib import get_close_matches
 
+from .arguments.problems import clip
 from .bounds import MAX_MESSAGE_CHARS
-from .problems import clip
 
 # What every model provider accepts.
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")

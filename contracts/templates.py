@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from .arguments.formats import FORMATS, Format
+from .arguments.problems import InvalidArguments, Path, Problem, refusal
+from .arguments.schemas import Document, Shape
 from .bounds import MAX_KEY_BYTES
-from .formats import FORMATS, Format
 from .messages import Principal
-from .problems import InvalidArguments, Path, Problem, refusal
-from .schemas import Document, Shape
 
 EACH = "*"  # a step of a path: each item of a list
 

@@ -4,7 +4,7 @@ import hmac
 import re
 from typing import NamedTuple, Self
 
-from .masking import MASK
+from .sensitive.masking import MASK
 
 BAD_TOKEN = "bad_token"  # the error code of a completion that names no call
 NO_SUCH_TOKEN = (

@@ -82,7 +82,9 @@ class Settings(BaseSettings):
 
     @property
     def sealing_keys(self) -> list[str]:
-        from ..contracts.sealing import public_key  # which a command that needs none is spared
+        from ..contracts.sensitive.sealing import (
+            public_key,  # which a command that needs none is spared
+        )
 
         given = self.sealing_key.get_secret_value() if self.sealing_key else ""
         keys = given.replace(",", " ").split()

@@ -22,7 +22,7 @@ from ..contracts.messages import (
 )
 from ..contracts.names import tool_name
 from ..contracts.records import earlier_calls
-from ..contracts.sealing import seal
+from ..contracts.sensitive.sealing import seal
 from ..infra.errors import ToolrailError, Unreachable
 from ..infra.holding import HOLDING
 from ..infra.kafka.connection import KAFKA_ERRORS, Connection

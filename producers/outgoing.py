@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from ..contracts.arguments.problems import InvalidArguments
 from ..contracts.bounds import MAX_AFTER, MAX_CALL_BYTES, MAX_DEPTH
 from ..contracts.jsontext import deeper_than, encode, quick_dumps
 from ..contracts.keys import KeyReader, Keys
 from ..contracts.messages import HIGHEST_V, Call, CatalogEntry, Earlier, Error, Principal, Result
 from ..contracts.names import unknown_tool_message
 from ..contracts.plain import plain
-from ..contracts.problems import InvalidArguments
 from ..contracts.records import WORKERS_FIELDS, earlier_calls, validate_call
 from .unanswered import Name
 

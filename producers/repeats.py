@@ -1,7 +1,7 @@
-"""What every door that faces a model does, so that a write which the model repeats acts once.
+"""What every sender that faces a model does, so that a write which the model repeats acts once.
 
-The door gives each write its model's turn. A worker that finds an equal write of another turn,
-whose final answer was never handed over, runs nothing and names that call. The door then follows
+The sender gives each write its model's turn. A worker that finds an equal write of another turn,
+whose final answer was never handed over, runs nothing and names that call. The sender then follows
 that call instead, and sends a receipt when it hands over a final answer.
 """
 
@@ -127,7 +127,7 @@ class Member:
 
 
 class Turns:
-    """For a door that sees no turns: calls that are in flight together are one turn.
+    """For a sender that sees no turns: calls that are in flight together are one turn.
 
     A call that ends without its final answer ends the turn, since the next may be its repeat.
     """

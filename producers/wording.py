@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
+from ..contracts.arguments.problems import clip
 from ..contracts.messages import Result
-from ..contracts.problems import clip
 
 NO_REPEAT = "Do not send it again: it could take effect twice."
 SAFE_TO_REPEAT = "Sending the same call again is safe, and may succeed."

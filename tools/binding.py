@@ -10,10 +10,10 @@ from jsonschema.validators import validator_for
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
-from ..contracts.arguments import ArgumentReader
+from ..contracts.arguments.problems import Path, Problem, refusal, steps
+from ..contracts.arguments.reader import ArgumentReader
 from ..contracts.keys import Keys, KeyTemplates
 from ..contracts.messages import Principal
-from ..contracts.problems import Path, Problem, refusal, steps
 from ..contracts.templates import EACH, pick
 from .checks import takes
 from .context import Context

@@ -8,7 +8,7 @@ from ..contracts.bounds import MAX_KEYS
 from ..contracts.keys import Keys, KeyTemplates
 from ..contracts.messages import Effect, Principal, ToolSpec
 from ..contracts.names import TOOL_NAME
-from ..contracts.redaction import field_names, sensitive_names
+from ..contracts.sensitive.redaction import field_names, sensitive_names
 from .binding import Binding
 from .callables import has_async_body, is_async, yields
 from .checks import bounded

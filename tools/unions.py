@@ -14,8 +14,8 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import InitErrorDetails, PydanticCustomError, SchemaValidator, core_schema
 
+from ..contracts.arguments.problems import MAX_PART_PROBLEMS
 from ..contracts.numbers import is_rounded
-from ..contracts.problems import MAX_PART_PROBLEMS
 
 _SCALARS = {"none", "bool", "int", "float", "decimal", "str", "literal", "enum", "uuid", "date"}
 # The entries of a core schema that hold the user's values, not schemas.

@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 from ..contracts.jsontext import dumps, loads
 from ..contracts.keys import partition_for
 from ..contracts.names import firing_id
-from ..contracts.redaction import Redactor
+from ..contracts.sensitive.redaction import Redactor
 from ..infra.errors import ToolrailError
 from ..infra.kafka.connection import Connection
 from ..infra.kafka.names import Names

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from ...contracts.sealing import Keys, key_of, new_key, public_key, seal
+from ...contracts.sensitive.sealing import Keys, key_of, new_key, public_key, seal
 from ..errors import ToolrailError, Unreachable
 from .database import Ledger, Row
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from ...infra.errors import Unreachable
 from ...infra.kafka.offsets import Share
 from ...infra.ledger import Db, Row
-from ...workers.door import BreakerRule, Bucket
+from ...workers.for_ops import BreakerRule, Bucket
 from .policies import buckets_for, state_of
 from .session import Session
 

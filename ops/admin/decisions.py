@@ -8,7 +8,7 @@ from ...contracts.jsontext import printable
 from ...contracts.results import unicode
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
-from ...workers.door import Decision
+from ...workers.for_ops import Decision
 from .session import Session
 
 

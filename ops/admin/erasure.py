@@ -9,13 +9,13 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from ...contracts.kept import erased_record, erased_result
+from ...contracts.sensitive.kept import erased_record, erased_result
 from ...infra.errors import ToolrailError, Unreachable
 from ...infra.kafka.topics import retentions
 from ...infra.ledger import Row, decoded
 from ...producers.agent.saved import SavedRun, saved_runs
 from ...producers.agent.stores import ListedStore, RunBusy
-from ...workers.door import answerable
+from ...workers.for_ops import answerable
 from .cancels import Cancels
 from .decisions import actor
 from .letters import Letters

@@ -7,11 +7,11 @@ from typing import Any, Unpack
 
 from pydantic import BaseModel, Field
 
-from ...contracts.changes import Change
 from ...contracts.messages import Applied, Error, Principal, only_key
+from ...contracts.versions.changes import Change
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
-from ...workers.door import UNREADABLE, Redaction, encode_output
+from ...workers.for_ops import UNREADABLE, Redaction, encode_output
 from ..filters import LetterFilter
 from .cursors import read_number
 from .decisions import deciding

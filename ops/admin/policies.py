@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...infra.ledger import Row, decoded
-from ...workers.door import Bucket, BucketState, buckets_of, limits_in
+from ...workers.for_ops import Bucket, BucketState, buckets_of, limits_in
 
 
 def buckets_for(call: Row, policy: dict[str, Any] | None) -> tuple[Bucket, ...]:

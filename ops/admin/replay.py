@@ -9,21 +9,21 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from ...contracts.actions import fingerprint
-from ...contracts.arguments import ArgumentReader
+from ...contracts.arguments.problems import InvalidArguments
+from ...contracts.arguments.reader import ArgumentReader
 from ...contracts.jsontext import dumps
-from ...contracts.kept import sealed_record
 from ...contracts.keys import KeyReader, spelled
-from ...contracts.problems import InvalidArguments
 from ...contracts.records import Malformed, read_call, read_json
-from ...contracts.redaction import MASK, Redactor
 from ...contracts.results import unicode
-from ...contracts.sealing import BadSeal, seal
+from ...contracts.sensitive.kept import sealed_record
+from ...contracts.sensitive.redaction import MASK, Redactor
+from ...contracts.sensitive.sealing import BadSeal, seal
 from ...contracts.stored import StoredSpec
 from ...contracts.templates import MissingPrincipal
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Db, Row, decoded
 from ...infra.ledger.keyring import Keyring
-from ...workers.door import Replayer, answerable
+from ...workers.for_ops import Replayer, answerable
 from ..filters import LetterFilter
 from .decisions import actor, deciding
 from .filters import filter_values

@@ -18,7 +18,7 @@ from ...infra.ledger.database import POOL_SIZE
 from ...infra.ledger.keyring import Keyring
 from ...infra.ledger.migrate import migrate, version
 from ...infra.settings import Settings
-from ...workers.door import Redaction, RestoreCheck
+from ...workers.for_ops import Redaction, RestoreCheck
 
 TIMEOUT_SECONDS = 60  # a list whose filters match little reads the whole archive
 LETTER = ("dead", "held")

@@ -11,7 +11,7 @@ from ...infra.kafka.topics import add_partitions
 from ...infra.ledger import Db, Ledger
 from ...infra.settings import WorkerSettings
 from ...tools import Toolset
-from ...workers.door import Catalog, changes
+from ...workers.for_ops import Catalog, changes
 from .session import NotFound
 
 MAX_PARTITIONS = 10_000  # far more than one ledger can feed; a larger number is a slip

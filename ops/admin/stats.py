@@ -9,13 +9,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from ...contracts.arguments.problems import clip
 from ...contracts.jsontext import dumps, loads, printable
-from ...contracts.problems import clip
-from ...contracts.redaction import MASK
+from ...contracts.sensitive.redaction import MASK
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
 from ...infra.ledger.times import FIRST
-from ...workers.door import NOTE_SECONDS
+from ...workers.for_ops import NOTE_SECONDS
 from .session import Session, as_bytes
 from .views import shown_call
 

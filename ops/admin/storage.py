@@ -1,6 +1,6 @@
 """The sealing key, and the ledger's retention."""
 
-from ...workers.door import prune_toolsets
+from ...workers.for_ops import prune_toolsets
 from .session import Session
 
 

@@ -9,12 +9,12 @@ from pydantic import BaseModel
 
 from ...contracts.bounds import MAX_DEPTH
 from ...contracts.jsontext import deeper_than
-from ...contracts.kept import SEARCHED, shown_output
 from ...contracts.messages import Applied, Principal, Priority, Result
-from ...contracts.redaction import MASK, Redactor
 from ...contracts.results import stored_output
+from ...contracts.sensitive.kept import SEARCHED, shown_output
+from ...contracts.sensitive.redaction import MASK, Redactor
 from ...infra.ledger import Row, decoded
-from ...workers.door import Redaction, State, answerable
+from ...workers.for_ops import Redaction, State, answerable
 from .cursors import cursor
 from .views import Event, read_result, shown_call
 from .waits import Wait

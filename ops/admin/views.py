@@ -11,11 +11,11 @@ from ...contracts.bounds import MAX_DEPTH
 from ...contracts.jsontext import deeper_than, dumps, first_repeated, loads
 from ...contracts.messages import Call, Principal, Result
 from ...contracts.numbers import displayed
-from ...contracts.redaction import MASK, Redactor
 from ...contracts.results import stored_result
+from ...contracts.sensitive.redaction import MASK, Redactor
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
-from ...workers.door import UNREADABLE, OpenCall, Payload, Redaction, answerable
+from ...workers.for_ops import UNREADABLE, OpenCall, Payload, Redaction, answerable
 
 
 class Event(BaseModel):

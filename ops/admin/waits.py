@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from ...contracts.records import earlier_calls, identify
 from ...infra.ledger import Db, Ledger, Row, decoded
 from ...infra.ledger.times import LAST
-from ...workers.door import BreakerRule, Bucket, answerable
+from ...workers.for_ops import BreakerRule, Bucket, answerable
 from .policies import buckets_for, state_of
 
 Reason = Literal[

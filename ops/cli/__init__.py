@@ -6,7 +6,7 @@ from collections.abc import Callable
 import typer
 
 from ...infra.errors import ToolrailError
-from . import (
+from .commands import (
     approvals,
     calls,
     chat,

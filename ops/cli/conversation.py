@@ -7,12 +7,12 @@ import threading
 from collections.abc import AsyncGenerator
 from concurrent.futures import Future
 
+from ...contracts.arguments.problems import clip
 from ...contracts.jsontext import printable
-from ...contracts.problems import clip
 from ...infra.errors import ToolrailError
 from ...producers import Call, Notice, Result, Run
 from ..admin import Admin
-from .calls import describe
+from .commands.calls import describe
 from .terminal import err, plain, say, tell
 
 _LINE_CHARS = 400

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Form, Response
 
 from ...contracts.jsontext import dumps, first_repeated, loads
-from ..gateway.calls import MAX_REASON_CHARS
 from ..gateway.problems import Problem
+from ..gateway.routes.calls import MAX_REASON_CHARS
 from .calls import Named, story_of
 from .visit import Operating, Visiting, go_to
 

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from ...contracts.messages import Call, Result
 from ...infra.ledger import Row
-from ...workers.door import answerable
+from ...workers.for_ops import answerable
 from ..admin.views import read_result
 from .caller import Caller
 from .gateway import Gateway

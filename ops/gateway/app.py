@@ -10,10 +10,10 @@ from starlette.exceptions import HTTPException
 from ...contracts.messages import Call
 from ...infra.errors import ToolrailError
 from .. import console
-from . import calls, completions, erasures, fleet, follow, health, letters, mcp, submit
-from .door import GUARDED, Door
 from .gateway import Gateway
+from .middleware import GUARDED, Middleware
 from .problems import MEDIA_TYPE, ProblemBody, problem_of
+from .routes import calls, completions, erasures, fleet, follow, health, letters, mcp, submit
 
 _SCHEMAS = "#/components/schemas/"
 _PROBLEM = {
@@ -28,7 +28,7 @@ def application(gateway: Gateway) -> FastAPI:
     app = FastAPI(title="toolrail", version="1", docs_url=None, redoc_url=None)
     app.state.gateway = gateway
     app.state.unread = console.UnreadCounts(gateway.admin)
-    app.add_middleware(Door, gateway=gateway)
+    app.add_middleware(Middleware, gateway=gateway)
     for part in (submit, completions, follow, calls, letters, erasures, fleet):
         app.include_router(part.router, responses={"default": _PROBLEM})
     app.include_router(mcp.router, include_in_schema=False)

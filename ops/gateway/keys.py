@@ -16,7 +16,7 @@ from ...infra.errors import ToolrailError
 from ...infra.ledger.migrate import migrate
 from ...tools.limits import interval_seconds
 from ..admin.session import NotFound, Session
-from .together import Together
+from .shared_query import SharedQuery
 
 Role = Literal["submit", "approve", "operate"]
 
@@ -83,8 +83,8 @@ class Keys(Session):
         return Key(**row) if row else None
 
     @cached_property
-    def _valid(self) -> Together:
-        return Together(partial(self._fetch, self._ledger.sql.valid_keys), "digest")
+    def _valid(self) -> SharedQuery:
+        return SharedQuery(partial(self._fetch, self._ledger.sql.valid_keys), "digest")
 
     async def log_in(self, key: Key) -> str:
         """Give the cookie's value."""

@@ -16,9 +16,9 @@ from fastapi import Depends
 from ...contracts.messages import CONFLICT, Call, Error, Result
 from ...contracts.names import TOOL_NAME, tool_name
 from ...contracts.records import call_digest
-from ...contracts.sealing import Keys
+from ...contracts.sensitive.sealing import Keys
 from ...infra.ledger import Row, decoded
-from ...workers.door import answerable
+from ...workers.for_ops import answerable
 from .caller import Caller
 from .gateway import Gateway
 from .parameters import Segment

@@ -5,21 +5,21 @@ from functools import cached_property, partial
 
 from ...contracts.messages import Notice
 from ...contracts.records import identify
-from ...contracts.sealing import Keys
+from ...contracts.sensitive.sealing import Keys
 from ...infra.ledger import Row
 from ..admin import Admin, NotFound
 from ..admin.session import Session
 from ..admin.story import Story
 from .caller import Caller
-from .together import Together
+from .shared_query import SharedQuery
 
 
 class Lookups(Session):
     """Each goes by an index, so any request may wait for it."""
 
     @cached_property
-    def _calls(self) -> Together:
-        return Together(partial(self._fetch, self._ledger.sql.calls_by_hash), "call_hash")
+    def _calls(self) -> SharedQuery:
+        return SharedQuery(partial(self._fetch, self._ledger.sql.calls_by_hash), "call_hash")
 
     async def calls(self, names: list[tuple[str, str | None, str]]) -> list[Row | None]:
         """The calls with these toolsets, tenants and ids."""

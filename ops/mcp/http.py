@@ -15,7 +15,7 @@ class Exchange(Response):
     """Each has a server of its own, so there is no session to share or to take over."""
 
     def __init__(self, handlers: Handlers, asked: bytes) -> None:
-        """`asked` is the request's body, read by the route so that the door's bound applies."""
+        """`asked` is the request's body, read by the route so that the limit on bodies applies."""
         super().__init__()
         with contextlib.suppress(ValueError, RecursionError):
             asked = keep_digits(asked.decode()).encode()

@@ -7,8 +7,8 @@ from mcp.types import ContentBlock, TextContent
 from pydantic import TypeAdapter, ValidationError
 from referencing import Registry
 
+from ...contracts.arguments.schemas import Document
 from ...contracts.media import CONTENT
-from ...contracts.schemas import Document
 
 # A client fails a call whose output does not fit. A write that took effect must not fail so.
 UNCHECKED = "toolrail/unchecked"

@@ -9,11 +9,11 @@ from jsonschema import SchemaError
 from jsonschema.validators import validator_for
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from ...contracts.arguments import ArgumentReader
+from ...contracts.arguments.problems import InvalidArguments
+from ...contracts.arguments.reader import ArgumentReader
 from ...contracts.jsontext import loads, printable
 from ...contracts.messages import Applied, Effect, Error, Principal, only_key
 from ...contracts.names import tool_name
-from ...contracts.problems import InvalidArguments
 from ...infra.errors import ToolrailError
 
 MAX_PROBLEMS = 20  # a file with more is most likely of another format

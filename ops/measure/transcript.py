@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ...contracts.problems import InvalidArguments
-from ...contracts.redaction import Redactor
+from ...contracts.arguments.problems import InvalidArguments
+from ...contracts.sensitive.redaction import Redactor
 from ...producers.agent.state import State, Try
 from .cases import Tool
 

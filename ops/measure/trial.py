@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from ...contracts.arguments.problems import InvalidArguments, clip
 from ...contracts.messages import Applied, Error
-from ...contracts.problems import InvalidArguments, clip
 from .cases import Case, Expected
 
 _NO_ANSWER = Error(code="unexpected_call", message="This call is not available. Nothing was run.")

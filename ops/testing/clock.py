@@ -2,7 +2,7 @@
 
 import asyncio
 
-from ...workers.door import fire_due
+from ...workers.for_ops import fire_due
 from ..admin import Admin
 
 POLL_SECONDS = 0.02

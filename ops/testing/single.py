@@ -11,7 +11,7 @@ from ...contracts.messages import Principal, Result
 from ...infra.errors import ToolrailError
 from ...producers.outgoing import Unsendable, encode_call, make_call
 from ...tools import Toolset
-from ...workers.door import rehearse
+from ...workers.for_ops import rehearse
 
 _LIFESPAN: Any = object()
 

@@ -7,8 +7,8 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapp
 from functools import cached_property
 from typing import Any, TypeVar
 
+from ...contracts.arguments.problems import InvalidArguments
 from ...contracts.messages import Notice, Principal, ToolSpec
-from ...contracts.problems import InvalidArguments
 from ...infra.errors import ToolrailError, Unreachable
 from ..outgoing import make_call
 from ..providers.provider import Provider

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from ...contracts.arguments import ArgumentReader
+from ...contracts.arguments.problems import InvalidArguments
+from ...contracts.arguments.reader import ArgumentReader
 from ...contracts.messages import ToolSpec
-from ...contracts.problems import InvalidArguments
 from .pages import pages_of
 from .state import Try
 

@@ -1,6 +1,6 @@
 """What the model is shown before a turn, and told after it."""
 
-from ...contracts.problems import InvalidArguments
+from ...contracts.arguments.problems import InvalidArguments
 from .builtins import FINAL_ANSWER, PAGER, read_final_answer, read_page
 from .feedback import answer_for
 from .history import inherited, messages_of

@@ -1,8 +1,8 @@
 """Which of a turn's calls are sent next, and which the loop refuses."""
 
+from ...contracts.arguments.problems import InvalidArguments
 from ...contracts.messages import Error, Result
 from ...contracts.names import unknown_tool_message
-from ...contracts.problems import InvalidArguments
 from ..outgoing import refused
 from .model import Conversation
 from .options import Options, awaited

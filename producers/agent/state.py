@@ -7,13 +7,13 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from ...contracts.arguments import ArgumentReader
+from ...contracts.arguments.problems import InvalidArguments
+from ...contracts.arguments.reader import ArgumentReader
 from ...contracts.bounds import MAX_ID_CHARS
 from ...contracts.jsontext import dumps
 from ...contracts.keys import KeyReader, Keys
 from ...contracts.messages import Call, CatalogEntry, Result
 from ...contracts.names import tool_name
-from ...contracts.problems import InvalidArguments
 from ...contracts.templates import MissingPrincipal
 from ..wording import awaits_operator
 from .model import Step

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from toolrail.contracts import jsontext
-from toolrail.contracts.arguments import ArgumentReader
+from toolrail.contracts.arguments.problems import InvalidArguments
+from toolrail.contracts.arguments.reader import ArgumentReader
 from toolrail.contracts.bounds import MAX_CALL_BYTES, MAX_DEPTH, MAX_MESSAGE_CHARS
 from toolrail.contracts.names import tool_name, unknown_tool_message
-from toolrail.contracts.problems import InvalidArguments
 
 INT, NUMBER, TEXT, BOOL = ({"type": name} for name in ("integer", "number", "string", "boolean"))
 INTS = {"type": "array", "items": INT}

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import BaseModel, Field, SecretStr, create_model
 
-from toolrail.contracts.changes import changes
-from toolrail.contracts.compatibility import differences
 from toolrail.contracts.messages import ToolSpec
+from toolrail.contracts.versions.changes import changes
+from toolrail.contracts.versions.compatibility import differences
 from toolrail.tools import Toolset
 
 

@@ -6,9 +6,9 @@ from aiokafka.partitioner import DefaultPartitioner
 from hypothesis import given
 from hypothesis import strategies as st
 
+from toolrail.contracts.arguments.problems import InvalidArguments
 from toolrail.contracts.keys import KeyReader, KeyTemplates, may_run_together, partition_for
 from toolrail.contracts.messages import Principal, ToolSpec
-from toolrail.contracts.problems import InvalidArguments
 from toolrail.contracts.records import identify
 from toolrail.contracts.templates import MissingPrincipal
 

@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field
 from typing_extensions import TypeAliasType
 
 from toolrail.contracts.actions import fingerprint
+from toolrail.contracts.arguments.problems import InvalidArguments
 from toolrail.contracts.jsontext import dumps, loads
-from toolrail.contracts.problems import InvalidArguments
 from toolrail.contracts.records import read_call, same_call
 from toolrail.tools import Toolset
 

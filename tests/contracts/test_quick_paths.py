@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from pydantic import AfterValidator, Field
 
 from toolrail.contracts import actions, jsontext
-from toolrail.contracts.arguments import ArgumentReader
+from toolrail.contracts.arguments.problems import InvalidArguments
+from toolrail.contracts.arguments.reader import ArgumentReader
 from toolrail.contracts.keys import KeyReader
 from toolrail.contracts.messages import ToolSpec
-from toolrail.contracts.problems import InvalidArguments
 from toolrail.producers.outgoing import new_id
 from toolrail.tools import Toolset
 

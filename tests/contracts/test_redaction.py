@@ -5,7 +5,7 @@ from pydantic import BaseModel, RootModel, SecretStr
 from typing_extensions import TypeAliasType
 
 from tests.support.fleet import until
-from toolrail.contracts.redaction import Redactor, sensitive_names
+from toolrail.contracts.sensitive.redaction import Redactor, sensitive_names
 from toolrail.tools import RetryPolicy, ToolError, TryAgain
 
 Token = TypeAliasType("Token", SecretStr)

@@ -15,9 +15,9 @@ from pydantic import BaseModel
 from tests.support.fleet import ROOT
 from toolrail.infra.settings import WorkerSettings
 from toolrail.ops.cli import app
-from toolrail.ops.gateway import mcp
 from toolrail.ops.gateway.app import application
 from toolrail.ops.gateway.gateway import Gateway
+from toolrail.ops.gateway.routes import mcp
 from toolrail.ops.gateway.settings import GatewaySettings
 from toolrail.ops.testing.rig import Rig
 from toolrail.ops.testing.single import run_one

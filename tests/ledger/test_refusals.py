@@ -10,7 +10,7 @@ from tests.core.model.tables import GRACE_SECONDS, TIMEOUT_SECONDS
 from tests.core.simulation.calls import Sent, tool
 from tests.ledger.batches import Owner, arrival, claim
 from tests.support.fleet import until
-from toolrail.contracts.kept import SEARCHED
+from toolrail.contracts.sensitive.kept import SEARCHED
 from toolrail.workers.core.buckets import Bucket, BucketState, Reservation
 from toolrail.workers.core.lifecycle import next_state
 from toolrail.workers.core.outcomes import Crashed, Failed, Returned, TryLater

@@ -9,7 +9,7 @@ from tests.support.fleet import until
 from toolrail.contracts.actions import fingerprint
 from toolrail.contracts.bounds import MAX_CALL_BYTES
 from toolrail.contracts.messages import Result
-from toolrail.contracts.sealing import new_key, public_key, seal
+from toolrail.contracts.sensitive.sealing import new_key, public_key, seal
 from toolrail.infra.errors import ToolrailError
 from toolrail.producers.asyncpg import enqueue
 

@@ -6,7 +6,7 @@ import pytest
 from tests.sealing.vault import places_with
 from tests.support.fleet import ROOT
 from toolrail.contracts.records import read_call, validate_call
-from toolrail.contracts.sealing import BadSeal, Keys, new_key, public_key, seal
+from toolrail.contracts.sensitive.sealing import BadSeal, Keys, new_key, public_key, seal
 from toolrail.infra.errors import ToolrailError
 from toolrail.infra.settings import Settings
 from toolrail.tools import Toolset

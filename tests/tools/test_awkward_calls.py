@@ -8,9 +8,9 @@ import pytest
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from toolrail.contracts.arguments.problems import InvalidArguments
 from toolrail.contracts.keys import KeyReader
 from toolrail.contracts.names import tool_name, unknown_tool_message
-from toolrail.contracts.problems import InvalidArguments
 from toolrail.tools import Context, Toolset
 
 LINES = (Path(__file__).parents[1] / "data/awkward-calls.jsonl").read_text().splitlines()

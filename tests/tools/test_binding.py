@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from typing_extensions import TypedDict
 
+from toolrail.contracts.arguments.problems import InvalidArguments
 from toolrail.contracts.bounds import MAX_MESSAGE_CHARS
 from toolrail.contracts.keys import KeyReader
 from toolrail.contracts.messages import ToolSpec
-from toolrail.contracts.problems import InvalidArguments
 from toolrail.contracts.templates import MissingPrincipal
 from toolrail.tools import Principal, ToolError, Toolset
 

@@ -19,7 +19,7 @@ from ...contracts.messages import CONFLICT, Call, Error, Result
 from ...contracts.plain import plain
 from ...contracts.records import identify, read_call, validate_call
 from ...contracts.results import stored_output, stored_result
-from ...contracts.sealing import seal
+from ...contracts.sensitive.sealing import seal
 from ...contracts.stored import StoredSpec
 from ...infra.kafka.connection import Connection
 from ...infra.kafka.names import Names

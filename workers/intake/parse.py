@@ -8,11 +8,11 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...contracts.actions import fingerprint, plain
+from ...contracts.arguments.problems import InvalidArguments
 from ...contracts.jsontext import printable
 from ...contracts.keys import Keys
 from ...contracts.messages import RANKS, Call, Completion, Error
 from ...contracts.names import tool_name
-from ...contracts.problems import InvalidArguments
 from ...contracts.records import Malformed, earlier_calls, identify, read_call
 from ...contracts.results import encode_completed
 from ...contracts.stored import StoredSpec

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ...contracts.kept import malformed_record, sealed_record, whole_seal
 from ...contracts.messages import Error
-from ...contracts.redaction import Redactor
-from ...contracts.sealing import BadSeal, key_of, seal
+from ...contracts.sensitive.kept import malformed_record, sealed_record, whole_seal
+from ...contracts.sensitive.redaction import Redactor
+from ...contracts.sensitive.sealing import BadSeal, key_of, seal
 from ...infra.ledger.keyring import Keyring
 from ..core.call import UNREADABLE, OpenCall
 from ..core.outcomes import Dead, Unstarted

@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable
 from typing import cast
 
 from ...contracts.actions import fingerprint
-from ...contracts.arguments import ArgumentReader
+from ...contracts.arguments.problems import InvalidArguments
+from ...contracts.arguments.reader import ArgumentReader
 from ...contracts.keys import KeyReader
 from ...contracts.messages import Effect, Error
 from ...contracts.names import unknown_tool_message
-from ...contracts.problems import InvalidArguments
 from ...contracts.results import unicode
 from ...contracts.stored import StoredSpec
 from ...contracts.templates import MissingPrincipal

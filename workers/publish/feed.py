@@ -7,9 +7,9 @@ once, and a reader who skips every number that is not above its last gets each r
 import asyncio
 import time
 
-from ...contracts.kept import for_senders
 from ...contracts.keys import partition_for
 from ...contracts.results import encode
+from ...contracts.sensitive.kept import for_senders
 from ...infra.errors import Unreachable
 from ...infra.kafka.connection import Connection
 from ...infra.kafka.names import Names

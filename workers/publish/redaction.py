@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable
 
-from ...contracts.kept import with_shown_output
 from ...contracts.messages import ToolSpec
-from ...contracts.redaction import UNREAD, Redactor, field_names
+from ...contracts.sensitive.kept import with_shown_output
+from ...contracts.sensitive.redaction import UNREAD, Redactor, field_names
 from ...contracts.tokens import without_tokens
 from ..core.call import OpenCall
 from ..core.transition import Transition

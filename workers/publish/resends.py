@@ -10,10 +10,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ...contracts.jsontext import printable
-from ...contracts.kept import for_senders
 from ...contracts.messages import CONFLICT, Applied, Call, Error
 from ...contracts.names import tool_name
 from ...contracts.results import encode, stored_result
+from ...contracts.sensitive.kept import for_senders
 from ...contracts.tokens import BAD_TOKEN, NO_SUCH_TOKEN
 from ...infra.kafka.names import Names
 from ...infra.kafka.sending import Record

@@ -8,8 +8,8 @@ from typing import Any, get_args
 from ...contracts.actions import plain
 from ...contracts.jsontext import dumps
 from ...contracts.messages import INFORMED, Error
-from ...contracts.redaction import MASK, Redactor
 from ...contracts.results import encode, stored_result, unicode
+from ...contracts.sensitive.redaction import MASK, Redactor
 from ...infra.ledger import DB_ERRORS, Ledger
 from ...tools import TryAgain
 from ...tools.autonomy import Autonomy

@@ -7,18 +7,18 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from ...contracts.kept import (
+from ...contracts.messages import Call
+from ...contracts.records import Malformed, read_call
+from ...contracts.results import encode, stored_result
+from ...contracts.sensitive.kept import (
     malformed_record,
     sealed_record,
     shown_output,
     whole_seal,
     with_shown_output,
 )
-from ...contracts.messages import Call
-from ...contracts.records import Malformed, read_call
-from ...contracts.redaction import UNREAD, Redactor
-from ...contracts.results import encode, stored_result
-from ...contracts.sealing import seal
+from ...contracts.sensitive.redaction import UNREAD, Redactor
+from ...contracts.sensitive.sealing import seal
 from ...contracts.stored import StoredSpec
 from ...infra.ledger import Ledger, Row
 from ...infra.ledger.keyring import Keyring

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from ...contracts.kept import SEARCHED
+from ...contracts.sensitive.kept import SEARCHED
 from ...infra.ledger import Db, Ledger, Row
 from ...infra.ledger.database import terminate
 from ..core.buckets import Bucket, BucketState

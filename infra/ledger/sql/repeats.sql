@@ -43,7 +43,7 @@ WHERE this.call_hash = $1 AND earlier.fingerprint = $2 AND earlier.call_hash <> 
 ORDER BY earlier.applied = 'yes' DESC NULLS LAST, earlier.admitted_at LIMIT 1;
 
 -- name: create_judge_repeats
--- A door that faces a model gives each write its `model_turn`, and sends a receipt once it has
+-- A sender that faces a model gives each write its `model_turn`, and sends a receipt once it has
 -- handed over the final answer. Until then an equal write of another turn is taken for the same
 -- call. Such a repeat is taken out of its lane, for its owner to refuse. Gives their positions.
 CREATE FUNCTION {schema}.judge_repeats(model_calls {schema}.model_call[], resent bytea[])
@@ -86,7 +86,7 @@ END $$;
 -- name: find_repeated
 -- The oldest unanswered write that `this` repeats. It is open, or ended less than ten minutes before
 -- this one was sent. One of another run counts only once its sender can't be waiting for it, which
--- is taken to be so after the two minutes that the doors wait by default.
+-- is taken to be so after the two minutes that the senders wait by default.
 SELECT earlier.call_hash, earlier.id
 FROM {schema}.unanswered AS u,
     LATERAL (SELECT * FROM {schema}.every_call WHERE call_hash = u.call_hash OFFSET 0) AS earlier

@@ -9,7 +9,7 @@ SET public_keys = excluded.public_keys, private_key = excluded.private_key, lock
 WHERE s.locked = $4 RETURNING true;
 
 -- name: record_without_seal
--- contracts/kept.py puts a seal first.
+-- contracts/sensitive/kept.py puts a seal first.
 CASE WHEN substr(c.record, 1, 11) = '{"sealed":"'
     THEN '{' || substr(c.record, position('",' IN c.record) + 2) ELSE c.record END;
 
