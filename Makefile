@@ -6,7 +6,7 @@ UV := $(BIN)/uv
 # Many images set it, and each process that a test starts would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test check languages lowest bench simulate chaos local-model schemas screenshots validate install lock
+.PHONY: demo test check languages lowest bench simulate chaos local-model reference docs screenshots validate install lock
 
 demo: install
 	$(BIN)/toolrail demo
@@ -38,8 +38,13 @@ lowest: $(UV)
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
 
-schemas: install
+# What the code says of itself: the messages' schemas, and three pages of docs/reference/.
+reference: install
 	$(BIN)/python docs/schemas/generate.py
+	$(BIN)/python docs/site/reference.py
+
+docs: install
+	$(BIN)/mkdocs build --strict
 
 validate: install
 	$(BIN)/python -m tests.deploy.validate

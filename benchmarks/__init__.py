@@ -1,1 +1,1 @@
-"""Measurements of toolrail. docs/performance.md has the method and the figures."""
+"""Measurements of toolrail. docs/explanation/performance.md has the method and the figures."""

@@ -1,4 +1,4 @@
-"""A call's keys, and their partitions. docs/keys.md has the rules for other languages."""
+"""A call's keys, and their partitions. docs/reference/keys.md has the rules for other languages."""
 
 import struct
 from collections.abc import Iterable, Mapping, Sequence

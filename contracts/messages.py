@@ -1,4 +1,4 @@
-"""The messages on the topics. docs/wire-format.md describes them for other languages."""
+"""The messages on the topics. docs/reference/wire-format.md describes them for other languages."""
 
 import re
 from datetime import datetime

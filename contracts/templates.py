@@ -1,4 +1,4 @@
-"""One key template, and the keys that it gives. docs/keys.md has the rules for other languages."""
+"""One key template, and the keys that it gives. docs/reference/keys.md has the rules."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

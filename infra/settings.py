@@ -30,27 +30,52 @@ class Settings(BaseSettings):
     )
 
     kafka: str | None = None
+    """Brokers, as `host:port,host:port`. With neither address set, the local stack is used."""
     postgres: str | None = Field(default=None, repr=False)
+    """The ledger, as a `postgresql://` URL. Producers don't need it."""
     # No dot, so that one namespace's topics can't be mistaken for another's.
     namespace: str = Field(default="toolrail", pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$")
+    """Begins the names of topics and groups, and names the database schema."""
     home: Path = Field(default_factory=lambda: user_data_path("toolrail"))
-    create: bool = True  # missing topics and tables
+    """Where the local stack keeps its data, and an agent its saved runs."""
+    create: bool = True
+    """Whether missing topics and tables are created, and an older ledger is migrated."""
 
-    sealing_key: SecretStr | None = None  # or several with commas between them, the newest first
+    sealing_key: SecretStr | None = None
+    """The private key that opens sealed calls, or several with commas between them, the newest
+    first. Without it the key is kept in the ledger. Producers don't need it."""
 
     kafka_tls: bool | None = None
+    """On if a CA, a certificate or a SASL mechanism is set. The broker's certificate and name are
+    always checked."""
     kafka_ca_file: Path | None = None
+    """A PEM file of the CAs to trust in place of the system's."""
     kafka_cert_file: Path | None = None
-    kafka_key_file: Path | None = Field(default=None, repr=False)  # some paste the key itself
+    """A PEM client certificate. It is read when the process starts."""
+    kafka_key_file: Path | None = Field(default=None, repr=False)
+    """Its key, unless that is in the certificate's file."""
     kafka_key_password: SecretStr | None = None
+    """Opens an encrypted key."""
     kafka_sasl_mechanism: Mechanism | None = None
+    """`PLAIN`, `SCRAM-SHA-256`, `SCRAM-SHA-512` or `OAUTHBEARER`. Kerberos is not supported."""
     kafka_username: str | None = None
+    """The user, or with a token URL the OAuth client's id."""
     kafka_password: SecretStr | None = None
+    """The password, or with a token URL the OAuth client's secret."""
     kafka_token_file: Path | None = Field(default=None, repr=False)
+    """For `OAUTHBEARER`: a file with only the token, read for each new connection."""
     kafka_token_url: str | None = Field(default=None, repr=False)
+    """For `OAUTHBEARER`: an `https://` endpoint for the client credentials grant. A token is used
+    for half its life."""
     kafka_token_scope: str | None = None
+    """The scope to ask that endpoint for."""
     kafka_token_function: str | None = None
+    """For `OAUTHBEARER`: `MODULE:FUNCTION`, which returns a token for each new connection. For
+    Amazon MSK, return `MSKAuthTokenProvider.generate_auth_token(region)[0]` from
+    `aws-msk-iam-sasl-signer-python`."""
     kafka_sasl_extensions: str | None = None
+    """For `OAUTHBEARER`: `NAME=VALUE,NAME=VALUE`, such as Confluent Cloud's `logicalCluster` and
+    `identityPoolId`."""
 
     @classmethod
     def load(cls, **given: Any) -> Self:
@@ -127,18 +152,35 @@ def _say_once(home: Path, kafka: str) -> None:
 
 
 class WorkerSettings(Settings):
-    """How one worker process behaves. docs/settings.md says when to change each."""
+    """How one worker process behaves. `Worker(toolset, slots=50)` takes each as a keyword too."""
 
     slots: int = Field(default=500, ge=1)
+    """Attempts of each tool that one process runs at once. The reads of one key get a quarter, and
+    at least 16."""
     connections: int = Field(default=20, ge=2)
+    """Connections for `ctx.db`. Each `transactional` attempt holds one, up to three quarters of
+    them. A worker opens up to 5 more for itself."""
     lease_seconds: Seconds = Field(default=10, ge=1)
-    drain_seconds: Seconds = 25  # under the 30 s that Kubernetes allows
+    """How long a silent worker keeps its writes to outside services. It loses its partitions and
+    its other attempts after three tenths of that, but not before 3 s. Brokers refuse less than 6
+    unless `group.min.session.timeout.ms` is lowered."""
+    drain_seconds: Seconds = 25
+    """How long running attempts may take after SIGTERM. Keep it 5 s under the platform's grace
+    period, which is 30 s in Kubernetes."""
     stuck_seconds: Seconds = 60
+    """The process ends if a tool blocks the event loop, or outlives its time-out, for this long."""
     deploy_wait_seconds: Seconds = 300
+    """How long a call waits on a worker that lacks its tool or version."""
     retention_seconds: Seconds = 7 * 86_400
+    """The retention of a calls topic that the worker creates. An older record with an unknown id is
+    a dead letter."""
     id_memory_seconds: Seconds = 14 * 86_400
+    """How long after its end a call may be sent again. It must be more than the retention. The
+    ledger keeps a call for the sum of the two."""
     metrics_port: int | None = Field(default=None, ge=1, le=65_535)
+    """Where a worker or a relay serves `/metrics`, `/healthz` and `/readyz`."""
     metrics_host: str = "127.0.0.1"
+    """The address for that port. It asks for no token, so open it only to a private network."""
 
     @model_validator(mode="after")
     def _ids_outlast_records(self) -> Self:

@@ -51,15 +51,26 @@ from .unanswered import Name, Send, Unanswered
 
 
 class CallOptions(TypedDict, total=False):
+    """What `call`, `submit` and `enqueue` take beside the tool and its arguments."""
+
     id: str | None
+    """Makes the call act once. It is a new UUID unless given."""
     principal: Principal | Mapping[str, Any] | None
-    deadline: datetime | timedelta | float | str | None  # a number is seconds from now
-    delay: datetime | timedelta | float | str | None  # likewise
+    """On whose behalf: a `Principal`, or a dict of `id`, `tenant`, `roles` and `attributes`."""
+    deadline: datetime | timedelta | float | str | None
+    """No attempt starts later. Give seconds from now, a span, or a time with a zone."""
+    delay: datetime | timedelta | float | str | None
+    """No attempt starts sooner. It is given as a deadline is."""
     priority: Priority | None
+    """`low`, `normal` or `high`."""
     tool_version: int | None
+    """The version that the arguments were written for."""
     run_id: str | None
+    """Yours. It comes back in the result, and lists can filter by it."""
     metadata: Mapping[str, Any] | None
-    after: Sequence[str | Earlier] | None  # ids of calls that go first. Its own need no naming.
+    """Yours. It comes back in the result."""
+    after: Sequence[str | Earlier] | None
+    """The ids of other senders' calls that go first."""
 
 
 class Client:

@@ -1,4 +1,4 @@
-"""The catalog as LangChain tools, for its agents and LangGraph. See docs/langchain.md."""
+"""The catalog as LangChain tools, also for LangGraph. See docs/guides/use-langchain.md."""
 
 import contextlib
 import itertools

@@ -1,4 +1,4 @@
-"""The catalog as tools of the OpenAI Agents SDK. See docs/openai-agents.md.
+"""The catalog as tools of the OpenAI Agents SDK. See docs/guides/use-openai-agents.md.
 
 The SDK can pause only before a tool runs, and only a worker knows whether a call must wait. So a
 call is sent when the SDK asks whether it needs approval, and running the tool collects the outcome.

@@ -1,4 +1,4 @@
-"""The catalog as a Pydantic AI toolset. See docs/pydantic-ai.md."""
+"""The catalog as a Pydantic AI toolset. See docs/guides/use-pydantic-ai.md."""
 
 import itertools
 from collections.abc import Callable, Collection

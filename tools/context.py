@@ -21,6 +21,7 @@ class Context:
 
     call_id: str = ""
     attempt: int = 1
+    """Counts from 1, and goes on after a replay."""
     principal: Principal | None = None
     deadline: datetime | None = None
     deps: Any = None
@@ -30,7 +31,7 @@ class Context:
     idempotency_key: str = ""
     """The same for every attempt of a call, and after a replay."""
     fencing_token: int = 0
-    """Grows with every attempt on the key."""
+    """Grows with every attempt on the key, so that a service can refuse a late request."""
     approved_successes: int = 0
     """For an autonomy function: the principal's approved calls of this tool that have succeeded
     since the last denial."""

@@ -28,7 +28,9 @@ class Limit:
     name: str
     _: KW_ONLY
     rate: str | None = field(default=None, compare=False)
+    """Such as `"10/s"`, `"600/min"`, `"100/10s"` or `"5/day"`. Retries count too."""
     burst: int = 1
+    """How many may start at once after a quiet spell."""
     concurrency: int | None = None
     per: str | None = None
     interval_seconds: float | None = field(init=False, repr=False)

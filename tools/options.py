@@ -18,37 +18,51 @@ Finding = Applied | NotApplied
 class Options(TypedDict, total=False):
     """What `read`, `write` and `add` all take. A plain tool needs none of them."""
 
-    version: int
-    limits: Iterable[Limit]
-    timeout: float
-    """Seconds for one attempt; 30 unless given."""
-    heartbeat: float | None
-    """Seconds without a `ctx.progress` that count as a time-out."""
-    reconcile: Callable[[Context, dict[str, Any]], Finding | Awaitable[Finding]] | None
-    """Takes (ctx, arguments), and asks the provider whether a write in doubt took effect."""
-    retry: RetryPolicy
-    breaker: Breaker | None
-    fallback: str | None
-    """Another tool of the toolset, which is suggested to the model when this is unavailable."""
+    # Who may call it
     authorize: Callable[[Principal | None, dict[str, Any], Context], bool | Awaitable[bool]] | None
     """Takes (principal, arguments, ctx), and says whether the call may run."""
     autonomy: Autonomy | AutonomyRule
+    """"auto" unless given, "inform", "confirm" or "escalate", or a function that chooses."""
     preview: Callable[[Principal | None, dict[str, Any], Context], str | Awaitable[str]] | None
     """Takes (principal, arguments, ctx), and tells a person what the call would do."""
     approval_timeout: float
     """Seconds for someone to decide; a week unless given."""
     sensitive: Iterable[str]
     """Names of arguments, or of fields in them, that operators and logs must not see."""
-    cache: float | None
-    """Seconds for which a read's output may be given again to the same principal."""
-    dedupe: float | None
-    """Seconds in which the same write under a new id gets the first one's outcome."""
+
+    # How long and how often it runs
+    timeout: float
+    """Seconds for one attempt; 30 unless given."""
+    heartbeat: float | None
+    """Seconds without a `ctx.progress` that count as a time-out."""
+    limits: Iterable[Limit]
+    """On how often, and how many of, its attempts start across the fleet."""
+    breaker: Breaker | None
+    """Stops starting its calls after several failures in a row."""
+
+    # When it fails
+    retry: RetryPolicy
+    """`RetryPolicy()` unless given."""
+    reconcile: Callable[[Context, dict[str, Any]], Finding | Awaitable[Finding]] | None
+    """Takes (ctx, arguments), and asks the provider whether a write in doubt took effect."""
     idempotency_window: float | None
     """Seconds for which an idempotent write's provider remembers an idempotency key."""
-    commutes: bool
-    """Its writes give the same result in any order, so no later write overtakes a dead one."""
+    fallback: str | None
+    """Another tool of the toolset, which is suggested to the model when this is unavailable."""
     on_dead: Literal["continue", "hold"]
     """With "hold", a dead write keeps its key waiting for an operator."""
+
+    # When it is asked for again
+    dedupe: float | None
+    """Seconds in which the same write under a new id gets the first one's outcome."""
+    cache: float | None
+    """Seconds for which a read's output may be given again to the same principal."""
+    commutes: bool
+    """Its writes give the same result in any order, so no later write overtakes a dead one."""
+
+    # What callers see
+    version: int
+    """1 unless given. A change that would break waiting calls needs a new one."""
     tags: Iterable[str]
     """Labels by which an agent chooses its tools."""
     view: Iterable[str]

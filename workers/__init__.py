@@ -1,4 +1,4 @@
-"""Running calls. loop.py is the place to start reading, and docs/architecture.md the map."""
+"""Running calls. Start reading at loop.py, with docs/explanation/architecture.md as the map."""
 
 from .worker import Worker
 

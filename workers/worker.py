@@ -39,7 +39,7 @@ FLUSH_SECONDS = 2  # for the last outcomes to reach the ledger and Kafka
 class Worker:
     """Runs a toolset's calls for as long as its `async with` block lasts.
 
-    The options are the settings of docs/settings.md. One that is not given comes from its variable.
+    The options are a worker's settings. One that is not given comes from its variable.
     """
 
     def __init__(self, toolset: Toolset, **settings: Any) -> None:

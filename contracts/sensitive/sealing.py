@@ -1,4 +1,4 @@
-"""Sealing a call to a public key, with HPKE (RFC 9180). docs/wire-format.md has the form.
+"""Sealing a call to a public key, with HPKE (RFC 9180). docs/reference/wire-format.md has the form.
 
 What is sealed is the whole plain call, so a seal that is moved to another call is known by its id.
 """

@@ -1,4 +1,4 @@
-"""Write this folder's JSON Schemas and AsyncAPI document. Run it with `make schemas`."""
+"""Write this folder's JSON Schemas and AsyncAPI document. Run it with `make reference`."""
 
 import json
 from importlib.metadata import version

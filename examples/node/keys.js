@@ -1,4 +1,4 @@
-// A call's keys and partition, by the rules of docs/keys.md.
+// A call's keys and partition, by the rules of docs/reference/keys.md.
 
 import { murmur2 } from '@platformatic/kafka'
 import { isLosslessNumber, parse } from 'lossless-json' // JSON.parse rounds long integers

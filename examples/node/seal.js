@@ -1,4 +1,4 @@
-// Seals a call's arguments, by the rules of docs/wire-format.md.
+// Seals a call's arguments, by the rules of docs/reference/wire-format.md.
 
 import { Aes128Gcm, CipherSuite, DhkemX25519HkdfSha256, HkdfSha256 } from '@hpke/core'
 import { stringify } from 'lossless-json'

@@ -218,4 +218,4 @@ class Connection:
 
 
 def refused_by_acl(error: Exception) -> str:
-    return f"Kafka's ACLs refuse this user: {error!r}. docs/deploy.md lists those it needs."
+    return f"Kafka's ACLs refuse this user: {error!r}. docs/guides/deploy.md lists those it needs."

@@ -42,7 +42,9 @@ async def _converse(connection: AIOKafkaConnection, security: Security, ordered:
     if ordered:  # such a producer needs an id, which only a user who may write can get
         answer = await connection.send(InitProducerIdRequest(None, 0))
         if answer.error_code == errors.ClusterAuthorizationFailedError.errno:
-            raise Unreachable("Its ACLs give this user Write on no topic. See docs/deploy.md.")
+            raise Unreachable(
+                "Its ACLs give this user Write on no topic. See docs/guides/deploy.md."
+            )
 
 
 def _cause(error: Exception, security: Security) -> str | None:

@@ -18,7 +18,7 @@ def explain(error: BaseException, source: str) -> str:
         case ssl.SSLError() | FileNotFoundError() | PermissionError():
             advice = f"Check the host, sslrootcert, sslcert and sslkey in {source}"
         case asyncpg.InsufficientPrivilegeError():
-            advice = "docs/deploy.md lists the grants that a role needs"
+            advice = "docs/guides/deploy.md lists the grants that a role needs"
         case asyncpg.InvalidAuthorizationSpecificationError():
             advice = f"Check the user, password and sslmode in {source}"
         case asyncpg.ClientConfigurationError() if reason.startswith(("`ssl", "root certificate")):

@@ -98,7 +98,7 @@ async def _own_tables(own: OwnDatabase, db: Db) -> AsyncIterator[Finding]:
 async def _ungranted(database: Database, db: Db, tables: list[str]) -> Finding | None:
     if rows := await db.fetch(database.sql.ungranted, database.schema, tables):
         message = f"this role lacks rights on {', '.join(row[0] for row in rows)}"
-        return Finding("failed", "schema", message, "Give it the grants of docs/deploy.md.")
+        return Finding("failed", "schema", message, "Give it the grants of docs/guides/deploy.md.")
     return None
 
 

@@ -1,4 +1,4 @@
-"""The gateway's settings. docs/gateway.md describes them."""
+"""The gateway's settings."""
 
 from typing import Self
 from urllib.parse import quote, urlsplit
@@ -12,17 +12,34 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class GatewaySettings(Settings):
+    """For `toolrail serve`."""
+
     gateway_rate: str = "500/s"
+    """Each token's requests, at each gateway. A batch is one request."""
     metrics_host: str = "127.0.0.1"
+    """The address for `--metrics-port`."""
     public_url: str | None = None
+    """The gateway's address behind a proxy, such as `https://ops.example.com/toolrail`. Links, the
+    login's cookie and MCP's OAuth discovery follow it."""
     runs: str | None = Field(default=None, repr=False)
+    """The agents' store, as a folder or a PostgreSQL URL. With it the console shows their
+    conversations, which are not redacted."""
     allowed_origins: str = ""
+    """The origins of other web pages that may use MCP."""
     jwks_url: str | None = None
+    """Your identity provider's keys. JWTs are refused unless this and the next two are set. The
+    keys are read again after 5 minutes, and serve for a day while the provider is away."""
     jwt_issuer: str | None = None
+    """The `iss` that a token must have."""
     jwt_audience: str | None = None
+    """The audience that a token must have."""
     jwt_audience_claim: str = "aud"
+    """For Cognito's access tokens, `client_id`."""
     jwt_tenant_claim: str = "tenant"
+    """A claim's name, or a path with dots. A tenant may be an integer."""
     jwt_roles_claim: str = "roles"
+    """Likewise, such as `realm_access.roles`. Of roles that name their organisations, as Zitadel's
+    do, only the tenant's count."""
 
     @property
     def prefix(self) -> str:

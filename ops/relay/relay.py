@@ -23,7 +23,10 @@ TIMEOUT_SECONDS = 5  # for a transaction, and so for the locks of a relay that i
 
 
 class RelaySettings(Settings):
+    """For `toolrail relay`, which also takes a worker's two settings for metrics."""
+
     database: str | None = Field(default=None, repr=False)
+    """Your own database, also for `migrate` and `doctor`. A toolset names its own in code."""
     metrics_port: int | None = Field(default=None, ge=1, le=65_535)
     metrics_host: str = "127.0.0.1"
 

@@ -11,10 +11,16 @@ class Budget:
     """The defaults leave room for a long task, and stop a model that goes round in circles."""
 
     calls: int = 50
-    seconds: float = 300  # each time that the run is started, less the time that people take
-    tokens: int = 500_000  # every turn reads the whole conversation again
+    """The run stops before a turn whose calls would exceed it."""
+    seconds: float = 300
+    """Counted anew when the run is resumed, less the time spent in `decide`. Calls that were sent
+    are not cancelled when it runs out."""
+    tokens: int = 500_000
+    """Read and written, over all turns. They are counted after a turn, so a run can go over."""
     turns: int = 30
-    cost: float | None = None  # unless given, `tokens` bounds it
+    """The run stops if the model still makes calls in this turn."""
+    cost: float | None = None
+    """Counted as tokens are. It needs the agent's `prices`."""
 
     def __post_init__(self) -> None:
         if not self.calls >= 0:

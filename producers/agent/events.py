@@ -17,7 +17,7 @@ _PER_RECORD = 10**8  # more than a turn has characters. JavaScript's numbers hol
 
 @dataclass(frozen=True)
 class Event:
-    """`data` is JSON. docs/agent.md has it for each type."""
+    """`data` is JSON. docs/guides/run-an-agent.md has it for each type."""
 
     type: Literal["text", "discard", "call", "notice", "result", "stopped"]
     number: int

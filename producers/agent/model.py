@@ -21,13 +21,17 @@ class Turn:
 
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
-    tokens: int = 0  # all that were read and written, of which the next three are parts
+    tokens: int = 0
+    """All that were read and written, of which the next three are parts."""
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
-    cut_off: str | None = None  # why the model stopped early
-    is_transient: bool = False  # that was a passing fault, so the model is asked again
-    native: Any = None  # the turn in the provider's own JSON, to be sent back whole
+    cut_off: str | None = None
+    """Why the model stopped early."""
+    is_transient: bool = False
+    """That was a passing fault, so the model is asked again."""
+    native: Any = None
+    """The turn in the provider's own JSON, to be sent back whole."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,13 +55,20 @@ class Conversation:
     """A run so far. `instructions` and `all_tools` never change, and `messages` only grows."""
 
     instructions: str = ""
-    messages: tuple[str | Step, ...]  # with earlier runs'; a string is in the user's role
-    prompt: str  # this run's request, which is one of the messages
-    steps: tuple[Step, ...] = ()  # this run's part of the messages
-    tools: tuple[ToolSpec, ...] = ()  # those that may be called now
-    all_tools: tuple[ToolSpec, ...] = ()  # for a provider that forbids changing the list
-    tool_choice: str = "auto"  # or "none", "required", or the name of a tool
-    on_text: Callable[[str], object] | None = None  # if set, takes the text as it is written
+    messages: tuple[str | Step, ...]
+    """All that the model should read, with earlier runs'. A string is in the user's role."""
+    prompt: str
+    """This run's request, which is one of the messages."""
+    steps: tuple[Step, ...] = ()
+    """This run's part of the messages."""
+    tools: tuple[ToolSpec, ...] = ()
+    """Those that may be called now, each with `name`, `description` and `input_schema`."""
+    all_tools: tuple[ToolSpec, ...] = ()
+    """The run's whole list, for a provider that forbids changing it."""
+    tool_choice: str = "auto"
+    """Or `none`, `required`, or the name of a tool."""
+    on_text: Callable[[str], object] | None = None
+    """If set, takes the text as it is written."""
 
 
 class Model(Protocol):

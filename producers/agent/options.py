@@ -22,27 +22,45 @@ _MIN_OUTPUT_CHARS = 200  # room for a path and a value
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Options:
-    """docs/agent.md describes each."""
+    """What `Agent` takes, as keywords."""
 
     model: str | Model
+    """`openai:NAME`, `anthropic:NAME` or `openai-chat:NAME`, a `Provider`, or your own `Model`."""
     client: Client
     name: str = ""
+    """`serve` resumes only the runs of agents with the same name."""
     instructions: str = ""
+    """The system prompt."""
     budget: Budget = field(default_factory=Budget)
     prices: Prices | None = None
     store: Store = field(default_factory=FolderStore)
+    """Where runs are saved."""
     keep_seconds: float | None = 90 * 86_400
+    """A run that is unused for so long is deleted. None keeps them all."""
     output: type[BaseModel] | None = None
+    """The run is `done` only when the model calls `final_answer` with these fields, and no other
+    tool beside it."""
     tools: Collection[str] | None = None
+    """The names and tags of the tools to offer. All are offered unless given."""
     max_tools: int | None = None
+    """Offer only so many, chosen by how well their words match the request."""
     phase: Callable[[Run], Collection[str] | None] | None = None
+    """Before each turn, gives the names and tags to offer, or None for all."""
     tool_choice: str = "auto"
+    """For the first turn: `auto`, `none`, `required`, or a tool's name."""
     check: Callable[[Call, Conversation], str | Awaitable[str | None] | None] | None = None
+    """Sees each call before it is sent. A message that it returns refuses the call."""
     decide: Callable[[Notice], object] | None = None
+    """Gets the notice of each call that awaits approval, and decides it through `Admin`. If it
+    returns False, the run stops waiting."""
     on_failure: Literal["continue", "stop"] = "continue"
+    """With "stop", a failure that better arguments can't mend ends the run as `failed`."""
     checkpoint_every: int | None = None
+    """After so many calls the model spends a turn on summing up."""
     max_output_chars: int = 16_000
+    """A longer output is cut, and the model can page through the rest."""
     wait: float = 120
+    """Seconds to wait for a result, before the model is told that the call may still run."""
 
     def __post_init__(self) -> None:
         if self.budget.cost is not None and self.prices is None:

@@ -21,18 +21,29 @@ class Run:
 
     run_id: str
     status: RunStatus = "failed"
-    reason: str | None = None  # why it is not done
-    text: str = ""  # of the model's last turn
-    output: Any = None  # the typed final answer
+    reason: str | None = None
+    """Why it is not `done`."""
+    text: str = ""
+    """What the model said in its last turn."""
+    output: Any = None
+    """The typed answer, if the agent has an `output`."""
     results: list[Result] = field(default_factory=list)
-    failed_writes: list[str] = field(default_factory=list)  # ids: not applied, or not known to be
-    pending: list[str] = field(default_factory=list)  # ids of calls that may still run
-    awaiting: list[Notice] = field(default_factory=list)  # those of them that need approval
-    deferred: list[Notice] = field(default_factory=list)  # and those that await a completion
+    failed_writes: list[str] = field(default_factory=list)
+    """The ids of writes that were not applied, or are not known to be. One leaves the list when a
+    later turn makes the same call, or mends its arguments, and succeeds. A call to a tool that the
+    run lacks counts as a write."""
+    pending: list[str] = field(default_factory=list)
+    """The ids of calls that have no result, and may still run."""
+    awaiting: list[Notice] = field(default_factory=list)
+    """The notices of those that need approval, each with its `preview`."""
+    deferred: list[Notice] = field(default_factory=list)
+    """The notices of those that wait for a completion."""
     steps: list[Step] = field(default_factory=list)
+    """Each turn of the model, with the answers that it was given."""
     turns: int = 0
     tokens: int = 0
-    cost: float | None = None  # if the agent has prices
+    cost: float | None = None
+    """None unless the agent has `prices`."""
 
 
 class Stop(Exception):

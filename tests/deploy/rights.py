@@ -1,4 +1,4 @@
-"""The ACLs and grants of docs/deploy.md, read from the page so that it can't be wrong."""
+"""The ACLs and grants of docs/guides/deploy.md, read from the page so that it can't be wrong."""
 
 import re
 
@@ -6,7 +6,7 @@ from aiokafka.protocol.admin import CreateAclsRequest
 
 from tests.support.fleet import ROOT
 
-PAGE = (ROOT / "docs/deploy.md").read_text()
+PAGE = (ROOT / "docs/guides/deploy.md").read_text()
 _RESOURCES = {"topic": 2, "group": 3}
 _PATTERNS = {"literal": 3, "prefixed": 4}
 _OPERATIONS = {"Read": 3, "Write": 4, "Create": 5, "Alter": 7, "Describe": 8, "DescribeConfigs": 10}

@@ -18,7 +18,11 @@ from toolrail.ops.gateway.settings import GatewaySettings
 from toolrail.ops.relay.relay import RelaySettings
 
 DEPLOY = ROOT / "infra/deploy"
-FILES = [DEPLOY / "compose.yml", *sorted(DEPLOY.glob("kubernetes/*")), ROOT / "docs/deploy.md"]
+FILES = [
+    DEPLOY / "compose.yml",
+    *sorted(DEPLOY.glob("kubernetes/*")),
+    ROOT / "docs/guides/deploy.md",
+]
 
 
 def command_lines():
@@ -50,7 +54,7 @@ def test_settings_and_metrics_exist():
 
 def test_the_asyncapi_document_is_current_and_has_every_topic_of_a_backend():
     text = (ROOT / "docs/schemas/asyncapi.json").read_text()
-    assert text == render_asyncapi(), "run `make schemas`"
+    assert text == render_asyncapi(), "run `make reference`"
     topics = toolset_topics(Names("{namespace}"), "{toolset}", 1, 1)
     addresses = {channel["address"] for channel in json.loads(text)["channels"].values()}
     assert addresses == {topic.name for topic in topics if not topic.name.endswith(".marks")}

@@ -1,4 +1,4 @@
-"""A deployment as docs/deploy.md describes it, on servers that refuse anything less."""
+"""A deployment as docs/guides/deploy.md describes it, on servers that refuse anything less."""
 
 import asyncio
 import base64

@@ -35,7 +35,7 @@ def nulls(model):
 
 @pytest.mark.parametrize("name", MESSAGES)
 def test_the_file_is_current(name):
-    assert (SCHEMAS / f"{name}.json").read_text() == render(MESSAGES[name]), "run `make schemas`"
+    assert (SCHEMAS / f"{name}.json").read_text() == render(MESSAGES[name]), "run `make reference`"
     Draft202012Validator.check_schema(schema(name))
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from tests.released.load import TOKEN, released_fleet
 from tests.released.toolset import Clerk, bank
-from tests.support.fleet import until
+from tests.support.fleet import ROOT, until
+from toolrail.infra.stack.ports import free_ports
 from toolrail.producers import Agent, FolderStore
 from toolrail.producers.postgres import PostgresStore
 
@@ -167,3 +168,26 @@ async def test_a_stored_api_key_opens_its_stored_calls_after_a_migration(release
         assert (await http.get(path)).status_code == 401
         answer = await http.get(path, headers={"Authorization": f"Bearer {TOKEN}"})
     assert (answer.status_code, outcome(answer.json())) == (200, WROTE)
+
+
+async def test_the_changelogs_upgrade_works(released, monkeypatch):
+    monkeypatch.setenv(
+        "TOOLRAIL_SEALING_KEY", (await run(released, "sealing", "new-key")).out.strip()
+    )
+    script = re.search(r"```sh\n(.*?)```", (ROOT / "CHANGELOG.md").read_text(), re.DOTALL)[1]
+    main, metrics = map(str, free_ports(2))
+    ours = {"MODULE:TOOLSET": "tests.released.toolset:bank", "8000": main, "9100": metrics}
+    for line in script.strip().splitlines():
+        _, *words = (ours.get(word, word) for word in line.split())
+        if words[-1] == "&":
+            await (await released.start(*words[:-1])).logged("ready:")
+        else:
+            await run(released, *words)
+    client = await released.client()
+    again = await client.call("deposit", {"account": "done"}, id="done-deposit", principal=ANN)
+    assert (again.output, again.attempts) == ({"changed": "done"}, 1)
+    assert (await client.call("deposit", {"account": "new"}, principal=ANN)).applied == "yes"
+    async with httpx.AsyncClient(trust_env=False) as http:
+        assert (
+            "toolrail_backlog_calls" in (await http.get(f"http://127.0.0.1:{metrics}/metrics")).text
+        )

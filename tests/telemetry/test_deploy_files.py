@@ -76,7 +76,7 @@ async def test_every_metric_that_is_named_is_exported(exporters):
         for name in exported
         if METRIC.match(name) and not name.endswith("_created")
     }
-    page = (ROOT / "docs" / "telemetry.md").read_text()
+    page = (ROOT / "docs/reference/metrics.md").read_text()
     assert set(re.findall(r"^\| `(toolrail_\w+)`", page, re.MULTILINE)) == families
 
 

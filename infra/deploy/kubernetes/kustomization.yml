@@ -1,4 +1,4 @@
-# docs/deploy.md says which secrets these need.
+# docs/guides/deploy.md says which secrets these need.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: toolrail  # autoscaler.yml names it too

@@ -1,4 +1,4 @@
-"""The promises of docs/guarantees.md, checked against what the tools really did."""
+"""The promises of docs/explanation/guarantees.md, checked against what the tools really did."""
 
 from collections import defaultdict
 

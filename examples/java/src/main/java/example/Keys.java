@@ -18,7 +18,7 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.apache.kafka.common.utils.Utils;
 
-/** A call's keys and partition, by the rules of docs/keys.md. */
+/** A call's keys and partition, by the rules of docs/reference/keys.md. */
 final class Keys {
   static final JsonMapper JSON = JsonMapper.builder()
       .enable(StreamReadFeature.STRICT_DUPLICATE_DETECTION)
