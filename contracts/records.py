@@ -156,6 +156,11 @@ def identify(toolset: str, tenant: str | None, id: str) -> bytes:
     return hashlib.sha256(id.encode()).digest()[:6] + whole.digest()[:10]
 
 
+def idempotency_key(namespace: str, call_hash: bytes) -> str:
+    """Providers have stored these, so it must never change."""
+    return hashlib.sha256(namespace.encode() + call_hash).hexdigest()[:32]
+
+
 def hash_range(id: str) -> tuple[bytes, bytes]:
     """The least and the greatest hash that a call with this id can have."""
     start = identify("", None, id)[:6]

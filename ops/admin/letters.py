@@ -8,6 +8,7 @@ from typing import Any, Unpack
 from pydantic import BaseModel, Field
 
 from ...contracts.messages import Applied, Error, Principal, only_key
+from ...contracts.records import idempotency_key
 from ...contracts.versions.changes import Change
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
@@ -38,6 +39,8 @@ class Letter(BaseModel):
     finished_at: datetime
     principal: Principal | None
     arguments: Any
+    idempotency_key: str
+    """What its tool had as `ctx.idempotency_key`, by which a provider may know the call."""
     holds_key: bool
     overtaken: bool
     """A later call has written to its key or redone it, so a replay needs `include_overtaken`."""
@@ -80,7 +83,7 @@ class Letters(Session):
         while page := await self._fetch(query, *values, position, size):
             position, size = page[-1]["first_position"], PAGE_LETTERS
             for row in page:
-                yield _letter(row, row, redaction)
+                yield _letter(row, row, redaction, self._ledger.namespace)
 
     async def dead_letter(
         self, id: str, *, toolset: str | None = None, tenant: str | None = None
@@ -89,7 +92,8 @@ class Letters(Session):
         row = await self._find(id, toolset, tenant, LETTER)
         redaction = await self._redaction()
         (marks,) = await self._fetch(self._ledger.sql.one_letter, row["call_hash"])
-        letter, redactor = _letter(row, marks, redaction), shown_call(row, redaction).redactor
+        letter = _letter(row, marks, redaction, self._ledger.namespace)
+        redactor = shown_call(row, redaction).redactor
         events = await self._fetch(self._ledger.sql.events_of, row["call_hash"])
         letter.events = [shown_event(each, [redactor] if redactor else []) for each in events]
         return letter
@@ -165,13 +169,14 @@ class Letters(Session):
             await decision.note("discarded", reason)
 
 
-def _letter(row: Row, marks: Row, redaction: Redaction) -> Letter:
+def _letter(row: Row, marks: Row, redaction: Redaction, namespace: str) -> Letter:
     principal, arguments, redactor = shown_call(row, redaction)
     shown = {"principal": principal, "arguments": arguments, "record": None, "events": None}
     place = {"holds_key": row["state"] == "held", "cursor": str(row["first_position"])}
     place |= {
         "overtaken": marks["is_overtaken"] or marks["is_redone"],
         "redone": marks["is_redone"],
+        "idempotency_key": idempotency_key(namespace, row["call_hash"]),
     }
     letter = Letter.model_validate(json.loads(row["result"]) | shown | place)
     if row["code"] == "malformed":

@@ -2,7 +2,6 @@
 
 import re
 import uuid
-from datetime import UTC, datetime
 
 import pytest
 import pytest_asyncio
@@ -254,19 +253,14 @@ async def test_nothing_is_cut_off_with_uuids(front, page, ann, width):
         assert await page.evaluate(overflowing) == [], path
 
 
-@pytest.mark.parametrize(
-    ("record", "shown"),
-    [
-        (b'{"id": 5, "tool": ["send"]}', '"tool": ["send"]'),
-        (b"\xffnot JSON", "They are withheld"),  # a tool of this namespace takes a secret
-    ],
-)
-async def test_an_unreadable_record_shows_what_it_safely_can(front, page, admin, record, shown):
-    since = datetime.now(UTC)
-    await front.fleet.send("till", record)
-    await front.fleet.holds(
-        "EXISTS (SELECT FROM {schema}.calls WHERE code = 'malformed' AND admitted_at > $1)", since
-    )
-    [letter] = [each async for each in admin.dead_letters(code="malformed", since=since)]
-    await page.goto(f"/search?q={letter.id}")
-    await expect(main(page)).to_contain_text(shown)
+async def test_an_unreadable_record_shows_what_it_safely_can(front, page, admin):
+    plain = Toolset("plain", partitions=1)
+    plain.read(name="nothing", description="Do nothing.")(lambda: None)
+    await front.fleet.serve(plain)
+    await front.fleet.send("plain", b'{"id": 5, "tool": ["send"]}')
+    await front.fleet.send("plain", b"\xffnot JSON")  # it may be meant for a tool with a secret
+    await front.fleet.holds("count(*) = 2 FROM {schema}.calls WHERE toolset = 'plain'")
+    letters = [each async for each in admin.dead_letters(toolset="plain")]
+    for letter, shown in zip(letters, ['"tool": ["send"]', "They are withheld"], strict=True):
+        await page.goto(f"/search?q={letter.id}")
+        await expect(main(page)).to_contain_text(shown)

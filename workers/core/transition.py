@@ -75,13 +75,13 @@ class Transition:
         self.status, self.error, self.doubt = status, error, None
 
     def leave_unknown(self, why: str) -> None:
-        self.fail("dead", Error(code="outcome_unknown", message=f"{why} {CHECK_FIRST}"))
+        self.fail("dead", Error(code="outcome_unknown", message=_both(why, CHECK_FIRST)))
 
     def retry(self, why: str, rule: RetryRule, chance: float, after: float | None = None) -> None:
         self.failures += 1
         if self.failures >= rule.attempts:
             advice = CHECK_FIRST if self.may_have_applied else "It may work later."
-            message = f"Gave up after {times(self.failures)}. The last said: {why} {advice}"
+            message = _both(f"Gave up after {times(self.failures)}. The last said: {why}", advice)
             self.fail("dead", Error(code="retries_exhausted", message=message, retryable=True))
         else:
             self.wait(rule.delay(self.failures, chance) if after is None else after)
@@ -90,3 +90,8 @@ class Transition:
 
 def times(count: int) -> str:
     return "1 attempt" if count == 1 else f"{count} attempts"
+
+
+def _both(said: str, advice: str) -> str:
+    """A tool's own message may lack a full stop."""
+    return f"{said}{'.' * said[-1:].isalnum()} {advice}"

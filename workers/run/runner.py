@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import hashlib
 import json
 import logging
 import time
@@ -11,6 +10,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...contracts.records import idempotency_key
 from ...contracts.tokens import Token
 from ...infra.holding import HOLDING, Holding
 from ...infra.kafka.names import Names
@@ -180,14 +180,13 @@ class Runner:
         arguments = self.arguments(call, attempt.tool)
         if not isinstance(arguments, dict):
             return arguments, None
-        identity = self.names.namespace.encode() + call.call_hash
         ctx = Context(
             call_id=call.id,
             attempt=call.attempts - attempt.is_question,
             principal=sent.principal,
             deadline=sent.deadline,
             deps=self.deps,
-            idempotency_key=hashlib.sha256(identity).hexdigest()[:32],
+            idempotency_key=idempotency_key(self.names.namespace, call.call_hash),
             fencing_token=call.fencing_token,
         )
         if call.checkpoint:

@@ -25,7 +25,8 @@ WITH letters AS (
         AND {letter_filter}
     ORDER BY c.first_position LIMIT $10
 ), {none_excused}
-SELECT first_position, state, tool, code, record, result, is_overtaken, is_redone FROM ({judged}) AS c
+SELECT call_hash, first_position, state, tool, code, record, result, is_overtaken, is_redone
+FROM ({judged}) AS c
 ORDER BY first_position;
 
 -- name: one_letter

@@ -55,7 +55,7 @@ def list_letters(where: LetterFilter, json: JsonFlag = False) -> None:
     rows: list[tuple[object, ...]] = []
 
     def flush() -> None:
-        print_table(("id", "tool", "key", "code", "applied", "attempts", "died", "since"), rows)
+        print_table(("id", "tool", "key", "code", "applied", "attempts", "died", "note"), rows)
         rows.clear()
 
     def show(number: int, e: "Letter") -> None:
@@ -63,8 +63,8 @@ def list_letters(where: LetterFilter, json: JsonFlag = False) -> None:
             print("," if number else "[", e.model_dump_json(ensure_ascii=True), sep="", end="")
             return
         died = f"{e.finished_at:%F %TZ}"
-        since = "redone" if e.redone else "overtaken" if e.overtaken else None
-        rows.append((e.id, e.tool, some(e.keys), e.error.code, e.applied, e.attempts, died, since))
+        note = "redone" if e.redone else "overtaken" if e.overtaken else None
+        rows.append((e.id, e.tool, some(e.keys), e.error.code, e.applied, e.attempts, died, note))
         if len(rows) == TABLE_ROWS:
             flush()
 
@@ -119,7 +119,11 @@ def show(id: Id, toolset: Toolset = None, tenant: Tenant = None, json: JsonFlag 
 def resolve(
     id: Id,
     applied: Annotated[
-        bool, typer.Option("--applied/--not-applied", help="Whether it took effect.")
+        bool,
+        typer.Option(
+            "--applied/--not-applied",
+            help="Whether it took effect. Either way, it never runs again.",
+        ),
     ],
     output: Annotated[str | None, typer.Option(help="What it gave, as JSON.")] = None,
     by: By = None,
@@ -137,6 +141,8 @@ def resolve(
         )
     )
     tell(f"Resolved {id!r} as {'ok' if applied else 'cancelled'}.")
+    if not applied:
+        tell("It will not run again. If the work is still wanted, send it under a new id.")
 
 
 @app.command()
