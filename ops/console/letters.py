@@ -7,26 +7,17 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from ...infra.errors import Unreachable
-from ..admin.decisions import actor
-from ..admin.filters import filter_values
 from ..filters import BadFilter, LetterFilter
+from ..gateway.lookups import JUDGED_LETTERS
 from ..gateway.parameters import Moment, first
 from .calls import near
 from .lists import Listing
 from .render import TICKS
 from .visit import Operating, Visit, go_to
 
-JUDGED_LETTERS = 1000  # of more, the summary does not count the overtaken, which takes too long
 CLOCK_SKEW = timedelta(minutes=5)  # between a gateway and the ledger
 
 router = APIRouter()
-
-
-async def count_letters(visit: Visit, where: Any) -> int:
-    [(count,)] = await visit.admin._fetch(
-        visit.admin._ledger.sql.count_letters, *filter_values(where)
-    )
-    return int(count)
 
 
 def _flags(visit: Visit) -> dict[str, Any]:
@@ -42,8 +33,8 @@ async def list_letters(visit: Operating) -> Response:
     admin, listing = visit.admin, Listing(visit, LetterFilter)
     where: Any = listing.where
     page = await listing.page(lambda at, n: first(admin.dead_letters(after=at, **where), n))
-    total = await count_letters(visit, where)
-    causes = await admin._causes(where, judge=(judged := total <= JUDGED_LETTERS))
+    total = await admin.count_letters(where)
+    causes, judged = await admin.causes(where, total), total <= JUDGED_LETTERS
     found = {"causes": causes, "judged": judged, "near": await near(visit, listing, page)}
     return visit.page("letters.html", listing=listing, page=page, total=total, **found)
 
@@ -74,7 +65,7 @@ async def replay_all(visit: Operating, seen_at: Moment, planned: int) -> Respons
 async def show_replay(visit: Operating, seen_at: Moment, planned: int) -> Response:
     """Counted in the ledger, so it is the same after a second click, and at any gateway."""
     listing, admin = Listing(visit, LetterFilter), visit.admin
-    values = actor(visit.caller.actor()), seen_at - CLOCK_SKEW, _note(seen_at).encode()
-    [(count,)] = await admin._fetch(admin._ledger.sql.count_replayed, *values)
-    left = await count_letters(visit, listing.where)
+    where: Any = listing.where
+    count = await admin.count_replayed(visit.caller.actor(), seen_at - CLOCK_SKEW, _note(seen_at))
+    left = await admin.count_letters(where)
     return visit.page("replayed.html", listing=listing, count=count, planned=planned, left=left)

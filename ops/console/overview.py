@@ -8,12 +8,10 @@ from typing import Literal
 
 from fastapi import APIRouter, Response
 
-from ...infra.ledger import Row
 from ..admin.stats import Period
 from ..admin.status import FleetStatus
-from .letters import count_letters
 from .render import duration, link
-from .visit import Operating, Visit, Visiting, go_to
+from .visit import Operating, Visiting, go_to
 
 LONG_WAIT_SECONDS = 60
 RECENT_STEPS, FAILING_SHARE = 5, 0.1  # of the chart's steps, and of the calls that ended in them
@@ -40,7 +38,7 @@ async def overview(visit: Visiting, window: Window = "1h") -> Response:
         return go_to("/approvals")
     steps, letters = await asyncio.gather(
         admin.activity(tenant=caller.tenant(), since=_since(window)),
-        count_letters(visit, {"tenant": caller.tenant()}),
+        visit.admin.count_letters({"tenant": caller.tenant()}),
     )
     fleet = await visit.status() if caller.sees_fleet else None
     return visit.page(
@@ -123,25 +121,17 @@ async def show_pause(
     visit.caller.require_fleet()
     name = schedule or limit or tool or toolset
     if schedule:
-        is_paused = (await visit.admin._schedule(schedule, toolset))["paused"]
+        is_paused = await visit.admin.is_schedule_paused(schedule, toolset)
         news = "is paused" if is_paused else "is not paused"
     elif limit:
         shut = [each.name for each in (await visit.status()).limits if each.shut_until]
         news = "is shut" if limit in shut else "is open"
-    elif pauses := await _pauses(visit, tool or None, toolset or None):
+    elif pauses := await visit.admin.pauses_of(tool or None, toolset or None):
         is_own = any(each["tool"] == (tool or None) for each in pauses)
         news = "is paused" if is_own else f"is still paused, since all of {pauses[0]['toolset']} is"
     else:
         news = "is not paused"
     return visit.page("paused.html", news=f"{name} {news}.")
-
-
-async def _pauses(visit: Visit, tool: str | None, toolset: str | None = None) -> list[Row]:
-    """Those that stop this tool, or the whole of this toolset."""
-    admin = visit.admin
-    toolset, _ = await admin._named(None, tool, toolset)
-    rows = await admin._fetch(admin._ledger.sql.every_pause)
-    return [row for row in rows if row["toolset"] == toolset and row["tool"] in (None, tool)]
 
 
 @router.get("/tools")
@@ -151,9 +141,9 @@ async def tools(
     name: str | None = None,
     sort: Literal["calls", "failed", "p95_seconds"] = "calls",
 ) -> Response:
-    found = await visit.admin._stats(name, visit.caller.tenant(), _since(window), sample=bool(name))
+    found = await visit.admin.tool_stats(name, visit.caller.tenant(), _since(window))
     if name:
-        pauses = await _pauses(visit, name)
+        pauses = await visit.admin.pauses_of(name)
         return visit.page("tool.html", window=window, name=name, tools=found, pauses=pauses)
     found.sort(key=lambda each: -getattr(each, sort))
     return visit.page("tools.html", window=window, sort=sort, tools=found)

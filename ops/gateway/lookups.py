@@ -1,6 +1,7 @@
 """What the gateway reads from the ledger beyond what `Admin` offers to everyone."""
 
 import json
+from datetime import datetime
 from functools import cached_property, partial
 
 from ...contracts.messages import Notice
@@ -8,10 +9,17 @@ from ...contracts.records import identify
 from ...contracts.sensitive.sealing import Keys
 from ...infra.ledger import Row
 from ..admin import Admin, NotFound
+from ..admin.decisions import actor
+from ..admin.filters import filter_values
+from ..admin.letters import Cause
 from ..admin.session import Session
+from ..admin.stats import ToolStats
 from ..admin.story import Story
+from ..filters import LetterFilter
 from .caller import Caller
 from .shared_query import SharedQuery
+
+JUDGED_LETTERS = 1000  # of more, a page does not count the overtaken, which takes too long
 
 
 class Lookups(Session):
@@ -56,6 +64,8 @@ class Lookups(Session):
 
 
 class GatewayAdmin(Admin):
+    """With what the console's pages need."""
+
     async def story_for(self, caller: Caller, call: Row) -> Story:
         shared = ("tenant", "principal") if caller.only_principal else ("tenant",)
         return await self._story(
@@ -64,3 +74,30 @@ class GatewayAdmin(Admin):
             details="operate" in caller.roles,
             decisions="approve" in caller.roles,
         )
+
+    async def count_letters(self, where: LetterFilter) -> int:
+        [(count,)] = await self._fetch(self._ledger.sql.count_letters, *filter_values(where))
+        return int(count)
+
+    async def count_replayed(self, by: str | None, since: datetime, note: str) -> int:
+        query = self._ledger.sql.count_replayed
+        [(count,)] = await self._fetch(query, actor(by), since, note.encode())
+        return int(count)
+
+    async def causes(self, where: LetterFilter, total: int) -> list[Cause]:
+        return await self._causes(where, judge=total <= JUDGED_LETTERS)
+
+    async def tool_stats(
+        self, tool: str | None, tenant: str | None, since: datetime
+    ) -> list[ToolStats]:
+        """Only a single tool's have its sequences and arguments."""
+        return await self._stats(tool, tenant, since, sample=bool(tool))
+
+    async def is_schedule_paused(self, name: str, toolset: str) -> bool:
+        return bool((await self._schedule(name, toolset))["paused"])
+
+    async def pauses_of(self, tool: str | None, toolset: str | None = None) -> list[Row]:
+        """Those that stop this tool, or the whole of this toolset."""
+        toolset, _ = await self._named(None, tool, toolset)
+        rows = await self._fetch(self._ledger.sql.every_pause)
+        return [row for row in rows if row["toolset"] == toolset and row["tool"] in (None, tool)]
