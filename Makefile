@@ -28,12 +28,14 @@ languages: install
 	$(BIN)/pytest tests/languages/check_examples.py
 
 # The lowest version that pyproject.toml allows of each dependency, and the tests with no server.
+# Two are left out: they compare with files that were written under the locked typer and pytest.
 lowest: $(UV)
 	$(UV) venv --quiet --clear --python $(PYTHON) build/lowest
 	$(UV) pip compile --quiet --python build/lowest --no-header --no-annotate --all-extras \
 		--resolution lowest-direct pyproject.toml -o build/lowest/floors.txt
 	$(UV) pip install --quiet --python build/lowest -r build/lowest/floors.txt --group dev .
-	build/lowest/bin/pytest -m "not stack" $(ARGS)
+	build/lowest/bin/pytest -m "not stack" $(ARGS) \
+		--ignore tests/docs/test_reference.py --ignore tests/docs/test_surface.py
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
