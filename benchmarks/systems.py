@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -146,7 +147,7 @@ class Toolrail(System):
 
 
 class Beside(Toolrail):
-    @property
+    @functools.cached_property
     def title(self):
         asked = "import importlib.metadata as m; print(m.version('toolrail'))"
         return (

@@ -1,5 +1,7 @@
 """Each system's caller, and each peer's task. They run in that system's own environment."""
 
+import asyncio
+import contextlib
 import json
 import sys
 
@@ -7,6 +9,11 @@ from ..load import MORE_WORKS, WORKS, sample
 
 # Of a sample's time. A first warm-up also lets workers start and connections open.
 FIRST_WARM_UP, WARM_UP = 0.4, 0.1
+
+
+def gate_for(work):
+    """A peer has no order, so its caller holds a write back until the one before is answered."""
+    return asyncio.Lock() if work == "one_key" else contextlib.nullcontext()
 
 
 async def take_samples(prepare):

@@ -1,7 +1,6 @@
 """ArdiQ on Redis streams, with uvloop."""
 
 import asyncio
-import contextlib
 import os
 import sys
 
@@ -9,7 +8,7 @@ import uvloop
 from ardiq import Ardiq
 
 from ..load import tool
-from . import take_samples
+from . import gate_for, take_samples
 
 app = Ardiq(os.environ["BENCH_URL"], concurrency=int(os.environ["BENCH_CONCURRENCY"]))
 
@@ -21,7 +20,7 @@ async def run(key, n, ms):
 
 async def prepare(work, poll_ms, **knobs):
     """A `poll_ms` of None waits to be told of the result."""
-    gate = asyncio.Lock() if work == "one_key" else contextlib.nullcontext()
+    gate = gate_for(work)
 
     async def send(calls):
         [call] = calls

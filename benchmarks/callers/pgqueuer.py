@@ -1,7 +1,5 @@
 """PgQueuer with asyncpg and uvloop. A job has no output, so its caller hears only of success."""
 
-import asyncio
-import contextlib
 import json
 import os
 import sys
@@ -13,7 +11,7 @@ from pgqueuer import AsyncpgDriver, AsyncpgPoolDriver, Queries, QueueManager
 from pgqueuer.core.completion import CompletionWatcher
 
 from ..load import tool
-from . import take_samples
+from . import gate_for, take_samples
 
 URL = os.environ["BENCH_URL"]
 
@@ -38,7 +36,7 @@ async def call():
 
     async def prepare(work, poll_ms, **knobs):
         watcher.debounce = timedelta(milliseconds=poll_ms)
-        gate = asyncio.Lock() if work == "one_key" else contextlib.nullcontext()
+        gate = gate_for(work)
 
         async def send(calls):
             [call] = calls

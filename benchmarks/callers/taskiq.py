@@ -10,7 +10,7 @@ from taskiq_redis import RedisAsyncResultBackend, RedisStreamBroker
 from taskiq_redis.exceptions import ResultIsMissingError
 
 from ..load import tool
-from . import take_samples
+from . import gate_for, take_samples
 
 URL, CONNECTIONS = os.environ["BENCH_URL"], int(os.environ["BENCH_CONNECTIONS"])
 
@@ -30,8 +30,7 @@ async def run(key, n, ms):
 
 
 async def prepare(work, poll_ms, **knobs):
-    # Taskiq has no order, so the caller holds a write back until the one before is answered.
-    gate = asyncio.Lock() if work == "one_key" else contextlib.nullcontext()
+    gate = gate_for(work)
 
     async def send(calls):
         [call] = calls

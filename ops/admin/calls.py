@@ -8,7 +8,6 @@ from typing import Any, Unpack
 from pydantic import BaseModel
 
 from ...contracts.records import hash_range
-from ...contracts.stored import StoredSpec
 from ...infra.errors import ToolrailError
 from ...infra.ledger import Row
 from ..filters import CallFilter
@@ -98,9 +97,7 @@ class Calls(Session):
         A key may be given without the rest of its template.
         """
         sql, word = self._ledger.sql, text.strip()
-        specs = [
-            StoredSpec.model_validate_json(r["spec"]) for r in await self._fetch(sql.all_specs)
-        ]
+        specs = await self._specs()
         spellings = list(dict.fromkeys(filter(None, (text, word, word.lower(), word.upper()))))
         templates = {template for spec in specs for template in spec.keys}
         found = []

@@ -107,9 +107,13 @@ class Session:
             return found, str(error)
         return found, None
 
+    async def _specs(self) -> list[StoredSpec]:
+        rows = await self._fetch(self._ledger.sql.all_specs)
+        return [StoredSpec.model_validate_json(row["spec"]) for row in rows]
+
     async def _redaction(self) -> Redaction:
-        redaction, rows = Redaction(), await self._fetch(self._ledger.sql.all_specs)
-        redaction.learn(StoredSpec.model_validate_json(row["spec"]) for row in rows)
+        redaction = Redaction()
+        redaction.learn(await self._specs())
         return redaction
 
     async def _keyring(self) -> Keyring:

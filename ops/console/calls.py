@@ -119,11 +119,9 @@ def _to_cancel(visit: Visit) -> Listing:
 @router.get("/calls/cancel")
 async def preview_cancel(visit: Operating) -> Response:
     """After the button too, since what is left to cancel is what is true now."""
-    listing, now = _to_cancel(visit), datetime.now(UTC)
-    until = min(now, listing.where.get("until", now))  # what comes later is not what was previewed
-    where: dict[str, Any] = listing.where | {"until": until}
+    listing = _to_cancel(visit)
+    where, fixed = listing.up_to(datetime.now(UTC))
     plan = await visit.admin.cancel_many(dry_run=True, **where)
-    fixed = listing.fixed | {"until": until.isoformat()}
     return visit.page("cancel.html", listing=listing, fixed=fixed, plan=plan)
 
 

@@ -8,13 +8,13 @@ from fastapi import APIRouter, Response
 
 from ...infra.errors import Unreachable
 from ..filters import BadFilter, LetterFilter
-from ..gateway.lookups import JUDGED_LETTERS
 from ..gateway.parameters import Moment, first
 from .calls import near
 from .lists import Listing
 from .render import TICKS
 from .visit import Operating, Visit, go_to
 
+JUDGED_LETTERS = 1000  # of more, a page does not count the overtaken, which takes too long
 CLOCK_SKEW = timedelta(minutes=5)  # between a gateway and the ledger
 
 router = APIRouter()
@@ -34,7 +34,8 @@ async def list_letters(visit: Operating) -> Response:
     where: Any = listing.where
     page = await listing.page(lambda at, n: first(admin.dead_letters(after=at, **where), n))
     total = await admin.count_letters(where)
-    causes, judged = await admin.causes(where, total), total <= JUDGED_LETTERS
+    judged = total <= JUDGED_LETTERS
+    causes = await admin.causes(where, judge=judged)
     found = {"causes": causes, "judged": judged, "near": await near(visit, listing, page)}
     return visit.page("letters.html", listing=listing, page=page, total=total, **found)
 
@@ -42,10 +43,9 @@ async def list_letters(visit: Operating) -> Response:
 @router.get("/dead-letters/replay")
 async def preview_replay(visit: Operating) -> Response:
     listing, flags, now = Listing(visit, LetterFilter), _flags(visit), datetime.now(UTC)
-    until = min(now, listing.where.get("until", now))  # what dies later is not what was previewed
-    where: dict[str, Any] = listing.where | {"until": until}
+    where, fixed = listing.up_to(now)
     plan = await visit.admin.replay(dry_run=True, **flags, **where)
-    fixed = listing.fixed | flags | {"until": until.isoformat(), "seen_at": now.isoformat()}
+    fixed |= flags | {"seen_at": now.isoformat()}
     return visit.page("replay.html", listing=listing, flags=flags, fixed=fixed, plan=plan)
 
 

@@ -1,7 +1,7 @@
 """The filter bar and the pages of a list."""
 
 from collections.abc import Awaitable, Callable
-from datetime import UTC
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
 
@@ -33,6 +33,11 @@ class Listing:
         return {
             n: self.where[n].isoformat() if self.fields[n][0] else t for n, t in self.typed.items()
         }
+
+    def up_to(self, now: datetime) -> tuple[dict[str, Any], dict[str, str]]:
+        """`where` and `fixed` for a preview. What comes later is not what was previewed."""
+        until = min(now, self.where.get("until", now))
+        return self.where | {"until": until}, self.fixed | {"until": until.isoformat()}
 
     async def page(
         self, fetch: Callable[[str | None, int], Awaitable[list[Any]]]

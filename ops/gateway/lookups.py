@@ -19,8 +19,6 @@ from ..filters import LetterFilter
 from .caller import Caller
 from .shared_query import SharedQuery
 
-JUDGED_LETTERS = 1000  # of more, a page does not count the overtaken, which takes too long
-
 
 class Lookups(Session):
     """Each goes by an index, so any request may wait for it."""
@@ -84,8 +82,8 @@ class GatewayAdmin(Admin):
         [(count,)] = await self._fetch(query, actor(by), since, note.encode())
         return int(count)
 
-    async def causes(self, where: LetterFilter, total: int) -> list[Cause]:
-        return await self._causes(where, judge=total <= JUDGED_LETTERS)
+    async def causes(self, where: LetterFilter, *, judge: bool) -> list[Cause]:
+        return await self._causes(where, judge=judge)
 
     async def tool_stats(
         self, tool: str | None, tenant: str | None, since: datetime

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from ...contracts.messages import Notice
 from ...infra.errors import ToolrailError
@@ -44,9 +44,7 @@ class Server:
                         seconds = await self._look()
                 await asyncio.sleep(max(LOOK_SECONDS, seconds / LOOK_SHARE))
         finally:
-            for task in (tasks := list(self._watched.values())):
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await _cancel(list(self._watched.values()))
 
     async def _look(self) -> float:
         """Give the seconds that the listing took."""
@@ -115,9 +113,7 @@ class Server:
             with contextlib.suppress(Stop):  # the run comes to the same end, and saves it
                 done.pop().result()
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await _cancel(tasks)
 
     async def _hear_of(self, made: Try, state: State) -> None:
         """Send the call again under its id, which runs nothing, and wait for what is new."""
@@ -139,9 +135,13 @@ class Server:
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
             followed.close()
-            for task in either:
-                task.cancel()
-            await asyncio.gather(*either, return_exceptions=True)
+            await _cancel(either)
+
+
+async def _cancel(tasks: Sequence[asyncio.Task[object]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 def _awaited(state: State) -> list[Try]:
